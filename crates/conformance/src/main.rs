@@ -1,0 +1,45 @@
+//! Runs generated programs on coscope, and compares their traces with those that
+//! kotlinx.coroutines gave: `coscope-conformance FILE...`.
+
+mod case;
+mod program;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::case::Case;
+
+fn main() -> Result<ExitCode> {
+    let files: Vec<_> = std::env::args_os().skip(1).map(PathBuf::from).collect();
+    ensure!(!files.is_empty(), "usage: coscope-conformance FILE...");
+    let (mut passed, mut failed) = (0, 0);
+    for file in &files {
+        let name = file.display();
+        let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {name}"))?;
+        let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
+        let before = passed + failed;
+        for (line, number) in lines.filter(|(line, _)| !line.trim().is_empty()) {
+            match check(line) {
+                Ok(()) => passed += 1,
+                Err(error) => {
+                    println!("{name}:{number}: {error:#}");
+                    failed += 1;
+                }
+            }
+        }
+        ensure!(passed + failed > before, "{name} has no cases");
+    }
+    println!("{passed} passed, {failed} failed");
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn check(line: &str) -> Result<()> {
+    let Case { id, steps, expect } = serde_json::from_str(line).context("not a case")?;
+    let trace = catch_unwind(AssertUnwindSafe(|| program::trace(&steps)));
+    let trace = trace.ok().with_context(|| format!("{id} panicked"))?;
+    ensure!(trace == expect, "{id} differs\n  expected {expect:?}\n  got      {trace:?}");
+    Ok(())
+}

@@ -1,0 +1,47 @@
+//! The runner, on the recorded cases and on files that it must reject.
+
+use std::path::Path;
+use std::process::Command;
+
+/// Gives whether the runner succeeded, and all that it printed. Each case limits its own time.
+fn run(file: &Path) -> (bool, String) {
+    let output =
+        Command::new(env!("CARGO_BIN_EXE_coscope-conformance")).arg(file).output().unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+fn run_text(name: &str, text: &str) -> (bool, String) {
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    std::fs::write(&file, text).unwrap();
+    run(&file)
+}
+
+const GOOD: &str = r#"{"id":"good","steps":[["delay",5]],"expect":[[5,"done"]]}"#;
+
+#[test]
+fn job_programs_give_kotlins_traces() {
+    assert_eq!(run(Path::new("cases/jobs.jsonl")), (true, "300 passed, 0 failed\n".to_owned()));
+}
+
+#[test]
+fn a_wrong_trace_and_a_bad_line_fail_by_name() {
+    let wrong = r#"{"id":"late","steps":[["delay",6]],"expect":[[5,"done"]]}"#;
+    let unknown = r#"{"id":"odd","steps":[["juggle",3]],"expect":[]}"#;
+    let (ok, printed) = run_text("bad.jsonl", &format!("{GOOD}\n{wrong}\n{unknown}\n"));
+    assert!(!ok);
+    assert!(printed.contains(":2: late differs"), "{printed}");
+    assert!(printed.contains(":3: not a case: no step \"juggle\""), "{printed}");
+    assert!(printed.ends_with("1 passed, 2 failed\n"), "{printed}");
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_like_a_clean_one() {
+    let text = format!("\u{feff}{GOOD}\r\n\r\n{GOOD}\r\n");
+    assert_eq!(run_text("windows.jsonl", &text), (true, "2 passed, 0 failed\n".to_owned()));
+}
+
+#[test]
+fn an_empty_file_is_no_pass() {
+    let (ok, printed) = run_text("empty.jsonl", "\n");
+    assert!(!ok && printed.contains("has no cases"), "{printed}");
+}

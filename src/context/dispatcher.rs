@@ -1,0 +1,66 @@
+//! The dispatcher as a value. The `dispatch` layer supplies the executors behind it.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use crate::job::Runnable;
+
+/// Decides which threads run a coroutine.
+///
+/// Children inherit their scope's dispatcher: [`cpu`](Self::cpu) under
+/// [`run_blocking`](crate::run_blocking), the application's runtime under tokio. Change it for a
+/// block with [`with_dispatcher`](crate::with_dispatcher), or for a child with
+/// [`Spawner::with`](crate::Spawner::with).
+#[doc(alias = "CoroutineDispatcher", alias = "Dispatchers")]
+#[derive(Clone, PartialEq, Eq)]
+pub struct Dispatcher(pub(crate) Executor);
+
+impl fmt::Debug for Dispatcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.name())
+    }
+}
+
+/// Why a coroutine is being handed to its executor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Occasion {
+    /// It is new, and its launcher may go on working.
+    Launch,
+    /// Whoever made it ready is likely to suspend next.
+    Wake,
+}
+
+pub(crate) trait Execute: Send + Sync + 'static {
+    /// Queues `runnable`. It never runs it before returning.
+    fn execute(&self, runnable: Runnable, occasion: Occasion);
+
+    fn name(&self) -> &str;
+}
+
+/// The shared pool's executors are static, so that waking touches no process-wide count.
+#[derive(Clone)]
+pub(crate) enum Executor {
+    Static(&'static dyn Execute),
+    Shared(Arc<dyn Execute>),
+}
+
+impl Deref for Executor {
+    type Target = dyn Execute;
+
+    #[inline]
+    fn deref(&self) -> &dyn Execute {
+        match self {
+            Self::Static(executor) => *executor,
+            Self::Shared(executor) => &**executor,
+        }
+    }
+}
+
+impl PartialEq for Executor {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::addr_eq(&**self, &**other)
+    }
+}
+
+impl Eq for Executor {}

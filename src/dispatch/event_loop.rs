@@ -1,0 +1,220 @@
+//! A loop that runs coroutines on one thread, first in, first out.
+//!
+//! - E1: a local task's home is the queue of the loop that was running on its thread when it was
+//!   made. Only that loop takes from the queue, and the task keeps the queue alive, so the task is
+//!   run on that thread or leaked. That is T3.
+#![allow(unsafe_code)]
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+use std::thread::{self, Thread};
+
+use super::{Runtime, base_env};
+use crate::context::{Execute, Executor, Occasion};
+use crate::job::{self, Birth, CancelCause, ErrorValue, Finished, Node, Output, Root, Runnable};
+use crate::platform::sync::Mutex;
+
+thread_local! {
+    static HOME: RefCell<Option<Arc<Home>>> = const { RefCell::new(None) };
+}
+
+enum Turn {
+    /// The future that the loop was given, which waits in line like any task.
+    Main,
+    Task(Runnable),
+}
+
+#[derive(Default)]
+struct Line {
+    turns: VecDeque<Turn>,
+    has_main: bool,
+}
+
+struct Queue {
+    line: Mutex<Line>,
+    thread: Thread,
+}
+
+impl Execute for Queue {
+    fn execute(&self, runnable: Runnable, _: Occasion) {
+        self.line.lock().turns.push_back(Turn::Task(runnable));
+        self.thread.unpark();
+    }
+
+    fn name(&self) -> &str {
+        "this thread"
+    }
+}
+
+impl Wake for Queue {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        let mut line = self.line.lock();
+        if !std::mem::replace(&mut line.has_main, true) {
+            line.turns.push_back(Turn::Main);
+        }
+        drop(line);
+        self.thread.unpark();
+    }
+}
+
+/// The executor of local tasks. Its reference count tells whether there may be any.
+struct Home(Arc<Queue>);
+
+impl Execute for Home {
+    fn execute(&self, runnable: Runnable, occasion: Occasion) {
+        self.0.execute(runnable, occasion);
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+}
+
+/// What a loop does between rounds.
+pub(crate) trait Idle {
+    /// `ready` tells whether anything is queued. If not, this may block until the thread is
+    /// unparked.
+    fn between_rounds(&mut self, ready: bool);
+}
+
+pub(crate) struct EventLoop {
+    home: Arc<Home>,
+    _thread_bound: PhantomData<*const ()>,
+}
+
+impl EventLoop {
+    /// `None` if this thread already has a loop.
+    pub(crate) fn new() -> Option<Self> {
+        let queue = Queue { line: Mutex::default(), thread: thread::current() };
+        let home = Arc::new(Home(Arc::new(queue)));
+        let vacant = HOME.with_borrow(Option::is_none);
+        vacant.then(|| {
+            HOME.set(Some(home.clone()));
+            Self { home, _thread_bound: PhantomData }
+        })
+    }
+
+    pub(crate) fn executor(&self) -> Executor {
+        Executor::Shared(self.home.0.clone())
+    }
+
+    /// Makes the loop take another round.
+    pub(crate) fn unparker(&self) -> Waker {
+        crate::platform::unparker(self.home.0.thread.clone())
+    }
+
+    /// Runs tasks until `main` is ready.
+    pub(crate) fn block_on<T>(&self, main: impl Future<Output = T>, idle: &mut impl Idle) -> T {
+        let queue = &self.home.0;
+        let waker = Waker::from(queue.clone());
+        let mut main = pin!(main);
+        let mut round = VecDeque::new();
+        waker.wake_by_ref();
+        loop {
+            std::mem::swap(&mut round, &mut queue.line.lock().turns);
+            let ready = !round.is_empty();
+            while let Some(turn) = round.pop_front() {
+                if let Poll::Ready(output) = self.take_turn(turn, main.as_mut(), &waker) {
+                    let mut line = queue.line.lock();
+                    round.append(&mut line.turns);
+                    line.turns = round;
+                    return output;
+                }
+            }
+            idle.between_rounds(ready);
+        }
+    }
+
+    fn take_turn<F: Future>(
+        &self,
+        turn: Turn,
+        main: Pin<&mut F>,
+        waker: &Waker,
+    ) -> Poll<F::Output> {
+        let queue = &self.home.0;
+        match turn {
+            Turn::Main => {
+                queue.line.lock().has_main = false;
+                return main.poll(&mut Context::from_waker(waker));
+            }
+            Turn::Task(task) => {
+                if let Some(again) = task.run() {
+                    queue.line.lock().turns.push_back(Turn::Task(again));
+                }
+            }
+        }
+        Poll::Pending
+    }
+
+    /// Cancels the local tasks that were launched into scopes outside the loop, since nothing can
+    /// run them later, and runs them to their end.
+    pub(crate) fn finish_local_tasks(&self, root: &Root, idle: &mut impl Idle) {
+        const OWN_REFERENCES: usize = 2;
+        while Arc::strong_count(&self.home) > OWN_REFERENCES {
+            let home = Some(Executor::Shared(self.home.clone()));
+            let mut left = Vec::new();
+            for root in [root, Runtime::process_root()] {
+                root.for_each(|node| {
+                    if !node.is_finished() && node.home() == home {
+                        left.push(node.clone());
+                    }
+                });
+            }
+            if left.is_empty() {
+                return;
+            }
+            left.iter().for_each(|task| task.cancel(CancelCause::Shutdown));
+            left.into_iter().for_each(|task| self.block_on(Finished::new(task), idle));
+        }
+    }
+}
+
+impl Drop for EventLoop {
+    fn drop(&mut self) {
+        HOME.set(None);
+    }
+}
+
+/// Sleeps when there is nothing to run.
+#[derive(Default)]
+pub(crate) struct Park {
+    backoff: crossbeam_utils::Backoff,
+}
+
+impl Idle for Park {
+    fn between_rounds(&mut self, ready: bool) {
+        if ready {
+            self.backoff.reset();
+        } else if self.backoff.is_completed() {
+            thread::park();
+        } else {
+            self.backoff.snooze();
+        }
+    }
+}
+
+/// Makes a task that stays on this thread's loop.
+#[track_caller]
+pub(crate) fn new_local_task<R, T: 'static>(
+    parent: &Node,
+    birth: Birth,
+    future: impl Future<Output = R> + 'static,
+    split: impl Fn(R) -> Result<T, Box<dyn ErrorValue>> + Copy + Send + 'static,
+) -> (Output<T>, Option<Runnable>) {
+    let Some(home) = HOME.with_borrow(Option::clone) else {
+        panic!(
+            "`launch_local` and `spawn_local` need a thread-bound loop: call them from the body of \
+             `run_blocking` or from a local child, or use `launch` with a future that is `Send`"
+        )
+    };
+    // SAFETY: E1.
+    unsafe { job::new_local_task(parent, birth, base_env, future, split, Executor::Shared(home)) }
+}

@@ -1,0 +1,157 @@
+//! Running coroutines on an application's tokio runtime.
+//!
+//! A coroutine is a tokio task only while it is ready, so tokio's own rules of fairness, budget and
+//! `block_in_place` apply to it, and a suspended one costs tokio nothing. Each runtime also gets
+//! one *sentinel* task, which drives timers under a paused clock and notices the runtime's end.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::{Arc, LazyLock};
+use std::task::{Poll, Wake};
+
+use super::Runtime;
+use crate::context::{Dispatcher, Execute, Executor, Occasion};
+use crate::job::{Env, Flags, Runnable};
+use crate::platform::sync::{AtomicWaker, Mutex};
+use crate::platform::tokio_bridge::{self, Handle, Id};
+use crate::timer::{Clock, TimerQueue};
+
+static RUNTIMES: LazyLock<Mutex<HashMap<Id, Arc<Runtime>>>> = LazyLock::new(Mutex::default);
+
+struct Tokio(Handle);
+
+impl Execute for Tokio {
+    fn execute(&self, runnable: Runnable, _: Occasion) {
+        let mut ready = Some(runnable);
+        self.0.spawn(poll_fn(move |cx| {
+            ready = ready.take().and_then(Runnable::run);
+            if ready.is_none() {
+                return Poll::Ready(());
+            }
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        }));
+    }
+
+    fn name(&self) -> &str {
+        "tokio"
+    }
+}
+
+/// Stands in for the shared pool under a paused clock, which jumps over work on any thread but
+/// those of `spawn_blocking`.
+struct HoldsClock(Handle);
+
+impl Execute for HoldsClock {
+    fn execute(&self, runnable: Runnable, _: Occasion) {
+        self.0.spawn_blocking(|| runnable.run().map(|again| again.dispatch(Occasion::Wake)));
+    }
+
+    fn name(&self) -> &str {
+        "tokio's blocking pool"
+    }
+}
+
+pub(super) fn clock_holding_executor(tokio: Handle) -> Executor {
+    Executor::Shared(Arc::new(HoldsClock(tokio)))
+}
+
+/// The base environment of the tokio runtime that this thread has entered, if it has.
+pub(super) fn env() -> Option<Arc<Env>> {
+    // Each thread counts references to a copy of its own.
+    thread_local!(static LATEST: RefCell<Option<(Id, Arc<Env>)>> = const { RefCell::new(None) });
+
+    let tokio = Handle::try_current().ok()?;
+    let id = tokio.id();
+    let cached = LATEST.try_with(|latest| {
+        latest.borrow().as_ref().filter(|(latest, _)| *latest == id).map(|(_, env)| env.clone())
+    });
+    Some(cached.ok().flatten().unwrap_or_else(|| {
+        let env = runtime_for(&tokio).base_env();
+        let _ = LATEST.try_with(|latest| latest.replace(Some((id, env.clone()))));
+        env
+    }))
+}
+
+fn runtime_for(tokio: &Handle) -> Arc<Runtime> {
+    let mut sentinel = None;
+    let mut runtimes = RUNTIMES.lock();
+    let runtime = runtimes
+        .entry(tokio.id())
+        .or_insert_with(|| sentinel.insert(Sentinel::new(tokio)).runtime.clone());
+    let runtime = runtime.clone();
+    // A runtime that is shutting down drops the sentinel at once, which takes this lock.
+    drop(runtimes);
+    if let Some(sentinel) = sentinel {
+        tokio.spawn(sentinel.watch());
+    }
+    runtime
+}
+
+#[derive(Default)]
+struct Signal(AtomicWaker);
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        if let Some(sentinel) = self.0.take() {
+            sentinel.wake();
+        }
+    }
+}
+
+struct Sentinel {
+    id: Id,
+    runtime: Arc<Runtime>,
+    executor: Executor,
+    timers_changed: Arc<Signal>,
+}
+
+impl Sentinel {
+    fn new(tokio: &Handle) -> Self {
+        let timers_changed = Arc::new(Signal::default());
+        let clock = if tokio_bridge::can_pause(tokio) {
+            let queue = TimerQueue::new(timers_changed.clone().into(), true);
+            Clock::Tokio { origin: tokio_bridge::now(), queue }
+        } else {
+            Clock::Real
+        };
+        let executor = Executor::Shared(Arc::new(Tokio(tokio.clone())));
+        let runtime = Runtime::hosted(tokio.clone(), clock, Dispatcher(executor.clone()));
+        Self { id: tokio.id(), runtime, executor, timers_changed }
+    }
+
+    async fn watch(self) {
+        let clock = &self.runtime.clock;
+        let mut sleep: Option<Pin<Box<_>>> = None;
+        poll_fn(|cx| {
+            if let Clock::Tokio { queue, .. } = clock {
+                self.timers_changed.0.register(cx.waker());
+                let next = queue.fire_due(clock.now()).1;
+                sleep = next.map(|next| Box::pin(tokio_bridge::sleep_until(clock.instant(next))));
+                if sleep.as_mut().is_some_and(|sleep| sleep.as_mut().poll(cx).is_ready()) {
+                    cx.waker().wake_by_ref();
+                }
+            }
+            Poll::Pending
+        })
+        .await
+    }
+}
+
+impl Drop for Sentinel {
+    /// Wakes the runtime's suspended coroutines. Tokio now drops whatever it is given, so each is
+    /// dropped and reported, and nothing waits for it for ever.
+    fn drop(&mut self) {
+        let known = RUNTIMES.lock().remove(&self.id);
+        drop(known);
+        Runtime::process_root().for_each(|node| {
+            if node.flags().contains(Flags::TASK)
+                && node.shared_env().is_some_and(|env| env.executor == self.executor)
+            {
+                node.wake();
+            }
+        });
+    }
+}

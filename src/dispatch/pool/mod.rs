@@ -1,0 +1,224 @@
+//! The shared pool behind `cpu()` and `io()`.
+//!
+//! There is one *slot* for each unit of CPU parallelism, with a queue of its own. A thread needs a
+//! slot to run CPU work, and needs none to run blocking work. Threads start on demand and retire.
+//!
+//! A hop to `io()` stays on its thread. If calls from that place in the source have been quick, the
+//! thread only *lends* its slot, and the monitor takes it away should the call last. If they have
+//! been slow, the thread hands the slot on before it blocks.
+
+mod idle;
+mod monitor;
+mod predictor;
+mod quota;
+mod run_queue;
+mod slot;
+mod worker;
+
+#[cfg(all(test, coscope_loom))]
+mod models;
+
+use std::collections::VecDeque;
+use std::sync::{LazyLock, OnceLock};
+use std::thread::{self, Thread};
+
+use crossbeam_utils::CachePadded;
+
+use self::idle::{Idle, Staffing};
+use self::predictor::Predictor;
+use self::quota::Quota;
+use self::slot::{SharedQueue, Slot};
+pub(crate) use self::worker::without_slot;
+use crate::context::{Dispatcher, Execute, Executor, Occasion};
+use crate::job::Runnable;
+use crate::platform::{self, unwind};
+
+const MIN_CPU_SLOTS: usize = 2;
+const MIN_IO_QUOTA: usize = 64;
+
+static POOL: LazyLock<Pool> = LazyLock::new(|| {
+    let slots = platform::cores().max(MIN_CPU_SLOTS);
+    Pool {
+        slots: (0..slots).map(|_| CachePadded::default()).collect(),
+        injected: CachePadded::default(),
+        idle: CachePadded::new(Idle::new(slots)),
+        io: CachePadded::new(Quota::new(platform::cores().max(MIN_IO_QUOTA))),
+        predictor: Predictor::new(),
+        monitor: OnceLock::new(),
+    }
+});
+
+/// What a thread is woken to do.
+enum Assignment {
+    /// Hold this slot, and look for work.
+    Slot(usize),
+    /// Run this task, which has a place in the `io` quota.
+    Blocking(Runnable),
+}
+
+impl From<usize> for Assignment {
+    fn from(slot: usize) -> Self {
+        Self::Slot(slot)
+    }
+}
+
+struct Pool {
+    slots: Box<[CachePadded<Slot>]>,
+    /// CPU work from threads that hold no slot.
+    injected: CachePadded<SharedQueue<Runnable>>,
+    idle: CachePadded<Idle<Assignment>>,
+    io: CachePadded<Quota>,
+    predictor: Predictor,
+    monitor: OnceLock<Thread>,
+}
+
+impl Pool {
+    #[inline]
+    fn run_on_cpu(&'static self, runnable: Runnable, occasion: Occasion) {
+        let Some(slot) = worker::slot_for_new_work(self) else {
+            self.injected.push(runnable);
+            return self.staff(self.idle.announce_work());
+        };
+        // A lone woken task will run next on this thread. The monitor covers for one that is stuck.
+        if self.slots[slot].push(runnable) > 1 || occasion == Occasion::Launch {
+            self.call_for_help();
+        }
+    }
+
+    #[inline]
+    fn run_on_io(&'static self, runnable: Runnable) {
+        if let Some(admitted) = self.io.admit(runnable) {
+            self.run_admitted(admitted);
+        }
+    }
+
+    #[inline]
+    fn run_admitted(&'static self, runnable: Runnable) {
+        let refused = match worker::held_slot() {
+            Some(slot) => self.slots[slot].push_hop(runnable),
+            None => Some(runnable),
+        };
+        if let Some(runnable) = refused {
+            self.assign(Assignment::Blocking(runnable));
+        }
+    }
+
+    /// Puts a free slot to work, unless a thread is already looking for some.
+    #[inline]
+    fn call_for_help(&'static self) {
+        self.staff(self.idle.call_for_help());
+    }
+
+    /// Frees a slot whose thread is about to block, or has; one with work goes to another thread.
+    fn vacate(&'static self, slot: usize) {
+        if self.slots[slot].is_empty() {
+            self.staff(self.idle.release(slot, || !self.injected.is_empty()));
+        } else {
+            self.staff(Some(self.idle.hand_over(slot)));
+        }
+    }
+
+    fn assign(&'static self, assignment: Assignment) {
+        self.staff(Some(self.idle.assign(assignment)));
+    }
+
+    #[inline]
+    fn staff(&'static self, staffing: Option<Staffing<Assignment>>) {
+        if let Some(staffing) = staffing {
+            self.staff_now(staffing);
+        }
+    }
+
+    fn staff_now(&'static self, staffing: Staffing<Assignment>) {
+        if staffing.wake() {
+            return;
+        }
+        // The monitor retries for as long as an assignment is waiting for a thread.
+        self.wake_monitor();
+        if let Err(error) = self.start_worker() {
+            static WARNED: std::sync::Once = std::sync::Once::new();
+            WARNED.call_once(|| {
+                unwind::complain(format_args!("could not start a thread, and will retry: {error}"));
+            });
+        }
+    }
+
+    fn start_worker(&'static self) -> std::io::Result<()> {
+        let thread = thread::Builder::new().name("coscope-worker".into());
+        let started = thread.spawn(move || worker::run(self));
+        started.map(drop).inspect_err(|_| self.idle.thread_was_refused())
+    }
+
+    /// Called by whoever has just taken a slot, or left an assignment waiting.
+    #[inline]
+    fn wake_monitor(&'static self) {
+        if !self.idle.take_monitor_asleep() {
+            return;
+        }
+        if let Some(monitor) = self.monitor.get() {
+            return monitor.unpark();
+        }
+        let monitor = thread::Builder::new().name("coscope-monitor".into()).spawn(move || {
+            self.monitor.get_or_init(thread::current);
+            monitor::run(self);
+        });
+        if let Err(error) = monitor {
+            self.idle.monitor_was_refused();
+            unwind::complain(format_args!("could not start the pool's monitor thread: {error}"));
+        }
+    }
+
+    /// Moves a fair share of the injected work to `batch`.
+    #[inline]
+    fn take_injected(&self, batch: &mut VecDeque<Runnable>) {
+        if !self.injected.is_empty() {
+            self.injected.take_share(self.slots.len(), batch);
+        }
+    }
+}
+
+/// The variants are statics, whose addresses tell them apart.
+enum View {
+    Cpu,
+    Io,
+}
+
+static CPU: View = View::Cpu;
+static IO: View = View::Io;
+
+impl Execute for View {
+    fn execute(&self, runnable: Runnable, occasion: Occasion) {
+        match self {
+            Self::Cpu => POOL.run_on_cpu(runnable, occasion),
+            Self::Io => POOL.run_on_io(runnable),
+        }
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Io => "io",
+        }
+    }
+}
+
+pub(super) fn serves(dispatcher: &Dispatcher) -> bool {
+    *dispatcher == Dispatcher::cpu() || *dispatcher == Dispatcher::io()
+}
+
+impl Dispatcher {
+    /// For computation and for async I/O. It runs as many coroutines at once as the process has
+    /// cores, and at least two. Do not block on it.
+    #[doc(alias = "Default")]
+    pub fn cpu() -> Self {
+        Self(Executor::Static(&CPU))
+    }
+
+    /// For blocking calls. It runs 64 at once, or one for each core if that is more, and the rest
+    /// wait their turn. It shares its threads with [`cpu`](Self::cpu), and never reduces what that
+    /// can run.
+    #[doc(alias = "IO")]
+    pub fn io() -> Self {
+        Self(Executor::Static(&IO))
+    }
+}

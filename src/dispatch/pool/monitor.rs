@@ -1,0 +1,63 @@
+//! The thread that rescues work from slots whose holders are stuck. It sleeps with the pool.
+
+use std::thread;
+use std::time::Duration;
+
+use super::slot::Glance;
+use super::{Assignment, Pool};
+
+/// The monitor looks this often after it has had to act, and backs off while all is well.
+const SHORTEST_PERIOD: Duration = Duration::from_micros(100);
+const LONGEST_PERIOD: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    glance: Glance,
+    loan: Option<(u64, usize)>,
+}
+
+pub(super) fn run(pool: &'static Pool) {
+    let mut seen = vec![Seen::default(); pool.slots.len()];
+    let mut period = SHORTEST_PERIOD;
+    loop {
+        thread::sleep(period);
+        period = (period * 2).min(LONGEST_PERIOD);
+        for (index, seen) in seen.iter_mut().enumerate() {
+            if inspect(pool, index, seen) {
+                period = SHORTEST_PERIOD;
+            }
+        }
+        for _ in 0..pool.idle.take_refused() {
+            // A refusal is counted again, for the next round.
+            let _ = pool.start_worker();
+        }
+        if pool.idle.monitor_may_sleep() {
+            while pool.idle.monitor_is_asleep() {
+                thread::park();
+            }
+            period = SHORTEST_PERIOD;
+        }
+    }
+}
+
+/// Returns whether the slot needed rescuing.
+fn inspect(pool: &'static Pool, index: usize, seen: &mut Seen) -> bool {
+    let slot = &pool.slots[index];
+    let now = Seen { glance: slot.glance(), loan: slot.loan() };
+    let before = std::mem::replace(seen, now);
+
+    if let Some((lease, call)) = now.loan
+        && now.loan == before.loan
+        && slot.reclaim(lease)
+    {
+        pool.predictor.record_blocked(call);
+        pool.vacate(index);
+        return true;
+    }
+    let stuck = now.glance.turn == before.glance.turn;
+    if now.glance.length > usize::from(!stuck) {
+        pool.call_for_help();
+    }
+    let stranded = stuck.then(|| slot.take_hop()).flatten();
+    stranded.map(|hop| pool.assign(Assignment::Blocking(hop))).is_some()
+}

@@ -1,0 +1,176 @@
+//! One unit of CPU parallelism, and the queue that all slots share.
+//!
+//! Only a slot's holder adds to its queue, so a free slot's is empty. Anyone may take from it: the
+//! holder runs no user code under the lock, so a stuck holder never keeps work from the others.
+
+use std::collections::VecDeque;
+
+use super::run_queue::RunQueue;
+use crate::job::Runnable;
+use crate::platform::sync::{AtomicU64, AtomicUsize, Mutex, Ordering};
+
+/// The most tasks that move between queues at once, which bounds how long a lock is held.
+const MAX_BATCH: usize = 2048;
+
+pub(super) enum Work {
+    Cpu(Runnable),
+    /// It has a place in the `io` quota.
+    Blocking(Runnable),
+}
+
+#[derive(Default)]
+struct Queued {
+    tasks: RunQueue<Runnable>,
+    /// A hop to `io`, which the holder runs as soon as its present task suspends.
+    hop: Option<Runnable>,
+}
+
+#[derive(Default)]
+pub(super) struct Slot {
+    queued: Mutex<Queued>,
+    /// The length of `tasks`, for looking without the lock.
+    length: AtomicUsize,
+    /// Counts the tasks taken, so that others can tell a stuck holder from a busy one.
+    turn: AtomicUsize,
+    /// Odd while the slot is lent to a blocking call. Whoever makes it even again has the slot.
+    lease: AtomicU64,
+    /// The predictor's entry for that call.
+    lent_to: AtomicUsize,
+}
+
+/// A look at a slot from outside.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Glance {
+    pub(super) length: usize,
+    pub(super) turn: usize,
+}
+
+impl Slot {
+    #[inline]
+    fn with_queue<T>(&self, f: impl FnOnce(&mut Queued) -> T) -> T {
+        let mut queued = self.queued.lock();
+        let result = f(&mut queued);
+        self.length.store(queued.tasks.len(), Ordering::Relaxed);
+        result
+    }
+
+    /// Returns how many tasks are now queued.
+    #[inline]
+    pub(super) fn push(&self, task: Runnable) -> usize {
+        self.with_queue(|queued| {
+            queued.tasks.push_next(task);
+            queued.tasks.len()
+        })
+    }
+
+    /// Gives `task` back if another hop is waiting.
+    #[inline]
+    pub(super) fn push_hop(&self, task: Runnable) -> Option<Runnable> {
+        let mut queued = self.queued.lock();
+        if queued.hop.is_some() { Some(task) } else { queued.hop.replace(task) }
+    }
+
+    pub(super) fn take_hop(&self) -> Option<Runnable> {
+        self.queued.lock().hop.take()
+    }
+
+    /// For the holder: queues `yielded` and `arrivals` at the back, and takes the next task. Also
+    /// tells whether that task begins a slice.
+    #[inline]
+    pub(super) fn next(
+        &self,
+        yielded: Option<Runnable>,
+        arrivals: &mut VecDeque<Runnable>,
+        slice_is_over: bool,
+    ) -> Option<(Work, bool)> {
+        self.turn.store(self.turn.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
+        self.with_queue(|Queued { tasks, hop }| {
+            tasks.append(arrivals);
+            if let Some(task) = yielded {
+                tasks.push_back(task);
+            }
+            if let Some(task) = hop.take() {
+                return Some((Work::Blocking(task), false));
+            }
+            if !slice_is_over && let Some(task) = tasks.pop_in_slice() {
+                return Some((Work::Cpu(task), false));
+            }
+            let first = tasks.pop_for_new_slice();
+            if first.is_none() {
+                tasks.shrink();
+            }
+            Some((Work::Cpu(first?), true))
+        })
+    }
+
+    pub(super) fn steal(&self, loot: &mut VecDeque<Runnable>) {
+        self.with_queue(|queued| queued.tasks.steal(MAX_BATCH, loot));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.with_queue(|queued| queued.tasks.len() == 0 && queued.hop.is_none())
+    }
+
+    #[inline]
+    pub(super) fn glance(&self) -> Glance {
+        let (length, turn) =
+            (self.length.load(Ordering::Relaxed), self.turn.load(Ordering::Relaxed));
+        Glance { length, turn }
+    }
+
+    /// For the holder: lets the monitor take the slot. Gives the lease to `reclaim` it with.
+    #[inline]
+    pub(super) fn lend(&self, call: usize) -> u64 {
+        let lease = self.lease.load(Ordering::Relaxed) + 1;
+        self.lent_to.store(call, Ordering::Relaxed);
+        self.lease.store(lease, Ordering::Release);
+        lease
+    }
+
+    /// The lease and the call, if the slot is lent.
+    pub(super) fn loan(&self) -> Option<(u64, usize)> {
+        let lease = self.lease.load(Ordering::Acquire);
+        (lease % 2 == 1).then(|| (lease, self.lent_to.load(Ordering::Relaxed)))
+    }
+
+    /// Of the lender and the monitor, only the first to call this gets the slot.
+    #[inline]
+    pub(super) fn reclaim(&self, lease: u64) -> bool {
+        self.lease.compare_exchange(lease, lease + 1, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+    }
+}
+
+pub(super) struct SharedQueue<T> {
+    items: Mutex<VecDeque<T>>,
+    length: AtomicUsize,
+}
+
+impl<T> Default for SharedQueue<T> {
+    fn default() -> Self {
+        Self { items: Mutex::default(), length: AtomicUsize::new(0) }
+    }
+}
+
+impl<T> SharedQueue<T> {
+    pub(super) fn push(&self, item: T) {
+        let mut items = self.items.lock();
+        items.push_back(item);
+        self.length.store(items.len(), Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.length.load(Ordering::Relaxed) == 0
+    }
+
+    /// Moves one of `ways` equal shares to `batch`.
+    pub(super) fn take_share(&self, ways: usize, batch: &mut VecDeque<T>) {
+        let mut items = self.items.lock();
+        let share = items.len().div_ceil(ways).min(MAX_BATCH);
+        batch.extend(items.drain(..share));
+        self.length.store(items.len(), Ordering::Relaxed);
+        if items.is_empty() {
+            items.shrink_to(MAX_BATCH);
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! The life of one pool thread.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use super::idle::Sleeper;
+use super::predictor::Predictor;
+use super::slot::{Glance, Work};
+use super::{Assignment, POOL, Pool};
+use crate::context::Occasion;
+use crate::dispatch::Runtime;
+use crate::job::Runnable;
+use crate::timer;
+
+const KEEP_ALIVE: Duration = Duration::from_secs(60);
+/// How long one task and what follows from it may go ahead of the tasks that are waiting.
+const SLICE: Duration = Duration::from_micros(100);
+/// Reading the clock costs as much as a short poll, so these say how many polls go between.
+const POLLS_PER_SLICE_CHECK: u32 = 8;
+const POLLS_PER_TIMER_CHECK: u32 = 32;
+/// A thief leaves work with its busy owner for this long, who is likely to get to it first.
+const PATIENCE: Duration = Duration::from_micros(20);
+const LOOKS_BEFORE_SLEEP: u32 = 3;
+
+#[derive(Clone, Copy)]
+enum Tenure {
+    /// Not a pool thread, or one in a blocking call.
+    None,
+    Holds(usize),
+    /// Back from a blocking call, and so free to take a slot and run whatever it wakes.
+    MayClaim,
+}
+
+thread_local! {
+    static TENURE: Cell<Tenure> = const { Cell::new(Tenure::None) };
+}
+
+#[inline]
+pub(super) fn held_slot() -> Option<usize> {
+    match TENURE.get() {
+        Tenure::Holds(slot) => Some(slot),
+        Tenure::None | Tenure::MayClaim => None,
+    }
+}
+
+#[inline]
+pub(super) fn slot_for_new_work(pool: &'static Pool) -> Option<usize> {
+    match TENURE.get() {
+        Tenure::Holds(slot) => Some(slot),
+        Tenure::None => None,
+        Tenure::MayClaim => pool.idle.claim().inspect(|&slot| hold(pool, slot)),
+    }
+}
+
+fn hold(pool: &'static Pool, slot: usize) {
+    TENURE.set(Tenure::Holds(slot));
+    pool.wake_monitor();
+}
+
+/// Gives up this thread's CPU slot, if it has one, because the running coroutine is about to block.
+/// It finishes its present poll without one.
+pub(crate) fn without_slot() {
+    if let Tenure::Holds(slot) = TENURE.replace(Tenure::None) {
+        POOL.vacate(slot);
+    }
+}
+
+pub(super) fn run(pool: &'static Pool) {
+    let sleeper = Sleeper::new();
+    let mut worker = Worker {
+        pool,
+        arrivals: VecDeque::new(),
+        glances: vec![Glance::default(); pool.slots.len()],
+        polls: 0,
+        slice: Slice::default(),
+    };
+    loop {
+        let slot = held_slot();
+        TENURE.set(Tenure::None);
+        let staffing = pool.idle.fall_idle(&sleeper, slot, || !pool.injected.is_empty());
+        staffing.into_iter().for_each(|staffing| pool.staff(staffing));
+        // A thread that had a slot has just spent its time looking for work.
+        let mut next = match pool.idle.wait(&sleeper, slot.is_none(), KEEP_ALIVE) {
+            None => return,
+            Some(Assignment::Blocking(task)) => Some(Work::Blocking(task)),
+            Some(Assignment::Slot(slot)) => {
+                hold(pool, slot);
+                worker.search(slot, true)
+            }
+        };
+        while let Some(work) = next {
+            let runtime = Runtime::shared(work.task().env());
+            let _entered = runtime.enter();
+            next = worker.run_for(&runtime, work);
+        }
+    }
+}
+
+impl Work {
+    #[inline]
+    fn task(&self) -> &Runnable {
+        let (Self::Cpu(task) | Self::Blocking(task)) = self;
+        task
+    }
+}
+
+#[derive(Default)]
+struct Slice {
+    polls: u32,
+    first_checked: Option<Instant>,
+    is_over: bool,
+}
+
+impl Slice {
+    #[inline]
+    fn count_poll(&mut self) {
+        self.polls = self.polls.wrapping_add(1);
+        if self.polls.is_multiple_of(POLLS_PER_SLICE_CHECK) {
+            let now = Instant::now();
+            self.is_over = now - *self.first_checked.get_or_insert(now) >= SLICE;
+        }
+    }
+}
+
+struct Worker {
+    pool: &'static Pool,
+    /// Injected or stolen tasks on their way to our slot.
+    arrivals: VecDeque<Runnable>,
+    glances: Vec<Glance>,
+    polls: u32,
+    slice: Slice,
+}
+
+impl Worker {
+    /// Runs `work` and what follows, for as long as it belongs to the runtime that we have entered.
+    /// With `None` the thread has no slot, or is searching with an empty one.
+    fn run_for(&mut self, runtime: &Runtime, mut work: Work) -> Option<Work> {
+        loop {
+            work = match work {
+                Work::Cpu(task) => self.next(task.run()),
+                Work::Blocking(task) => self.run_blocking(task).or_else(|| self.next(None)),
+            }?;
+            if !std::ptr::addr_eq(&*work.task().env().host, runtime) {
+                return Some(work);
+            }
+        }
+    }
+
+    #[inline]
+    fn next(&mut self, yielded: Option<Runnable>) -> Option<Work> {
+        let Some(slot) = held_slot() else {
+            if let Some(task) = yielded {
+                task.dispatch(Occasion::Wake);
+            }
+            return None;
+        };
+        self.polls = self.polls.wrapping_add(1);
+        if self.polls.is_multiple_of(POLLS_PER_TIMER_CHECK) {
+            // Wakers run here, and one could give up the slot.
+            timer::fire_due_on_this_thread();
+            return self.next(yielded);
+        }
+        self.take(slot, yielded).or_else(|| {
+            self.pool.idle.start_searching();
+            self.search(slot, false)
+        })
+    }
+
+    #[inline]
+    fn take(&mut self, slot: usize, yielded: Option<Runnable>) -> Option<Work> {
+        self.pool.take_injected(&mut self.arrivals);
+        let slot = &self.pool.slots[slot];
+        let (work, new_slice) = slot.next(yielded, &mut self.arrivals, self.slice.is_over)?;
+        if new_slice {
+            self.slice = Slice::default();
+        } else {
+            self.slice.count_poll();
+        }
+        Some(work)
+    }
+
+    /// Looks for work as a searcher, and stops being one if it finds some.
+    fn search(&mut self, own: usize, just_woken: bool) -> Option<Work> {
+        let pool = self.pool;
+        // Waking took longer than a thief's patience.
+        let mut found = just_woken.then(|| self.take(own, None).or_else(|| self.steal(own, true)));
+        self.glances.fill(Glance::default());
+        for _ in 0..LOOKS_BEFORE_SLEEP {
+            if let Some(Some(_)) = found {
+                break;
+            }
+            found = Some(self.steal(own, false).or_else(|| {
+                let since = Instant::now();
+                while pool.injected.is_empty() && since.elapsed() < PATIENCE {
+                    std::hint::spin_loop();
+                }
+                self.take(own, None)
+            }));
+        }
+        let work = found.flatten()?;
+        let more = || !pool.injected.is_empty() || pool.slots.iter().any(|s| s.glance().length > 0);
+        pool.staff(pool.idle.stop_searching(more));
+        Some(work)
+    }
+
+    /// Steals from a slot whose holder has not kept up since our last glance.
+    fn steal(&mut self, own: usize, at_once: bool) -> Option<Work> {
+        let slots = &self.pool.slots;
+        (own + 1..slots.len()).chain(0..own).find_map(|victim| {
+            let now = slots[victim].glance();
+            let before = std::mem::replace(&mut self.glances[victim], now);
+            let spare = usize::from(now.turn != before.turn);
+            if now.length == 0 || !(at_once || now.length.min(before.length) > spare) {
+                return None;
+            }
+            slots[victim].steal(&mut self.arrivals);
+            self.take(own, None)
+        })
+    }
+
+    /// Gives the next blocking task, if this thread is left without a slot and should run it.
+    fn run_blocking(&mut self, task: Runnable) -> Option<Work> {
+        let pool = self.pool;
+        let call = Predictor::entry(task.site());
+        let loan = held_slot().filter(|_| !pool.predictor.will_block(call));
+        let loan = loan.map(|slot| (slot, pool.slots[slot].lend(call)));
+        match loan {
+            Some(_) => TENURE.set(Tenure::None),
+            None => without_slot(),
+        }
+
+        let began = Instant::now();
+        let polled = task.poll();
+        pool.predictor.record(call, began.elapsed());
+
+        let successor = pool.io.release();
+        TENURE.set(match loan {
+            Some((slot, lease)) if pool.slots[slot].reclaim(lease) => Tenure::Holds(slot),
+            _ if successor.is_some() => Tenure::None,
+            _ => Tenure::MayClaim,
+        });
+        if let Some(again) = polled.settle() {
+            again.dispatch(Occasion::Wake);
+        }
+        if held_slot().is_none() {
+            TENURE.set(Tenure::None);
+            return successor.map(Work::Blocking);
+        }
+        if let Some(task) = successor {
+            pool.run_admitted(task);
+        }
+        None
+    }
+}

@@ -1,0 +1,144 @@
+//! What a coroutine's surroundings provide: a tokio runtime, a clock, and a root for strays.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::sync::{Arc, LazyLock};
+
+use super::{hosted, pool};
+use crate::context::{Context, Dispatcher, Executor};
+use crate::job::{Env, Host, Root, current};
+use crate::platform::tokio_bridge::{self, EnterGuard, Handle, Id};
+use crate::timer::Clock;
+
+static PROCESS_ROOT: LazyLock<Root> = LazyLock::new(|| Root::new(crate::platform::shards()));
+
+thread_local! {
+    static ENTERED: RefCell<Option<(Id, Arc<Runtime>)>> = const { RefCell::new(None) };
+}
+
+pub(crate) struct Runtime {
+    pub(crate) clock: Clock,
+    /// What a coroutine with no parent starts from.
+    base: Context,
+    /// `None` is the side runtime, which starts when it is first needed.
+    tokio: Option<Handle>,
+    test: Option<TestParts>,
+}
+
+struct TestParts {
+    root: Root,
+    executor: Executor,
+}
+
+impl Runtime {
+    /// For coroutines outside a tokio application.
+    pub(crate) fn standalone() -> Arc<Self> {
+        static RUNTIME: LazyLock<Arc<Runtime>> = LazyLock::new(|| {
+            let base = Dispatcher::cpu().into();
+            Arc::new(Runtime { clock: Clock::Real, base, tokio: None, test: None })
+        });
+        RUNTIME.clone()
+    }
+
+    pub(super) fn hosted(tokio: Handle, clock: Clock, dispatcher: Dispatcher) -> Arc<Self> {
+        Arc::new(Self { clock, base: dispatcher.into(), tokio: Some(tokio), test: None })
+    }
+
+    /// A world of its own, where `executor` stands in for the shared pool.
+    pub(crate) fn for_test(clock: Clock, executor: Executor, context: Context) -> Arc<Self> {
+        let test = Some(TestParts { root: Root::new(1), executor });
+        Arc::new(Self { clock, base: Dispatcher::cpu() + context, tokio: None, test })
+    }
+
+    #[inline]
+    pub(crate) fn of(env: &Env) -> &Self {
+        (&*env.host as &dyn Any).downcast_ref().expect("`Runtime` is the only host")
+    }
+
+    pub(super) fn shared(env: &Env) -> Arc<Self> {
+        let host: Arc<dyn Any + Send + Sync> = env.host.clone();
+        host.downcast().unwrap_or_else(|_| unreachable!("`Runtime` is the only host"))
+    }
+
+    pub(crate) fn base_env(self: Arc<Self>) -> Arc<Env> {
+        Env::new(self.base.clone(), self)
+    }
+
+    pub(crate) fn process_root() -> &'static Root {
+        &PROCESS_ROOT
+    }
+
+    fn tokio(&self) -> &Handle {
+        self.tokio.as_ref().unwrap_or_else(|| tokio_bridge::side_runtime())
+    }
+
+    /// Makes this the thread's runtime: tokio's sockets, timers and `spawn` work, and code that
+    /// runs between coroutines, such as a completion callback, has their clock.
+    pub(crate) fn enter(self: &Arc<Self>) -> Entered<'_> {
+        let tokio = self.tokio().enter();
+        Entered { outer: ENTERED.replace(Some((self.tokio().id(), self.clone()))), _tokio: tokio }
+    }
+}
+
+pub(crate) struct Entered<'a> {
+    outer: Option<(Id, Arc<Runtime>)>,
+    _tokio: EnterGuard<'a>,
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        drop(ENTERED.replace(self.outer.take()));
+    }
+}
+
+/// The runtime that this thread has entered, unless user code has since entered another of tokio's.
+fn entered() -> Option<Arc<Runtime>> {
+    let (id, runtime) = ENTERED.try_with(|entered| entered.borrow().clone()).ok()??;
+    Handle::try_current().is_ok_and(|tokio| tokio.id() == id).then_some(runtime)
+}
+
+impl Host for Runtime {
+    fn root(&self) -> &Root {
+        self.test.as_ref().map_or_else(|| Self::process_root(), |test| &test.root)
+    }
+
+    fn executor_for(&self, dispatcher: &Dispatcher) -> Executor {
+        if pool::serves(dispatcher) {
+            if let Some(test) = &self.test {
+                return test.executor.clone();
+            }
+            if matches!(self.clock, Clock::Tokio { .. }) && tokio_bridge::clock_is_simulated() {
+                return hosted::clock_holding_executor(self.tokio().clone());
+            }
+        }
+        dispatcher.0.clone()
+    }
+}
+
+/// The environment for code that inherits nothing but its runtime: the current coroutine's, or else
+/// that of the tokio application around it, or else coscope's own.
+pub(crate) fn base_env() -> Arc<Env> {
+    let inherited = current::with_env(|env| env.map(Runtime::shared)).or_else(entered);
+    inherited.map(Runtime::base_env).or_else(hosted::env).unwrap_or_else(|| {
+        thread_local!(static ENV: Arc<Env> = Runtime::standalone().base_env());
+        ENV.try_with(Arc::clone).unwrap_or_else(|_| Runtime::standalone().base_env())
+    })
+}
+
+/// Calls `f` with the current coroutine's environment, or else with the base one.
+#[inline]
+pub(crate) fn with_current_env<T>(f: impl FnOnce(&Env) -> T) -> T {
+    current::with_env(|env| match env {
+        Some(env) => f(env),
+        None => f(&base_env()),
+    })
+}
+
+impl Context {
+    /// The context of the running code. Outside any coroutine it holds only the dispatcher that a
+    /// scope would use.
+    #[doc(alias = "currentCoroutineContext")]
+    pub fn current() -> Self {
+        with_current_env(|env| env.context.clone())
+    }
+}

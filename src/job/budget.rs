@@ -1,0 +1,30 @@
+//! Makes a loop over always-ready operations yield, and so notice cancellation.
+
+use std::cell::Cell;
+use std::task::{Context, Poll};
+
+use crate::platform::sync::const_thread_local;
+
+const OPERATIONS_PER_POLL: u32 = 128;
+
+const_thread_local! {
+    static LEFT: Cell<u32> = Cell::new(OPERATIONS_PER_POLL);
+}
+
+#[inline]
+pub(crate) fn refill() {
+    LEFT.with(|left| left.set(OPERATIONS_PER_POLL));
+}
+
+/// Call it before an operation that would complete without waiting.
+#[inline]
+pub(crate) fn spend(cx: &Context<'_>) -> Poll<()> {
+    let Some(rest) = LEFT.with(Cell::get).checked_sub(1) else {
+        // A foreign executor never refills it.
+        refill();
+        cx.waker().wake_by_ref();
+        return Poll::Pending;
+    };
+    LEFT.with(|left| left.set(rest));
+    Poll::Ready(())
+}

@@ -1,0 +1,91 @@
+//! Spreading cancellation down the tree, without recursion.
+//!
+//! A node is marked before its children are read, and a child is attached under the lock that
+//! they are read under. So a new child is either seen here, or sees the mark and is born cancelled.
+
+use super::raw::Scheduled;
+use super::state::Reach;
+use super::{CancelCause, Cancelled, Flags, Node};
+use crate::context::Occasion;
+
+struct Sweep {
+    why: Cancelled,
+    to_visit: Vec<Node>,
+    to_schedule: Vec<Scheduled>,
+}
+
+impl Sweep {
+    fn new(why: Cancelled) -> Self {
+        Self { why, to_visit: Vec::new(), to_schedule: Vec::new() }
+    }
+
+    fn mark(&mut self, node: &Node, reach: Reach) {
+        let (scheduled, visit_children) = node.mark_cancelled(&self.why, reach);
+        self.to_schedule.extend(scheduled);
+        if visit_children {
+            self.to_visit.push(node.clone());
+        }
+    }
+
+    /// Marks the whole subtree first, so that nothing that is woken finds it half cancelled.
+    fn finish(mut self) {
+        while let Some(node) = self.to_visit.pop() {
+            node.for_each_child(|child| {
+                if !child.flags().contains(Flags::SHIELD) {
+                    self.mark(child, Reach::Descendant);
+                }
+            });
+        }
+        for scheduled in self.to_schedule {
+            scheduled.dispatch(Occasion::Wake);
+        }
+    }
+}
+
+impl Node {
+    /// Cancels this node and its descendants, down to the shields.
+    pub(crate) fn cancel(&self, why: impl Into<Cancelled>) {
+        let mut sweep = Sweep::new(why.into());
+        sweep.mark(self, Reach::Origin);
+        sweep.finish();
+    }
+
+    /// Like `cancel`, but a lazy task that never started has finished when this returns.
+    pub(super) fn cancel_promptly(&self, why: Cancelled) {
+        let mut sweep = Sweep::new(why);
+        sweep.mark(self, Reach::OriginIfUnstarted);
+        if let Some(unstarted) = sweep.to_schedule.pop() {
+            unstarted.run_if_possible();
+        }
+        sweep.mark(self, Reach::Origin);
+        sweep.finish();
+    }
+
+    pub(crate) fn cancel_if_unstarted(&self) {
+        let mut sweep = Sweep::new(CancelCause::NeverStarted.into());
+        sweep.mark(self, Reach::OriginIfUnstarted);
+        sweep.finish();
+    }
+
+    /// Cancels the nearest jobs below this node, and leaves the frames between alone.
+    pub(crate) fn cancel_child_jobs(&self) {
+        let mut sweep = Sweep::new(CancelCause::Requested.into());
+        Node::walk(self.children(), |node| {
+            let flags = node.flags();
+            if flags.contains(Flags::JOB) && !flags.contains(Flags::SHIELD) {
+                sweep.mark(node, Reach::Origin);
+            }
+            !flags.intersects(Flags::JOB | Flags::TASK | Flags::SHIELD)
+        });
+        sweep.finish();
+    }
+
+    /// Whether this node is cancelled, or a sweep that will reach it has begun.
+    pub(crate) fn is_being_cancelled(&self) -> bool {
+        let decisive = Flags::CANCELLED | Flags::SHIELD;
+        self.is_cancelled()
+            || self
+                .find_upwards(|node| node.flags().intersects(decisive))
+                .is_some_and(|node| node.is_cancelled())
+    }
+}

@@ -1,0 +1,57 @@
+//! A context, resolved against the runtime that it lives in.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::Root;
+use crate::context::{Context, Dispatcher, Executor, Name};
+
+/// What the job tree needs from the runtime around it.
+pub(crate) trait Host: Any + Send + Sync {
+    /// Where jobs with no live ancestor go.
+    fn root(&self) -> &Root;
+
+    /// The executor that stands for `dispatcher` here; simulated time substitutes its own.
+    fn executor_for(&self, dispatcher: &Dispatcher) -> Executor;
+}
+
+/// Aligned so that its reference count does not share a cache line with what every poll reads.
+#[repr(align(64))]
+pub(crate) struct Env {
+    pub(crate) context: Context,
+    pub(crate) executor: Executor,
+    pub(crate) host: Arc<dyn Host>,
+    pub(crate) is_named: bool,
+    pub(crate) binds: bool,
+}
+
+impl Env {
+    /// `context` must have a dispatcher.
+    pub(crate) fn new(context: Context, host: Arc<dyn Host>) -> Arc<Self> {
+        let executor = host.executor_for(dispatcher_of(&context));
+        let (is_named, binds) = (context.get::<Name>().is_some(), context.has_bound_values());
+        Arc::new(Self { context, executor, host, is_named, binds })
+    }
+
+    pub(crate) fn with(&self, additions: &Context) -> Arc<Self> {
+        Self::new(self.context.merged(additions), self.host.clone())
+    }
+
+    pub(crate) fn on(&self, dispatcher: Dispatcher) -> Arc<Self> {
+        self.with(&dispatcher.into())
+    }
+
+    /// The environment of a child launched with `given`, unless it can share this one.
+    pub(crate) fn for_child(&self, given: &Context) -> Option<Arc<Self>> {
+        let additions = self.context.additions_for_child(given);
+        (!additions.is_empty()).then(|| self.with(&additions))
+    }
+
+    pub(crate) fn dispatcher(&self) -> &Dispatcher {
+        dispatcher_of(&self.context)
+    }
+}
+
+fn dispatcher_of(context: &Context) -> &Dispatcher {
+    context.get().expect("an environment starts with a dispatcher, and none can be removed")
+}

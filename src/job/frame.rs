@@ -1,0 +1,217 @@
+//! A cancel frame that lives in a future: the common part of scopes, timeouts and shields.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use super::drive::drive;
+use super::{
+    Birth, CancelCause, Ended, ErrorValue, Finished, Flags, Node, Undelivered, budget, current,
+    new_task,
+};
+use crate::context::Occasion;
+use crate::platform::unwind;
+
+/// The owner's end of a frame node. Dropping it before it has closed is a *foreign drop*: the node
+/// is cancelled, and its parent waits for whatever is left in it.
+pub(crate) struct Frame {
+    node: Node,
+    /// A started child, which could yet start the lazy ones.
+    starter: Option<Box<Finished>>,
+}
+
+impl Frame {
+    pub(super) fn new(node: Node) -> Self {
+        Self { node, starter: None }
+    }
+
+    #[inline]
+    pub(crate) fn node(&self) -> &Node {
+        &self.node
+    }
+
+    /// Wraps each poll of the frame's owner, so that the node's wakes reach it.
+    #[inline]
+    pub(crate) fn poll<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        inside: impl FnOnce(&mut Self, &mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        let flags = self.node.take(Flags::NOTIFIED | Flags::OWED);
+        let watched = flags.contains(Flags::HOLD) && self.follow_poller();
+        // In normal running, wakes go straight to the owner. Once cancellation is under way they
+        // pass through the node, which is how abandoned holders are found.
+        let own_waker = (watched || flags.contains(Flags::CANCELLED)).then(|| self.node.waker());
+        let polled = match &own_waker {
+            Some(waker) => inside(self, &mut Context::from_waker(waker)),
+            None => inside(self, cx),
+        };
+        if polled.is_pending() {
+            self.node.frame_part().owner.register(cx.waker());
+            // A wake since this poll began may have found no waker.
+            if self.node.flags().contains(Flags::NOTIFIED) {
+                self.node.frame_part().wake_owner();
+            }
+        }
+        polled
+    }
+
+    /// Makes this a hold on whichever node is polling it, and returns whether that is cancelled.
+    #[inline]
+    fn follow_poller(&self) -> bool {
+        current::with(|poller| {
+            self.node.move_under(poller);
+            let Some(parent) = poller else {
+                budget::refill();
+                return false;
+            };
+            let cancelled = parent.is_cancelled();
+            if cancelled {
+                parent.set(Flags::PROGRESS);
+                if !self.node.set(Flags::WATCHED).contains(Flags::WATCHED) {
+                    self.node.frame_part().report_wakes_to(parent);
+                }
+            }
+            cancelled
+        })
+    }
+
+    /// Polls `body` in this frame until it ends, and keeps its value in `value`. A failure fails
+    /// the frame.
+    #[inline]
+    pub(crate) fn poll_body<F: Future, T>(
+        &self,
+        cx: &mut Context<'_>,
+        body: Pin<&mut Option<F>>,
+        value: &mut Option<T>,
+        split: impl FnOnce(F::Output) -> Result<T, Box<dyn ErrorValue>>,
+    ) -> Poll<()> {
+        if body.is_some() {
+            match ready!(drive(&self.node, cx, body, split)) {
+                Some(Ok(returned)) => *value = Some(returned),
+                Some(Err(failure)) => self.node.fail_frame(failure),
+                None => {}
+            }
+        }
+        Poll::Ready(())
+    }
+
+    /// Like `poll_body`, for a frame that is a job: a failure goes where the job's flags say.
+    pub(crate) fn poll_job<F: Future, T>(
+        &self,
+        cx: &mut Context<'_>,
+        body: Pin<&mut Option<F>>,
+        split: impl FnOnce(F::Output) -> Result<T, Box<dyn ErrorValue>>,
+    ) -> Poll<Ended<T>> {
+        drive(&self.node, cx, body, split).map(|ended| self.node.route(ended))
+    }
+
+    /// Waits for the frame's children, finishes it, and gives its first failure or else `value`.
+    #[inline]
+    pub(crate) fn poll_close<T>(
+        &mut self,
+        cx: &mut Context<'_>,
+        value: &mut Option<T>,
+    ) -> Poll<Ended<T>> {
+        if !self.node.try_finish_frame() {
+            if self.node.flags().contains(Flags::HAS_LAZY) {
+                self.cancel_stranded_lazies(cx);
+            }
+            return Poll::Pending;
+        }
+        let failed = self.node.is_cancelled().then(|| self.node.frame_part().take_failure());
+        Poll::Ready(match failed.flatten() {
+            Some(failure) => {
+                self.drop_inside(|| *value = None);
+                Some(Err(failure))
+            }
+            None => value.take().map(Ok),
+        })
+    }
+
+    #[cold]
+    fn cancel_stranded_lazies(&mut self, cx: &mut Context<'_>) {
+        if let Some(starter) = &mut self.starter
+            && Pin::new(&mut **starter).poll(cx).is_pending()
+        {
+            return;
+        }
+        self.starter = self.node.cancel_lazies_unless_startable().map(Finished::new).map(Box::new);
+        if let Some(starter) = &mut self.starter
+            && Pin::new(&mut **starter).poll(cx).is_ready()
+        {
+            cx.waker().wake_by_ref();
+        }
+    }
+
+    /// Begins a foreign drop: cancels the frame, and runs `drop_body` inside it, so that the
+    /// holders in the body pass their work to this node.
+    pub(crate) fn abandon(&self, drop_body: impl FnOnce()) {
+        if !self.node.is_finished() {
+            self.node.cancel(CancelCause::OwnerDropped);
+        }
+        self.drop_inside(drop_body);
+    }
+
+    /// Ends a foreign drop by passing `work` to the frame's parent, as a task that cannot be
+    /// cancelled. Its errors go to the handler.
+    pub(crate) fn bequeath(
+        self,
+        work: impl Future<Output = Result<(), Box<dyn ErrorValue>>> + Send + 'static,
+    ) {
+        let mut birth = Birth::new(Flags::SHIELD, self.node.site());
+        birth.env = self.node.shared_env();
+        let mut heir = None;
+        self.node.frame_part().close();
+        self.node.disown(true, |parent| {
+            let no_fallback =
+                || unreachable!("the parent is unfinished, and the task has an `Env`");
+            heir = new_task(parent, birth, no_fallback, work, |result| result).1;
+        });
+        if let Some(heir) = heir {
+            heir.dispatch(Occasion::Launch);
+        }
+    }
+
+    /// Lets the frame finish with its last child. It stays where it is, and is not cancelled.
+    /// Called at most once.
+    pub(crate) fn seal(&self) {
+        self.node.disown(false, |_| {});
+    }
+
+    /// No caller is left to receive a panic from `drop_it`, so it goes to the handler.
+    fn drop_inside(&self, drop_it: impl FnOnce()) {
+        let caught = if self.node.is_finished() {
+            unwind::catch(drop_it)
+        } else {
+            current::enter(&self.node, || unwind::catch(drop_it))
+        };
+        if let Err(payload) = caught {
+            let env = self.node.shared_env().or_else(current::shared_env);
+            drop(Undelivered::panic_in(payload, &self.node, env.as_deref()));
+        }
+    }
+}
+
+impl Drop for Frame {
+    #[inline]
+    fn drop(&mut self) {
+        if !self.node.is_finished() {
+            self.node.frame_part().close();
+            if !self.node.flags().contains(Flags::BODY_DONE) {
+                self.node.cancel(CancelCause::OwnerDropped);
+                self.node.disown(true, |_| {});
+            }
+        }
+    }
+}
+
+impl Node {
+    /// Cancels the lazy children if no other child is left. Otherwise gives one that is.
+    pub(crate) fn cancel_lazies_unless_startable(&self) -> Option<Node> {
+        let starter = self.last_child(|child| !child.contains(Flags::UNSTARTED));
+        if starter.is_none() {
+            self.children().iter().for_each(Node::cancel_if_unstarted);
+        }
+        starter
+    }
+}

@@ -1,0 +1,264 @@
+//! The public handle to a job.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::panic::Location;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::ready;
+
+use super::{CancelCause, Cancelled, Finished, Flags, Node, Outcome, Site, budget, current, park};
+use crate::context::Name;
+
+/// Tells jobs apart. No two in a process share one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct JobId(pub(super) u64);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.0, f)
+    }
+}
+
+/// Where a job is in its life.
+///
+/// | State | `is_active` | `is_finished` | `is_cancelled` |
+/// |---|---|---|---|
+/// | `New` | | | |
+/// | `Active`, `Completing` | yes | | |
+/// | `Cancelling` | | | yes |
+/// | `Cancelled`, `Failed` | | yes | yes |
+/// | `Completed` | | yes | |
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobState {
+    /// It is lazy, and nobody has started it.
+    New,
+    /// Its body is queued, running or suspended.
+    Active,
+    /// Its body has returned, and it waits for work that it adopted.
+    Completing,
+    /// It was cancelled or has failed, and is unwinding.
+    Cancelling,
+    /// It was cancelled, and has finished.
+    Cancelled,
+    /// It returned an error or panicked, and has finished.
+    Failed,
+    /// It returned a value, and has finished.
+    Completed,
+}
+
+/// A handle to a coroutine, for watching and cancelling it.
+///
+/// The coroutine belongs to its scope, so dropping a handle does not stop it. The exception is a
+/// [lazy](crate::Start::Lazy) job that never started, which is cancelled with its last handle.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Job(pub(crate) Node);
+
+impl Job {
+    /// The job that is running this code, if there is one. A task of a foreign executor is not a
+    /// job, though the children that it launches are.
+    pub fn current() -> Option<Self> {
+        current::with(|node| node?.find_upwards(is_job)).map(Self)
+    }
+
+    /// The job's id.
+    pub fn id(&self) -> JobId {
+        self.0.id()
+    }
+
+    /// The name in the job's context.
+    pub fn name(&self) -> Option<Name> {
+        self.0.shared_env()?.context.get().cloned()
+    }
+
+    /// Where the job was launched.
+    pub fn launch_site(&self) -> &'static Location<'static> {
+        self.0.site()
+    }
+
+    /// The job's state at this moment.
+    pub fn state(&self) -> JobState {
+        let flags = self.0.flags();
+        let has = |flag| flags.contains(flag);
+        match (has(Flags::FINISHED), has(Flags::CANCELLED)) {
+            (true, _) if has(Flags::FAILED) => JobState::Failed,
+            (true, true) => JobState::Cancelled,
+            (true, false) => JobState::Completed,
+            (false, true) => JobState::Cancelling,
+            (false, false) if has(Flags::UNSTARTED) => JobState::New,
+            (false, false) if has(Flags::BODY_DONE) => JobState::Completing,
+            (false, false) => JobState::Active,
+        }
+    }
+
+    /// Whether it has started, and is neither cancelled nor finished.
+    pub fn is_active(&self) -> bool {
+        matches!(self.state(), JobState::Active | JobState::Completing)
+    }
+
+    /// Whether it and all its descendants have ended, in whatever way.
+    #[doc(alias = "isCompleted")]
+    pub fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    /// Whether it was cancelled or has failed. It may still be unwinding.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled()
+    }
+
+    /// How it ended, if it has finished.
+    #[doc(alias = "getCompletionExceptionOrNull")]
+    pub fn try_outcome(&self) -> Option<Outcome> {
+        self.is_finished().then(|| self.0.outcome())
+    }
+
+    /// The job whose scope launched this one. A finished job has none.
+    pub fn parent(&self) -> Option<Self> {
+        self.0.find_upwards(|node| *node != self.0 && is_job(node)).map(Self)
+    }
+
+    /// The unfinished jobs that were launched in this job's scopes.
+    pub fn children(&self) -> Vec<Self> {
+        Self::nearest(self.0.children())
+    }
+
+    /// The topmost unfinished jobs among `nodes` and their descendants.
+    pub(crate) fn nearest(nodes: Vec<Node>) -> Vec<Self> {
+        let mut jobs = Vec::new();
+        Node::walk(nodes, |node| {
+            if is_job(node) && !node.is_finished() {
+                jobs.push(Self(node.clone()));
+            }
+            !is_job(node)
+        });
+        jobs
+    }
+
+    /// Starts a [lazy](crate::Start::Lazy) job. Returns whether this call did.
+    pub fn start(&self) -> bool {
+        self.0.start()
+    }
+
+    /// Cancels the job and its descendants, and does not wait for them.
+    ///
+    /// They all read as cancelled when this returns. Each stops at its next suspension outside a
+    /// shield, and then runs its cleanup. The job's parent and siblings are not affected.
+    pub fn cancel(&self) {
+        self.0.cancel_promptly(CancelCause::Requested.into());
+    }
+
+    /// Like [`cancel`](Self::cancel), with a reason that [`Cancelled::reason`] shows. The first
+    /// cancellation is the one that counts.
+    pub fn cancel_with(&self, reason: impl Into<Arc<str>>) {
+        let reason = Some(reason.into());
+        self.0.cancel_promptly(Cancelled { cause: CancelCause::Requested, reason });
+    }
+
+    /// Cancels the job's [`children`](Self::children) that are not inside a shield. The job stays
+    /// active, and can launch more.
+    pub fn cancel_children(&self) {
+        self.0.cancel_child_jobs();
+    }
+
+    /// Waits until the job has finished, in whatever way. It starts a lazy job.
+    ///
+    /// # Cancellation
+    /// The job is not affected. A caller that is already cancelled stops here even if the job has
+    /// finished.
+    pub fn join(&self) -> impl Future<Output = ()> + Send + Unpin + use<> {
+        let job = self.clone();
+        let mut finished = None;
+        poll_fn(move |cx| {
+            if current::is_cancelled() {
+                return park(cx);
+            }
+            if job.is_finished() {
+                ready!(budget::spend(cx));
+            }
+            job.start();
+            Pin::new(finished.get_or_insert_with(|| Finished::new(job.0.clone()))).poll(cx)
+        })
+    }
+
+    /// Cancels the job now, and gives a future that [joins](Self::join) it.
+    ///
+    /// # Cancellation
+    /// The job goes on unwinding, and its scope still waits for it.
+    pub fn cancel_and_join(&self) -> impl Future<Output = ()> + Send + Unpin + use<> {
+        self.cancel();
+        self.join()
+    }
+
+    /// Calls `callback` once, when the job has finished; at once if it already has.
+    ///
+    /// Callbacks run in order of registration, on whichever thread finishes the job, and should
+    /// not block. One that panics is reported to the failure handler and changes nothing else.
+    #[doc(alias = "invokeOnCompletion")]
+    pub fn on_completion(
+        &self,
+        callback: impl FnOnce(Outcome) + Send + 'static,
+    ) -> CompletionCallback {
+        let key = self.0.call_when_finished(Box::new(callback));
+        CompletionCallback { node: self.0.clone(), key }
+    }
+}
+
+fn is_job(node: &Node) -> bool {
+    node.flags().contains(Flags::JOB)
+}
+
+impl Drop for Job {
+    #[inline]
+    fn drop(&mut self) {
+        let flags = self.0.flags();
+        // The tree has one reference. A borrowed child's future has another.
+        let others = if flags.contains(Flags::TASK) { 1 } else { 2 };
+        if flags.contains(Flags::UNSTARTED) && flags.references() == others + 1 {
+            self.0.cancel_if_unstarted();
+        }
+    }
+}
+
+pub(super) fn describe(
+    f: &mut fmt::Formatter<'_>,
+    name: Option<&Name>,
+    id: JobId,
+    site: Site,
+) -> fmt::Result {
+    let name = name.map_or("coroutine", Name::as_str).escape_debug();
+    write!(f, "{name}#{id} (launched at {site})")
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        describe(f, self.name().as_ref(), self.id(), self.launch_site())
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self}: {:?}", self.state())
+    }
+}
+
+/// A callback that [`Job::on_completion`] registered. Dropping this leaves it registered.
+#[doc(alias = "DisposableHandle")]
+pub struct CompletionCallback {
+    node: Node,
+    key: Option<u64>,
+}
+
+impl CompletionCallback {
+    /// Drops the callback without calling it, unless the job has already finished.
+    #[doc(alias = "dispose")]
+    pub fn remove(self) {
+        self.node.leave(self.key);
+    }
+}
+
+impl fmt::Debug for CompletionCallback {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CompletionCallback").field("job", &self.node.id()).finish()
+    }
+}

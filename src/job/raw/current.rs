@@ -1,0 +1,91 @@
+//! Which node's code this thread is running.
+//!
+//! - C1: a thread-local here points at a node only during a call that its owner makes, and the code
+//!   inside that call does not finish it.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::node::{Header, Node};
+use crate::context::Dispatcher;
+use crate::job::{Env, Flags};
+use crate::platform::sync::const_thread_local;
+
+type Pointer = Option<NonNull<Header>>;
+
+const_thread_local! {
+    static CURRENT: Cell<Pointer> = Cell::new(None);
+}
+
+const_thread_local! {
+    /// The task that an executor gave this thread.
+    static DISPATCHED: Cell<Pointer> = Cell::new(None);
+}
+
+/// Runs `$run` with `$value` in the thread-local `$key`.
+macro_rules! scoped {
+    ($key:ident = $value:expr, $run:expr) => {{
+        struct Restore(Pointer);
+
+        impl Drop for Restore {
+            #[inline]
+            fn drop(&mut self) {
+                $key.with(|cell| cell.set(self.0));
+            }
+        }
+
+        let _restore = Restore($key.with(|cell| cell.replace($value)));
+        $run
+    }};
+}
+
+/// Runs `run` as the inside of `node`. Only a node's owner may, and only before finishing it.
+#[inline]
+pub(in crate::job) fn enter<T>(node: &Node, run: impl FnOnce() -> T) -> T {
+    debug_assert!(!node.is_finished());
+    scoped!(CURRENT = Some(node.pointer()), run())
+}
+
+/// Runs `poll`, which polls `task` for its executor.
+#[inline]
+pub(super) fn dispatched<T>(task: NonNull<Header>, poll: impl FnOnce() -> T) -> T {
+    scoped!(DISPATCHED = Some(task), poll())
+}
+
+/// Whether `dispatcher` gave this thread the work that it is doing.
+pub(crate) fn is_on(dispatcher: &Dispatcher) -> bool {
+    DISPATCHED.with(Cell::get).is_some_and(|task| {
+        // SAFETY: C1.
+        let task = unsafe { Node::borrowed(task) };
+        // SAFETY: N5; by C1 it is unfinished, and so linked.
+        !task.flags().contains(Flags::LOCAL) && unsafe { task.env() }.dispatcher() == dispatcher
+    })
+}
+
+/// Runs `run` as code that belongs to no coroutine.
+pub(crate) fn leave<T>(run: impl FnOnce() -> T) -> T {
+    scoped!(DISPATCHED = None, scoped!(CURRENT = None, run()))
+}
+
+#[inline]
+pub(crate) fn with<T>(f: impl FnOnce(Option<&Node>) -> T) -> T {
+    // SAFETY: C1; the call of `enter` is further up this thread's stack.
+    let node = CURRENT.with(Cell::get).map(|pointer| unsafe { Node::borrowed(pointer) });
+    f(node.as_deref())
+}
+
+#[inline]
+pub(crate) fn with_env<T>(f: impl FnOnce(Option<&Env>) -> T) -> T {
+    // SAFETY: N5; by C1 it is unfinished, and so linked.
+    with(|node| f(node.map(|node| unsafe { node.env() })))
+}
+
+pub(crate) fn shared_env() -> Option<Arc<Env>> {
+    with(|node| node?.shared_env())
+}
+
+#[inline]
+pub(crate) fn is_cancelled() -> bool {
+    with(|node| node.is_some_and(Node::is_cancelled))
+}

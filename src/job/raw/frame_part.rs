@@ -1,0 +1,188 @@
+//! What a frame's allocation has beyond the header.
+//!
+//! - F1: a node without `TASK` is the header of a `FrameNode`.
+//! - F2: a frame's inbox is reached only through [`Inbox`] values that share one `'env`. The
+//!   frame's owner has one, and empties and closes the inbox before it lets go of its own counted
+//!   reference. If it is leaked instead, the node is never freed. So no borrowed future is touched
+//!   or dropped after `'env`.
+
+use std::marker::PhantomData;
+use std::mem;
+use std::panic::Location;
+use std::pin::Pin;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use super::node::{Birth, Header, Node, Vtable};
+use crate::job::{Env, Flags, Frame, Undelivered};
+use crate::platform::sync::{AtomicBool, AtomicWaker, Mutex, Ordering, lazy};
+use crate::platform::unwind;
+
+pub(crate) type BorrowedChild<'env> = Pin<Box<dyn Future<Output = ()> + Send + 'env>>;
+
+#[repr(C)]
+struct FrameNode {
+    header: Header,
+    part: FramePart,
+}
+
+#[derive(Default)]
+pub(in crate::job) struct FramePart {
+    pub(in crate::job) owner: AtomicWaker,
+    /// Whether `rare` was ever used, so that most frames never lock it.
+    used: AtomicBool,
+    rare: Mutex<Rare>,
+}
+
+#[derive(Default)]
+struct Rare {
+    failure: Option<Undelivered>,
+    /// The cancelled parent, which must hear of every wake even if the owner's waker is stale.
+    overseer: Option<Node>,
+    inbox: Vec<BorrowedChild<'static>>,
+    closed: bool,
+}
+
+static VTABLE: Vtable = Vtable {
+    // SAFETY: F1; `allocate` boxed it.
+    deallocate: |header| drop(unsafe { Box::from_raw(header.cast::<FrameNode>().as_ptr()) }),
+    task: None,
+};
+
+impl FramePart {
+    fn with_rare<T>(&self, f: impl FnOnce(&mut Rare) -> T) -> T {
+        let mut rare = self.rare.lock();
+        self.used.store(true, Ordering::Release);
+        f(&mut rare)
+    }
+
+    #[inline]
+    fn is_used(&self) -> bool {
+        self.used.load(Ordering::Acquire)
+    }
+
+    pub(in crate::job) fn wake_owner(&self) {
+        if let Some(owner) = self.owner.take() {
+            unwind::wake(owner);
+        }
+    }
+
+    pub(super) fn wake(&self) {
+        self.wake_owner();
+        if let Some(overseer) = self.is_used().then(|| self.rare.lock().overseer.clone()).flatten()
+        {
+            overseer.wake();
+        }
+    }
+
+    pub(in crate::job) fn report_wakes_to(&self, overseer: &Node) {
+        let overseer = overseer.clone();
+        drop(self.with_rare(|rare| rare.overseer.replace(overseer)));
+    }
+
+    /// Gives `failure` back unless it is the first, and the owner is still there to receive it.
+    pub(in crate::job) fn keep_failure(&self, failure: Undelivered) -> Option<Undelivered> {
+        self.with_rare(|rare| match rare.failure {
+            None if !rare.closed => rare.failure.replace(failure),
+            _ => Some(failure),
+        })
+    }
+
+    pub(in crate::job) fn take_failure(&self) -> Option<Undelivered> {
+        self.rare.lock().failure.take()
+    }
+
+    /// Refuses later failures, and reports one that is here.
+    pub(in crate::job) fn close(&self) {
+        drop(self.with_rare(|rare| {
+            rare.closed = true;
+            rare.failure.take()
+        }));
+    }
+}
+
+impl Node {
+    #[inline]
+    fn allocate(birth: Birth, references: u64) -> Self {
+        assert!(!birth.flags.contains(Flags::TASK));
+        let header = Header::new(&VTABLE, birth, references);
+        let frame = Box::leak(Box::new(FrameNode { header, part: FramePart::default() }));
+        // SAFETY: N1; we take one of the references that it starts with.
+        unsafe { Self::from_raw(NonNull::from(frame).cast()) }
+    }
+
+    /// A root. Its children keep it alive through their environment's host.
+    pub(in crate::job) fn new_root() -> Self {
+        Self::allocate(Birth::new(Flags::ROOT, Location::caller()), 1)
+    }
+
+    /// The parent to name for a node that has none. It never has children itself.
+    pub(crate) fn nobody() -> &'static Self {
+        lazy! {
+            static NOBODY: Node = Node::new_root();
+        }
+        &NOBODY
+    }
+
+    #[inline]
+    pub(in crate::job) fn frame_part(&self) -> &FramePart {
+        assert!(self.header().vtable.task.is_none());
+        // SAFETY: F1.
+        unsafe { &(*self.pointer().cast::<FrameNode>().as_ptr()).part }
+    }
+}
+
+impl Frame {
+    /// Opens a frame under `parent`; see [`Node::attach`] for `fallback`. The parent of a hold
+    /// must be the current node or a root.
+    #[inline]
+    pub(crate) fn open(parent: &Node, birth: Birth, fallback: fn() -> Arc<Env>) -> Self {
+        let node = Node::allocate(birth, 2);
+        // SAFETY: it is new, and its second reference is the tree's.
+        unsafe { node.attach(parent, fallback) };
+        Self::new(node)
+    }
+}
+
+/// Carries borrowed children from a scope's handles to the scope's future.
+#[derive(Clone, Copy)]
+pub(crate) struct Inbox<'env>(PhantomData<fn(&'env ()) -> &'env ()>);
+
+impl<'env> Inbox<'env> {
+    /// # Safety
+    /// The caller keeps F2: it uses this value and its copies with one frame only, makes no other
+    /// for that frame, and closes it as F2 says.
+    pub(crate) unsafe fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    /// Gives `child` back if the inbox is closed.
+    pub(crate) fn push(
+        self,
+        frame: &Node,
+        child: BorrowedChild<'env>,
+    ) -> Option<BorrowedChild<'env>> {
+        frame.frame_part().with_rare(|rare| {
+            if rare.closed {
+                return Some(child);
+            }
+            // SAFETY: F2; only `take` and `close` see it again, with its own lifetime.
+            rare.inbox
+                .push(unsafe { mem::transmute::<BorrowedChild<'env>, BorrowedChild<'_>>(child) });
+            None
+        })
+    }
+
+    #[inline]
+    pub(crate) fn take(self, frame: &Node) -> Vec<BorrowedChild<'env>> {
+        let part = frame.frame_part();
+        if part.is_used() { mem::take(&mut part.rare.lock().inbox) } else { Vec::new() }
+    }
+
+    pub(crate) fn close(self, frame: &Node) -> Vec<BorrowedChild<'env>> {
+        frame.frame_part().with_rare(|rare| {
+            rare.closed = true;
+            mem::take(&mut rare.inbox)
+        })
+    }
+}

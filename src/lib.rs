@@ -1,0 +1,68 @@
+//! Structured concurrency for async Rust, on the model of Kotlin's coroutines.
+//!
+//! A scope owns its children: it does not return until they have ended, the first failure cancels
+//! the rest and reaches the caller, and cleanup may await. It works unchanged inside a tokio
+//! application, or on its own pool through [`run_blocking`].
+//!
+//! ```
+//! use coscope::{delay, try_scope, with_timeout};
+//! use std::{io, time::Duration};
+//!
+//! async fn fetch(what: &str) -> io::Result<String> {
+//!     delay(Duration::from_millis(10)).await;
+//!     Ok(what.to_uppercase())
+//! }
+//!
+//! #[coscope::main]
+//! async fn main() -> io::Result<()> {
+//!     let both = try_scope(async |s| -> io::Result<_> {
+//!         let stats = s.spawn(fetch("stats"));
+//!         let alerts = s.spawn(fetch("alerts"));
+//!         Ok((stats.await, alerts.await))
+//!     });
+//!     let (stats, alerts) = with_timeout(Duration::from_secs(2), both).await??;
+//!     assert_eq!((&*stats, &*alerts), ("STATS", "ALERTS"));
+//!     Ok(())
+//! }
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Run children and wait for them | [`scope`], [`try_scope`], [`supervisor_scope`], [`try_supervisor_scope`] |
+//! | Give a component background work | [`OwnedScope`] |
+//! | Run a few futures side by side | [`join`], [`try_join`], [`race`], [`race_ok`] |
+//! | Wait, or limit time | [`delay`], [`with_timeout`], [`time::Ticker`] |
+//! | Clean up | [`finally`], [`using`], [`shutdown`] |
+//! | Put off cancellation | [`non_cancellable`], [`defer_cancellation`] |
+//! | Notice cancellation in a computation | [`is_active`], [`ensure_active`], [`yield_now`] |
+//! | Block, or compute elsewhere | [`blocking`], [`with_dispatcher`] |
+//! | Pass values down | [`Context`], [`with_context`] |
+//! | Test in virtual time | [`test::run_test`] |
+//!
+//! Cancelling a coroutine drops its future at its next suspension, after the scopes and cleanup
+//! inside it have ended. It is not an error value, so nothing can swallow it.
+
+mod context;
+mod dispatch;
+mod job;
+mod platform;
+mod scope;
+pub mod test;
+pub mod time;
+mod timer;
+
+pub use context::{Context, Dispatcher, FailureHandler, Name, ThreadBound};
+pub use coscope_macros::{main, test};
+pub use job::{
+    CancelCause, Cancelled, CompletionCallback, Failure, Job, JobId, JobState, Outcome, Panic,
+};
+pub use scope::{
+    AwaitAll, CleanupOutput, Deferred, JoinBranches, Lease, OwnedScope, RaceBranches, Scope,
+    Spawner, Start, Stragglers, SupervisedDeferred, SupervisorScope, TimedOut, TryScope,
+    Unstructured, await_all, blocking, defer_cancellation, ensure_active, finally, global_scope,
+    is_active, join, non_cancellable, policy, race, race_ok, run_blocking, scope, shutdown,
+    supervisor_scope, try_join, try_scope, try_supervisor_scope, using, with_context,
+    with_dispatcher, with_timeout, yield_now,
+};
+#[doc(inline)]
+pub use time::delay;

@@ -1,0 +1,83 @@
+//! The one source of atomics, locks and thread-locals, so that loom models run the shipped code.
+
+use std::sync::PoisonError;
+
+#[cfg(coscope_loom)]
+use loom::sync as imp;
+#[cfg(not(coscope_loom))]
+use std::sync as imp;
+
+pub(crate) use imp::MutexGuard;
+pub(crate) use imp::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering, fence};
+
+#[cfg(not(coscope_loom))]
+pub(crate) use {
+    futures_util::task::AtomicWaker,
+    std::thread::{Thread, current as current_thread, park_timeout},
+};
+#[cfg(coscope_loom)]
+pub(crate) use {
+    loom::thread::{Thread, current as current_thread},
+    modelled::{AtomicWaker, park_timeout},
+};
+
+/// A mutex without poisoning: no user code runs under coscope's locks.
+#[derive(Default)]
+pub(crate) struct Mutex<T>(imp::Mutex<T>);
+
+impl<T> Mutex<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Self(imp::Mutex::new(value))
+    }
+
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// `thread_local!` with a constant initialiser, which loom's macro cannot spell.
+macro_rules! const_thread_local {
+    ($(#[$doc:meta])* static $name:ident: $ty:ty = $init:expr;) => {
+        #[cfg(not(coscope_loom))]
+        std::thread_local!($(#[$doc])* static $name: $ty = const { $init });
+        #[cfg(coscope_loom)]
+        loom::thread_local!(static $name: $ty = $init);
+    };
+}
+
+/// A static that is built on first use, and under loom once in each execution.
+macro_rules! lazy {
+    ($(#[$doc:meta])* static $name:ident: $ty:ty = $init:expr;) => {
+        #[cfg(not(coscope_loom))]
+        $(#[$doc])*
+        static $name: std::sync::LazyLock<$ty> = std::sync::LazyLock::new(|| $init);
+        #[cfg(coscope_loom)]
+        loom::lazy_static!(static ref $name: $ty = $init;);
+    };
+}
+
+pub(crate) use {const_thread_local, lazy};
+
+#[cfg(coscope_loom)]
+mod modelled {
+    use std::{task::Waker, time::Duration};
+
+    /// Loom has no clock, so a model shows that nothing depends on the timeout.
+    pub(crate) fn park_timeout(_: Duration) {
+        loom::thread::park();
+    }
+
+    #[derive(Default)]
+    pub(crate) struct AtomicWaker(loom::future::AtomicWaker);
+
+    impl AtomicWaker {
+        pub(crate) fn register(&self, waker: &Waker) {
+            self.0.register_by_ref(waker);
+        }
+
+        pub(crate) fn take(&self) -> Option<Waker> {
+            self.0.take_waker()
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Everything that coscope asks of tokio. No other module names it.
+
+use std::sync::LazyLock;
+use std::time::Instant;
+
+use tokio::runtime::{Builder, Runtime, RuntimeFlavor};
+pub(crate) use tokio::runtime::{EnterGuard, Handle, Id};
+pub(crate) use tokio::task::coop::has_budget_remaining;
+
+use super::unwind;
+
+/// The runtime whose reactor serves coroutines outside a tokio application. It has worker threads
+/// so that `tokio::spawn` and `block_in_place` behave as they do under `#[tokio::main]`.
+pub(crate) fn side_runtime() -> &'static Handle {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        let built = Builder::new_multi_thread().thread_name("coscope-tokio").enable_all().build();
+        built.unwrap_or_else(|error| panic!("coscope could not start its tokio runtime: {error}"))
+    });
+    RUNTIME.handle()
+}
+
+/// Tokio lets only a current-thread runtime pause its clock.
+pub(crate) fn can_pause(runtime: &Handle) -> bool {
+    runtime.runtime_flavor() == RuntimeFlavor::CurrentThread
+}
+
+/// The time on the entered runtime's clock.
+pub(crate) fn now() -> Instant {
+    tokio::time::Instant::now().into_std()
+}
+
+/// Whether a test has paused or advanced the entered runtime's clock. Tokio has no query for it.
+pub(crate) fn clock_is_simulated() -> bool {
+    let (before, tokio, after) = (Instant::now(), now(), Instant::now());
+    !(before..=after).contains(&tokio)
+}
+
+pub(crate) fn sleep_until(deadline: Instant) -> impl Future<Output = ()> + Send {
+    tokio::time::sleep_until(deadline.into())
+}
+
+/// Runs `f` after moving this thread's tokio tasks, if it has any, to another thread. Gives `None`
+/// where tokio cannot: in a task of a current-thread runtime or of a `LocalSet`.
+pub(crate) fn block_in_place<T>(f: impl FnOnce() -> T) -> Option<T> {
+    let outcome = unwind::catch(|| tokio::task::block_in_place(|| unwind::catch(f))).ok()?;
+    Some(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+}

@@ -1,0 +1,253 @@
+//! Handles to children that return a value.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_util::stream::{FuturesUnordered, StreamExt};
+
+use crate::job::{Ended, Flags, Job, Node, Outcome, Output, Undelivered, current, park};
+use crate::platform::sync::Mutex;
+
+/// Where a borrowed child leaves its output. It may borrow, so the job tree never sees it.
+pub(super) type Mailbox<T> = Arc<Mutex<Ended<T>>>;
+
+/// A [`Job`] with a value, in a [`scope`](crate::scope) or a [`try_scope`](crate::try_scope).
+///
+/// Awaiting it starts a lazy child and gives the plain value: if the child fails, so does the
+/// scope, and the awaiter is cancelled.
+///
+/// # Panics
+/// Awaiting panics if there is no value and the awaiter is not being cancelled: the child was
+/// cancelled alone, or the awaiter is shielded or outside the scope. Use
+/// [`outcome`](Self::outcome) there.
+///
+/// # Cancellation
+/// Dropping the handle, or cancelling its awaiter, does not affect the child. Await `&mut deferred`
+/// to keep the handle.
+pub struct Deferred<T> {
+    output: Output<T>,
+    mailbox: Option<Mailbox<T>>,
+    place: Option<u64>,
+}
+
+impl<T> Unpin for Deferred<T> {}
+
+impl<T> Deferred<T> {
+    #[inline]
+    pub(super) fn new(output: Output<T>) -> Self {
+        Self { output, mailbox: None, place: None }
+    }
+
+    pub(super) fn borrowed(job: Job, mailbox: Mailbox<T>) -> Self {
+        Self { output: Output::none(job), mailbox: Some(mailbox), place: None }
+    }
+
+    /// Waits for the child, and tells how it ended. An error or a panic's payload has gone to the
+    /// scope.
+    ///
+    /// # Cancellation
+    /// The child is not affected.
+    pub fn outcome(mut self) -> impl Future<Output = Outcome<T>> + Unpin {
+        poll_fn(move |cx| {
+            self.poll_finished(cx).map(|()| match self.take() {
+                Some(Ok(value)) => Outcome::Completed(value),
+                _ => self.valueless(|| ()),
+            })
+        })
+    }
+
+    #[inline]
+    fn poll_finished(&mut self, cx: &Context<'_>) -> Poll<()> {
+        let node = &self.output.job().0;
+        node.start();
+        node.poll_finished(cx, &mut self.place)
+    }
+
+    /// A cancelled child's value does not count, even if its body returned one.
+    #[inline]
+    fn take(&mut self) -> Option<Result<T, Undelivered>> {
+        let ended = match &self.mailbox {
+            None => self.output.take(),
+            Some(mailbox) => mailbox.lock().take(),
+        };
+        ended.filter(|result| result.is_err() || !self.0.flags().contains(Flags::CANCELLED))
+    }
+
+    #[cold]
+    fn valueless<E>(&self, error: impl FnOnce() -> E) -> Outcome<T, E> {
+        match self.0.outcome() {
+            Outcome::Completed(()) => already_taken(self),
+            Outcome::Failed(()) => Outcome::Failed(error()),
+            Outcome::Panicked(panic) => Outcome::Panicked(panic),
+            Outcome::Cancelled(cancelled) => Outcome::Cancelled(cancelled),
+        }
+    }
+
+    #[cold]
+    fn no_value(&self, cx: &Context<'_>) -> Poll<T> {
+        let ending = match self.valueless(|| ()) {
+            Outcome::Cancelled(cancelled) => format!("was {cancelled}"),
+            _ => "failed".to_owned(),
+        };
+        assert!(
+            current::with(|awaiter| awaiter.is_some_and(Node::is_being_cancelled)),
+            "{} has no value, because it {ending}. Await its `outcome()` to handle that",
+            **self,
+        );
+        park(cx)
+    }
+}
+
+fn already_taken(job: &Job) -> ! {
+    panic!("the result of {job} was already taken")
+}
+
+impl<T> Future for Deferred<T> {
+    type Output = T;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        let this = self.get_mut();
+        ready!(this.poll_finished(cx));
+        match this.take() {
+            Some(Ok(value)) => Poll::Ready(value),
+            _ => this.no_value(cx),
+        }
+    }
+}
+
+impl<T> Deref for Deferred<T> {
+    type Target = Job;
+
+    #[inline]
+    fn deref(&self) -> &Job {
+        self.output.job()
+    }
+}
+
+impl<T> Drop for Deferred<T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.leave(self.place);
+    }
+}
+
+impl<T> fmt::Debug for Deferred<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&**self, f)
+    }
+}
+
+/// A [`Job`] with a result, under a supervisor. Awaiting it starts a lazy child, and gives its
+/// [`Outcome`]. If the handle is dropped with a failure unread, the failure handler gets it.
+///
+/// # Cancellation
+/// Dropping the handle, or cancelling its awaiter, does not affect the child. Await `&mut deferred`
+/// to keep the handle.
+pub struct SupervisedDeferred<T, E> {
+    deferred: Deferred<T>,
+    error: PhantomData<fn() -> E>,
+}
+
+impl<T, E> SupervisedDeferred<T, E> {
+    pub(super) fn new(deferred: Deferred<T>) -> Self {
+        Self { deferred, error: PhantomData }
+    }
+}
+
+impl<T, E: 'static> Future for SupervisedDeferred<T, E> {
+    type Output = Outcome<T, E>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let deferred = &mut self.get_mut().deferred;
+        ready!(deferred.poll_finished(cx));
+        Poll::Ready(match deferred.take() {
+            Some(Ok(value)) => Outcome::Completed(value),
+            Some(Err(failure)) => failure.receive().map_or_else(Outcome::Panicked, Outcome::Failed),
+            None => deferred.valueless(|| already_taken(deferred)),
+        })
+    }
+}
+
+impl<T, E> Deref for SupervisedDeferred<T, E> {
+    type Target = Job;
+
+    fn deref(&self) -> &Job {
+        &self.deferred
+    }
+}
+
+impl<T, E> fmt::Debug for SupervisedDeferred<T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.deferred, f)
+    }
+}
+
+/// The handles that [`await_all`] takes.
+pub trait AwaitAll: Deref<Target = Job> + Sized {
+    /// What `await_all` gives.
+    type Output;
+
+    #[doc(hidden)]
+    fn await_all(handles: Vec<Self>) -> impl Future<Output = Self::Output>;
+}
+
+impl<T> AwaitAll for Deferred<T> {
+    type Output = Vec<T>;
+
+    async fn await_all(mut handles: Vec<Self>) -> Vec<T> {
+        // The last tends to finish last, so waiting for it first saves a wake for each of the rest.
+        if let Some(last) = handles.last_mut() {
+            poll_fn(|cx| last.poll_finished(cx)).await;
+        }
+        let mut values = Vec::with_capacity(handles.len());
+        for handle in handles {
+            values.push(handle.await);
+        }
+        values
+    }
+}
+
+impl<T, E: 'static> AwaitAll for SupervisedDeferred<T, E> {
+    type Output = Outcome<Vec<T>, E>;
+
+    async fn await_all(handles: Vec<Self>) -> Self::Output {
+        let mut values: Vec<_> = handles.iter().map(|_| None).collect();
+        let numbered = async |(index, handle): (usize, Self)| (index, handle.await);
+        let mut pending: FuturesUnordered<_> =
+            handles.into_iter().enumerate().map(numbered).collect();
+        while let Some((index, outcome)) = pending.next().await {
+            match outcome {
+                Outcome::Completed(value) => values[index] = Some(value),
+                Outcome::Failed(error) => return Outcome::Failed(error),
+                Outcome::Panicked(panic) => return Outcome::Panicked(panic),
+                Outcome::Cancelled(cancelled) => return Outcome::Cancelled(cancelled),
+            }
+        }
+        Outcome::Completed(values.into_iter().flatten().collect())
+    }
+}
+
+/// Starts any lazy children among `handles`, and waits for all their values, in the order given.
+///
+/// For [`Deferred`]s it gives a `Vec`, and panics where awaiting one would. For
+/// [`SupervisedDeferred`]s it gives an [`Outcome`]: the `Vec`, or at once the first ending that is
+/// not a value, while the other children go on. To get every outcome, use [`join`](crate::join).
+///
+/// # Cancellation
+/// The children are not affected.
+#[doc(alias = "awaitAll")]
+pub fn await_all<H: AwaitAll>(
+    handles: impl IntoIterator<Item = H>,
+) -> impl Future<Output = H::Output> {
+    let handles: Vec<_> = handles.into_iter().collect();
+    for handle in &handles {
+        handle.start();
+    }
+    H::await_all(handles)
+}

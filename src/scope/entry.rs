@@ -1,0 +1,67 @@
+//! Entering coroutines from a plain thread.
+
+use std::future::poll_fn;
+use std::panic::Location;
+use std::pin::pin;
+use std::sync::Arc;
+
+use super::block::{Block, open_hold};
+use crate::dispatch::{self, EventLoop, Park, Runtime};
+use crate::job::{Birth, Ended, Env, Flags, Site, current};
+use crate::platform::tokio_bridge;
+
+/// Runs `body` on this thread until it and everything in it have ended. `#[coscope::main]` is short
+/// for calling this in `main`.
+///
+/// The body and its `_local` children stay on this thread, so they need not be `Send`; other
+/// children run on [`Dispatcher::cpu`](crate::Dispatcher::cpu). Tokio's sockets, timers and `spawn`
+/// work throughout.
+///
+/// Called inside a coroutine on the pool, or a task of a multi-thread tokio runtime, it first hands
+/// that thread's other work to another. The body is a new tree, and is not cancelled with the caller.
+///
+/// # Panics
+/// If the body panics, or cancels its own job. Also where blocking could deadlock: inside another
+/// `run_blocking` on the same thread, or in a task of a current-thread tokio runtime.
+#[doc(alias = "runBlocking", alias = "block_on")]
+#[track_caller]
+pub fn run_blocking<T>(body: impl Future<Output = T>) -> T {
+    let site = Location::caller();
+    let ended = on_this_thread(|event_loop| {
+        let runtime = Runtime::standalone();
+        let _tokio = runtime.enter();
+        let ended = event_loop
+            .block_on(root_job(runtime.clone().base_env(), site, body), &mut Park::default());
+        event_loop.finish_local_tasks(Runtime::process_root(), &mut Park::default());
+        ended
+    });
+    match ended {
+        Some(Ok(value)) => value,
+        Some(Err(failure)) => failure.resume(),
+        None => panic!("the job of `run_blocking` was cancelled, so it has no value to return"),
+    }
+}
+
+/// Calls `run` with a new loop, outside whatever coroutine or task this thread was running.
+#[track_caller]
+pub(crate) fn on_this_thread<T>(run: impl FnOnce(&EventLoop) -> T) -> T {
+    let finished = EventLoop::new().and_then(|event_loop| {
+        dispatch::without_slot();
+        tokio_bridge::block_in_place(|| current::leave(|| run(&event_loop)))
+    });
+    finished.expect(
+        "cannot block a thread that other coroutines depend on: `.await` the future here, or move \
+         the call into `coscope::blocking`",
+    )
+}
+
+/// Runs `body` as a job with no parent.
+pub(crate) async fn root_job<T>(
+    env: Arc<Env>,
+    site: Site,
+    body: impl Future<Output = T>,
+) -> Ended<T> {
+    let mut block = pin!(Block::new(body));
+    block.as_mut().open(open_hold(Birth { env: Some(env), ..Birth::new(Flags::JOB, site) }));
+    poll_fn(|cx| block.as_mut().poll_plain(cx)).await
+}

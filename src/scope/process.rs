@@ -1,0 +1,90 @@
+//! Work that belongs to the process, and waiting for it.
+
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+use super::policy::Supervised;
+use super::{Spawner, with_timeout};
+use crate::dispatch::base_env;
+use crate::job::{CancelCause, Env, Finished, Flags, Job, Node, current};
+
+/// The opt-in to [`global_scope`]: nothing but [`shutdown`] waits for what is launched there.
+#[derive(Clone, Copy, Debug)]
+pub struct Unstructured;
+
+/// Launches jobs that belong to no scope. Prefer a scope or an [`OwnedScope`](crate::OwnedScope).
+///
+/// Such a job inherits no context and no cancellation, and its failure goes to the failure handler.
+/// It ends with the process, unless [`shutdown`] waits for it. The spawner keeps no list of them, so
+/// its `children` is empty.
+#[doc(alias = "GlobalScope")]
+pub fn global_scope(_: Unstructured) -> Spawner<Supervised> {
+    Spawner::new(Node::nobody().clone())
+}
+
+/// Waits for the work that has no other owner: jobs of the [`global_scope`], and cleanup whose
+/// owner was dropped outside any job. Call it at the end of `main`.
+///
+/// When `grace` runs out, it cancels what can still be cancelled and names what is left. Call it
+/// again to wait for their cleanup.
+///
+/// # Cancellation
+/// The work is not affected.
+#[track_caller]
+pub fn shutdown(grace: Duration) -> impl Future<Output = Result<(), Stragglers>> + Send {
+    let drained = with_timeout(grace, async {
+        while let left @ [_, ..] = &unowned(&base_env())[..] {
+            for node in left {
+                Finished::new(node.clone()).await;
+            }
+        }
+    });
+    async {
+        let _ = drained.await;
+        let left = unowned(&base_env());
+        let mut stragglers = Vec::new();
+        for node in left {
+            if !node.flags().contains(Flags::SHIELD) {
+                node.cancel(CancelCause::Shutdown);
+            }
+            let below =
+                (!node.flags().contains(Flags::TASK)).then(|| Job::nearest(node.children()));
+            stragglers.extend(below.filter(|jobs| !jobs.is_empty()).unwrap_or(vec![Job(node)]));
+        }
+        if stragglers.is_empty() { Ok(()) } else { Err(Stragglers(stragglers)) }
+    }
+}
+
+/// Leaves out the caller's own tree, which cannot finish while the caller waits.
+fn unowned(env: &Env) -> Vec<Node> {
+    let own = current::with(|node| node?.find_upwards(|n| n.flags().contains(Flags::AT_ROOT)));
+    let mut nodes = env.host.root().unowned();
+    nodes.retain(|node| Some(node) != own.as_ref());
+    nodes
+}
+
+/// The jobs that had not finished when the grace period of [`shutdown`] ran out.
+#[derive(Debug)]
+pub struct Stragglers(Vec<Job>);
+
+impl Stragglers {
+    /// The jobs. There is at least one.
+    pub fn jobs(&self) -> &[Job] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Stragglers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 10;
+        f.write_str("still running at shutdown:")?;
+        self.0.iter().take(SHOWN).try_for_each(|job| write!(f, "\n  {job}"))?;
+        match self.0.len().saturating_sub(SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "\n  and {more} more"),
+        }
+    }
+}
+
+impl Error for Stragglers {}

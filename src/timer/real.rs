@@ -1,0 +1,59 @@
+//! Timers on the wall clock. A thread of their own fires them, so that they keep firing when every
+//! worker is stuck.
+
+use std::sync::{Arc, LazyLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{TimerQueue, to_nanos};
+use crate::job::Root;
+use crate::platform;
+
+pub(super) static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+/// Several queues, so that threads rarely share a lock.
+static QUEUES: std::sync::OnceLock<Box<[Arc<TimerQueue>]>> = std::sync::OnceLock::new();
+
+#[inline]
+pub(super) fn now() -> u64 {
+    to_nanos(ORIGIN.elapsed())
+}
+
+fn own(queues: &[Arc<TimerQueue>]) -> &Arc<TimerQueue> {
+    &queues[Root::thread_number() % queues.len()]
+}
+
+/// This thread's queue. If the timer thread cannot start, this panics and the next call retries.
+#[inline]
+pub(super) fn queue() -> &'static Arc<TimerQueue> {
+    own(QUEUES.get_or_init(|| {
+        let driver = thread::Builder::new()
+            .name("coscope-timer".into())
+            .spawn(|| drive(QUEUES.wait()))
+            .unwrap_or_else(|error| panic!("coscope could not start its timer thread: {error}"));
+        let driver = platform::unparker(driver.thread().clone());
+        (0..platform::shards()).map(|_| TimerQueue::new(driver.clone(), false)).collect()
+    }))
+}
+
+fn drive(queues: &[Arc<TimerQueue>]) {
+    loop {
+        match queues.iter().filter_map(|queue| queue.fire_due(now()).1).min() {
+            Some(next) => thread::park_timeout(Duration::from_nanos(next.saturating_sub(now()))),
+            None => thread::park(),
+        }
+    }
+}
+
+/// Lets a busy worker fire its own timers, which beats waiting for the timer thread to get a core.
+#[inline]
+pub(crate) fn fire_due_on_this_thread() {
+    if let Some(queue) = QUEUES.get().map(|queues| own(queues))
+        && queue.next_check() != u64::MAX
+    {
+        let now = now();
+        if queue.next_check() <= now {
+            queue.fire_due(now);
+        }
+    }
+}
