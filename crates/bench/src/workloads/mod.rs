@@ -1,0 +1,100 @@
+//! The workloads, each with its implementations and its target.
+
+mod compute;
+mod http;
+mod io;
+mod latency;
+mod launch_join;
+mod request;
+mod sleepers;
+mod tree;
+mod yielding;
+
+use anyhow::{Context, Result};
+
+use crate::libraries::Library;
+use crate::measure::{Scale, timed};
+
+pub(crate) const ALL: &[Workload] = &[
+    launch_join::LAUNCH_JOIN,
+    tree::TREE,
+    request::REQUEST,
+    sleepers::CANCEL,
+    yielding::YIELD,
+    sleepers::MEMORY,
+    io::HOP,
+    io::FILES,
+    io::SLEEPY,
+    compute::CPU_FANOUT,
+    launch_join::HOSTED,
+    request::HOSTED,
+    http::HOSTED,
+    http::POOL,
+    latency::WAKE,
+    latency::TIMER,
+];
+
+pub(crate) fn names() -> impl Iterator<Item = &'static str> {
+    ALL.iter().map(|workload| workload.name)
+}
+
+pub(crate) struct Workload {
+    pub(crate) name: &'static str,
+    pub(crate) unit: Unit,
+    /// What the best peer's value, divided by coscope's, should reach.
+    pub(crate) target: f64,
+    /// `coscope` comes first. A name that starts with `ref:` is context, not a peer.
+    pub(crate) impls: &'static [Impl],
+}
+
+/// A name, and a function that does one run, panics if its result is wrong, and gives its value.
+pub(crate) struct Impl(pub(crate) &'static str, pub(crate) fn(Scale) -> f64);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Unit {
+    Nanos,
+    P99Nanos,
+    Bytes,
+}
+
+impl Unit {
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Nanos => "ns/op",
+            Self::P99Nanos => "ns p99",
+            Self::Bytes => "bytes",
+        }
+    }
+}
+
+impl Workload {
+    const fn timed(name: &'static str, target: f64, impls: &'static [Impl]) -> Self {
+        Self { name, unit: Unit::Nanos, target, impls }
+    }
+
+    const fn measured_in(self, unit: Unit) -> Self {
+        Self { unit, ..self }
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<&Impl> {
+        self.impls.iter().find(|found| found.0 == name).with_context(|| {
+            let names: Vec<_> = self.impls.iter().map(|known| known.0).collect();
+            format!("{} has no impl `{name}`; it has {}", self.name, names.join(", "))
+        })
+    }
+}
+
+/// Times `loops` parallel children that each await `operation` for `rounds` rounds.
+async fn parallel_loops<L: Library, F: Future<Output = ()> + Send>(
+    loops: u64,
+    rounds: u64,
+    operation: impl Fn() -> F + Copy + Send + 'static,
+) -> f64 {
+    let children = (0..loops).map(move |_| async move {
+        for _ in 0..rounds {
+            operation().await;
+        }
+        rounds
+    });
+    timed(loops * rounds, async { assert_eq!(L::sum(children).await, loops * rounds) }).await
+}
