@@ -1,1 +1,350 @@
+//! Loom models of the job state machine, on real tasks and frames.
+//!
+//! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib`.
 
+use std::collections::VecDeque;
+use std::future::{pending, poll_fn};
+use std::panic::Location;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+
+use super::{
+    Birth, CancelCause, Ended, Env, Finished, Flags, Frame, Host, Node, Output, Root, Runnable,
+    new_task,
+};
+use crate::context::{Dispatcher, Execute, Executor, Occasion};
+use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, model};
+
+#[derive(Default)]
+struct Queue(Mutex<VecDeque<Runnable>>);
+
+impl Execute for Queue {
+    fn execute(&self, runnable: Runnable, _: Occasion) {
+        self.0.lock().push_back(runnable);
+    }
+
+    fn name(&self) -> &str {
+        "model"
+    }
+}
+
+impl Host for Root {
+    fn root(&self) -> &Root {
+        self
+    }
+
+    fn executor_for(&self, dispatcher: &Dispatcher) -> Executor {
+        dispatcher.0.clone()
+    }
+}
+
+/// A root and an executor. Each node counts a reference to `env`, which shows when it is freed.
+#[derive(Clone)]
+struct World {
+    env: Arc<Env>,
+    queue: Arc<Queue>,
+}
+
+impl World {
+    fn new() -> Self {
+        let queue = Arc::new(Queue::default());
+        let dispatcher = Dispatcher(Executor::Shared(queue.clone()));
+        Self { env: Env::new(dispatcher.into(), Arc::new(Root::new(1))), queue }
+    }
+
+    /// Explores `body`, which must leave no node behind.
+    fn check(body: impl Fn(&Self) + Send + Sync + 'static) {
+        model(2, move || {
+            let world = Self::new();
+            body(&world);
+            assert!(world.root().children().is_empty(), "a node is still linked");
+            assert_eq!(Arc::strong_count(&world.env), 1, "a node was leaked");
+        });
+    }
+
+    fn root(&self) -> &Node {
+        self.env.host.root().shard()
+    }
+
+    fn birth(&self, flags: Flags) -> Birth {
+        Birth { env: Some(self.env.clone()), ..Birth::new(flags, Location::caller()) }
+    }
+
+    fn open(&self, parent: &Node, flags: Flags) -> Frame {
+        Frame::open(parent, self.birth(flags), || unreachable!())
+    }
+
+    fn scope(&self) -> Frame {
+        self.open(self.root(), Flags::HOLD)
+    }
+
+    fn launch<T: Send + 'static>(
+        &self,
+        parent: &Node,
+        flags: Flags,
+        body: impl Future<Output = T> + Send + 'static,
+    ) -> Output<T> {
+        let (output, runnable) = new_task(parent, self.birth(flags), || unreachable!(), body, Ok);
+        runnable.into_iter().for_each(|runnable| runnable.dispatch(Occasion::Launch));
+        output
+    }
+
+    /// Runs tasks until none is queued.
+    fn run(&self) {
+        let next = || self.queue.0.lock().pop_front();
+        let mut yielded = None;
+        while let Some(runnable) = yielded.or_else(next) {
+            yielded = runnable.run();
+        }
+    }
+
+    fn thread<T: 'static>(
+        &self,
+        body: impl FnOnce(&Self) -> T + 'static,
+    ) -> impl FnOnce() -> T + 'static {
+        let world = self.clone();
+        let thread = loom::thread::spawn(move || body(&world));
+        || thread.join().unwrap()
+    }
+}
+
+fn node<T>(output: &Output<T>) -> Node {
+    output.job().0.clone()
+}
+
+/// Counts without ordering anything, so that it hides no race.
+#[derive(Clone, Default)]
+struct Count(Arc<AtomicUsize>);
+
+impl Count {
+    fn add(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
+struct CountsDrop(Count);
+
+impl Drop for CountsDrop {
+    fn drop(&mut self) {
+        self.0.add();
+    }
+}
+
+#[derive(Default)]
+struct Woken(AtomicBool);
+
+impl Wake for Woken {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+/// Polls `future` once, calls `join`, and from then on polls it only if it was woken.
+fn poll_during<T>(future: impl Future<Output = T>, join: impl FnOnce()) -> T {
+    let (mut future, woken) = (pin!(future), Arc::new(Woken::default()));
+    let waker = Waker::from(woken.clone());
+    let mut poll = || future.as_mut().poll(&mut Context::from_waker(&waker));
+    let mut polled = poll();
+    join();
+    loop {
+        if let Poll::Ready(output) = polled {
+            return output;
+        }
+        assert!(woken.0.swap(false, Relaxed), "a wake was lost");
+        polled = poll();
+    }
+}
+
+fn close(frame: &mut Frame) -> impl Future<Output = Ended<()>> {
+    poll_fn(|cx| frame.poll(cx, |frame, cx| frame.poll_close(cx, &mut Some(()))))
+}
+
+fn close_now(frame: &mut Frame) {
+    poll_during(close(frame), || {});
+}
+
+#[test]
+fn a_suspending_task_misses_no_wake() {
+    World::check(|world| {
+        let events = Count::default();
+        let seen = events.clone();
+        let body = poll_fn(move |_| if seen.get() == 2 { Poll::Ready(()) } else { Poll::Pending });
+        let task = node(&world.launch(world.root(), Flags::empty(), body));
+        let waker = task.waker();
+        let other = world.thread(move |_| {
+            for _ in 0..2 {
+                events.add();
+                waker.wake_by_ref();
+            }
+        });
+        world.run();
+        other();
+        world.run();
+        assert!(task.is_finished());
+    });
+}
+
+#[test]
+fn a_child_launched_during_a_cancel_is_cancelled() {
+    for start in [Flags::empty(), Flags::UNSTARTED] {
+        World::check(move |world| {
+            let mut scope = world.scope();
+            let target = scope.node().clone();
+            let canceller = world.thread(move |_| target.cancel(CancelCause::Timeout));
+            let child = world.launch(scope.node(), start, pending::<()>());
+            canceller();
+            world.run();
+            assert!(child.job().is_finished());
+            assert_eq!(node(&child).cancellation().cause, CancelCause::Timeout);
+            close_now(&mut scope);
+        });
+    }
+}
+
+#[test]
+fn a_cancel_never_changes_a_finished_task() {
+    World::check(|world| {
+        let drops = Count::default();
+        let local = CountsDrop(drops.clone());
+        let task = node(&world.launch(world.root(), Flags::empty(), async { drop(local) }));
+        let target = task.clone();
+        let canceller = world.thread(move |_| target.cancel(CancelCause::Requested));
+        world.run();
+        assert!(task.is_finished());
+        let cancelled = task.is_cancelled();
+        canceller();
+        assert_eq!((task.is_cancelled(), drops.get()), (cancelled, 1));
+    });
+}
+
+#[test]
+fn the_last_child_to_leave_wakes_a_closing_scope() {
+    World::check(|world| {
+        let (mut scope, done) = (world.scope(), Count::default());
+        let workers = [(); 2].map(|()| {
+            let done = done.clone();
+            world.launch(scope.node(), Flags::empty(), async move { done.add() });
+            let runnable = world.queue.0.lock().pop_front().unwrap();
+            move |_: &World| assert!(runnable.run().is_none())
+        });
+        let workers = workers.map(|worker| world.thread(worker));
+        let closed = async {
+            close(&mut scope).await;
+            done.get()
+        };
+        assert_eq!(poll_during(closed, || workers.into_iter().for_each(|join| join())), 2);
+    });
+}
+
+#[test]
+fn the_last_child_to_leave_finishes_a_dropped_scope() {
+    World::check(|world| {
+        let scope = world.scope();
+        let frame = scope.node().clone();
+        world.launch(&frame, Flags::empty(), pending::<()>());
+        let worker = world.thread(World::run);
+        drop(scope);
+        worker();
+        world.run();
+        assert!(frame.is_finished());
+    });
+}
+
+#[test]
+fn a_closing_scope_waits_for_a_launch_or_refuses_it() {
+    World::check(|world| {
+        let (mut scope, runs) = (world.scope(), Count::default());
+        let (parent, counted) = (scope.node().clone(), runs.clone());
+        let launcher = world.thread(move |world| {
+            let child = node(&world.launch(&parent, Flags::empty(), async move { counted.add() }));
+            world.run();
+            child
+        });
+        let closed = async {
+            close(&mut scope).await;
+            runs.get()
+        };
+        let mut child = None;
+        let runs_at_close = poll_during(closed, || child = Some(launcher()));
+        assert_eq!(runs_at_close, runs.get());
+        assert_eq!(child.unwrap().is_cancelled(), runs_at_close == 0);
+    });
+}
+
+#[test]
+fn a_joiner_is_woken_and_reads_the_output() {
+    World::check(|world| {
+        let mut output = world.launch(world.root(), Flags::HANDLE, async { 7 });
+        let worker = world.thread(World::run);
+        let joined = async {
+            Finished::new(node(&output)).await;
+            output.take()
+        };
+        assert!(matches!(poll_during(joined, worker), Some(Ok(7))));
+    });
+}
+
+#[test]
+fn an_unread_output_is_dropped_once() {
+    World::check(|world| {
+        let drops = Count::default();
+        let value = CountsDrop(drops.clone());
+        let output = world.launch(world.root(), Flags::HANDLE, async { value });
+        let worker = world.thread(World::run);
+        drop(output);
+        worker();
+        assert_eq!(drops.get(), 1);
+    });
+}
+
+#[test]
+fn a_lazy_task_is_queued_once_by_a_start_or_a_cancel() {
+    World::check(|world| {
+        let output = world.launch(world.root(), Flags::UNSTARTED, pending::<()>());
+        let job = output.job().clone();
+        let canceller = world.thread(move |_| job.cancel());
+        let started = output.job().start();
+        canceller();
+        assert_eq!(world.queue.0.lock().len(), usize::from(started));
+        world.run();
+        assert!(output.job().is_finished());
+    });
+}
+
+#[test]
+fn a_queued_task_is_retracted_or_run_but_not_both() {
+    World::check(|world| {
+        let drops = Count::default();
+        let local = CountsDrop(drops.clone());
+        let body = async move {
+            let _local = local;
+            pending::<()>().await;
+        };
+        let task = node(&world.launch(world.root(), Flags::RETRACTABLE, body));
+        let worker = world.thread(World::run);
+        task.cancel(CancelCause::Requested);
+        task.retract();
+        worker();
+        world.run();
+        assert!(task.is_finished());
+        assert_eq!(drops.get(), 1);
+    });
+}
+
+#[test]
+fn a_hold_can_end_elsewhere_while_its_parent_finishes() {
+    let ends: [fn(Frame); 2] = [drop, |mut hold| close_now(&mut hold)];
+    for end in ends {
+        World::check(move |world| {
+            let mut parent = world.scope();
+            let hold = world.open(parent.node(), Flags::HOLD);
+            let owner = world.thread(move |_| end(hold));
+            poll_during(close(&mut parent), owner);
+        });
+    }
+}

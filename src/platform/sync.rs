@@ -10,15 +10,12 @@ use std::sync as imp;
 pub(crate) use imp::MutexGuard;
 pub(crate) use imp::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering, fence};
 
+#[cfg(coscope_loom)]
+pub(crate) use modelled::*;
 #[cfg(not(coscope_loom))]
 pub(crate) use {
     futures_util::task::AtomicWaker,
     std::thread::{Thread, current as current_thread, park_timeout},
-};
-#[cfg(coscope_loom)]
-pub(crate) use {
-    loom::thread::{Thread, current as current_thread},
-    modelled::{AtomicWaker, park_timeout},
 };
 
 /// A mutex without poisoning: no user code runs under coscope's locks.
@@ -61,11 +58,34 @@ pub(crate) use {const_thread_local, lazy};
 
 #[cfg(coscope_loom)]
 mod modelled {
-    use std::{task::Waker, time::Duration};
+    use std::{sync::Arc, task::Waker, time::Duration};
+
+    /// Explores `body` with at most this many `preemptions`, unless `LOOM_MAX_PREEMPTIONS` is set.
+    #[cfg(test)]
+    pub(crate) fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
+        let mut builder = loom::model::Builder::new();
+        builder.preemption_bound.get_or_insert(preemptions);
+        builder.check(body);
+    }
+
+    /// Loom's own `unpark` also releases a thread that is waiting for a lock.
+    #[derive(Clone, Default)]
+    pub(crate) struct Thread(Arc<loom::sync::Notify>);
+
+    impl Thread {
+        pub(crate) fn unpark(&self) {
+            self.0.notify();
+        }
+    }
+
+    pub(crate) fn current_thread() -> Thread {
+        loom::thread_local!(static CURRENT: Thread = Thread::default());
+        CURRENT.with(Thread::clone)
+    }
 
     /// Loom has no clock, so a model shows that nothing depends on the timeout.
     pub(crate) fn park_timeout(_: Duration) {
-        loom::thread::park();
+        current_thread().0.wait();
     }
 
     #[derive(Default)]
