@@ -35,13 +35,29 @@
 //! | Clean up | [`finally`], [`using`], [`shutdown`] |
 //! | Put off cancellation | [`non_cancellable`], [`defer_cancellation`] |
 //! | Notice cancellation in a computation | [`is_active`], [`ensure_active`], [`yield_now`] |
-//! | Block, or compute elsewhere | [`blocking`], [`with_dispatcher`] |
+//! | Block, or compute elsewhere | [`blocking`], [`with_dispatcher`], [`interruptible`], [`abandon_on_cancel`] |
+//! | Choose threads | [`Dispatcher`], [`ThreadPool`], [`MainLoop`], [`Executor`], [`PoolBuilder`] |
+//! | Await a callback | [`suspend_cancellable`], [`CompletableDeferred`] |
+//! | Survive a client's disconnect | [`unwind_on_drop`] |
+//! | Stop a service | [`OwnedScope::shutdown`], [`draining`] |
 //! | Pass values down | [`Context`], [`with_context`] |
 //! | Test in virtual time | [`test::run_test`] |
 //!
 //! Cancelling a coroutine drops its future at its next suspension, after the scopes and cleanup
 //! inside it have ended. It is not an error value, so nothing can swallow it.
+//!
+//! # Cargo features
+//!
+//! None is on by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `signal` | `shutdown_signal`, for Ctrl-C and `SIGTERM` |
+//! | `tokio-util` | `until_token` and `with_token`, for `CancellationToken` |
+//! | `tower` | `UnwindOnDropLayer` |
+//! | `tracing` | Children inherit the current span, unless their context has `NoSpan` |
 
+mod bridge;
 mod context;
 mod dispatch;
 mod job;
@@ -51,18 +67,31 @@ pub mod test;
 pub mod time;
 mod timer;
 
+#[cfg(feature = "signal")]
+pub use bridge::shutdown_signal;
+pub use bridge::{
+    CancelHook, CompletableDeferred, CompletableJob, Continuation, Interrupt, Interrupted,
+    NeverResumed, SharedDeferred, abandon_on_cancel, interruptible, suspend_cancellable,
+};
+#[cfg(feature = "tower")]
+pub use bridge::{UnwindOnDropLayer, UnwindOnDropService};
+#[cfg(feature = "tokio-util")]
+pub use bridge::{until_token, with_token};
+#[cfg(feature = "tracing")]
+pub use context::NoSpan;
 pub use context::{Context, Dispatcher, FailureHandler, Name, ThreadBound};
 pub use coscope_macros::{main, test};
+pub use dispatch::{Executor, InstallError, MainLoop, PoolBuilder, PoolError, Task, ThreadPool};
 pub use job::{
     CancelCause, Cancelled, CompletionCallback, Failure, Job, JobId, JobState, Outcome, Panic,
 };
 pub use scope::{
     AwaitAll, CleanupOutput, Deferred, JoinBranches, Lease, OwnedScope, RaceBranches, Scope,
     Spawner, Start, Stragglers, SupervisedDeferred, SupervisorScope, TimedOut, TryScope,
-    Unstructured, await_all, blocking, defer_cancellation, ensure_active, finally, global_scope,
-    is_active, join, non_cancellable, policy, race, race_ok, run_blocking, scope, shutdown,
-    supervisor_scope, try_join, try_scope, try_supervisor_scope, using, with_context,
-    with_dispatcher, with_timeout, yield_now,
+    Unstructured, UnwindOnDrop, await_all, blocking, defer_cancellation, draining, ensure_active,
+    finally, global_scope, is_active, join, non_cancellable, policy, race, race_ok, run_blocking,
+    scope, shutdown, supervisor_scope, try_join, try_scope, try_supervisor_scope, unwind_on_drop,
+    using, with_context, with_dispatcher, with_timeout, yield_now,
 };
 #[doc(inline)]
 pub use time::delay;

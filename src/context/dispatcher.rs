@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use super::Limit;
 use crate::job::Runnable;
 
 /// Decides which threads run a coroutine.
@@ -13,12 +14,30 @@ use crate::job::Runnable;
 /// block with [`with_dispatcher`](crate::with_dispatcher), or for a child with
 /// [`Spawner::with`](crate::Spawner::with).
 #[doc(alias = "CoroutineDispatcher", alias = "Dispatchers")]
-#[derive(Clone, PartialEq, Eq)]
-pub struct Dispatcher(pub(crate) Executor);
+#[derive(Clone)]
+pub struct Dispatcher {
+    pub(crate) executor: Executor,
+    pub(crate) limit: Option<Arc<Limit>>,
+}
+
+impl From<Executor> for Dispatcher {
+    fn from(executor: Executor) -> Self {
+        Self { executor, limit: None }
+    }
+}
+
+impl PartialEq for Dispatcher {
+    fn eq(&self, other: &Self) -> bool {
+        let address = |this: &Self| this.limit.as_ref().map(Arc::as_ptr);
+        self.executor == other.executor && address(self) == address(other)
+    }
+}
+
+impl Eq for Dispatcher {}
 
 impl fmt::Debug for Dispatcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.name())
+        f.write_str(self.executor.name())
     }
 }
 
@@ -29,13 +48,25 @@ pub(crate) enum Occasion {
     Launch,
     /// Whoever made it ready is likely to suspend next.
     Wake,
+    /// It has just run, and asks to go behind the others.
+    Yield,
 }
 
 pub(crate) trait Execute: Send + Sync + 'static {
-    /// Queues `runnable`. It never runs it before returning.
+    /// Queues or runs `runnable`, so it is never called under a lock.
     fn execute(&self, runnable: Runnable, occasion: Occasion);
 
     fn name(&self) -> &str;
+
+    /// Whether it runs everything on the calling thread. Local tasks rely on a `true` (T3).
+    fn is_here(&self) -> bool {
+        false
+    }
+
+    /// Whether it can run other tasks while one blocks its thread in `run_blocking`.
+    fn replaces_blocked_threads(&self) -> bool {
+        false
+    }
 }
 
 /// The shared pool's executors are static, so that waking touches no process-wide count.

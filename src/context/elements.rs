@@ -103,7 +103,8 @@ pub trait ThreadBound: Send + Sync + Sized + 'static {
     /// What [`restore`](Self::restore) needs in order to undo [`install`](Self::install).
     type Saved;
 
-    /// Called on the coroutine's thread each time that it resumes. Calls may nest.
+    /// Called on the coroutine's thread each time that it resumes, and when its future is dropped.
+    /// Calls may nest.
     fn install(&self) -> Self::Saved;
 
     /// Called each time that it suspends, ends or panics, in the reverse order of `install`.

@@ -168,10 +168,16 @@ impl Context {
             Some(Value { key, value: Some(copy), binding: Some(binding) })
         });
         let values: Vec<_> = copies.collect();
-        if values.is_empty() {
-            return given.clone();
-        }
-        given.merged(&Self(Some(Arc::new(Elements { values, ..Elements::default() }))))
+        let copies =
+            (!values.is_empty()).then(|| Arc::new(Elements { values, ..Elements::default() }));
+        self.with_ambient(given.merged(&Self(copies)))
+    }
+
+    /// `given`, and what other crates keep in this thread's state and a task of ours must carry.
+    pub(crate) fn with_ambient(&self, given: Self) -> Self {
+        #[cfg(feature = "tracing")]
+        let given = super::span::with_current_span(self, given);
+        given
     }
 
     pub(crate) fn merged(&self, right: &Self) -> Self {

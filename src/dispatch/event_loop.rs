@@ -13,9 +13,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
-use super::{Runtime, base_env};
-use crate::context::{Execute, Executor, Occasion};
-use crate::job::{self, Birth, CancelCause, ErrorValue, Finished, Node, Output, Root, Runnable};
+use super::{Runtime, Task, base_env, unconfined};
+use crate::context::{Dispatcher, Execute, Executor, Occasion};
+use crate::job::{
+    self, Birth, CancelCause, ErrorValue, Finished, Flags, Node, Output, Root, Runnable,
+};
 use crate::platform::sync::Mutex;
 
 thread_local! {
@@ -32,17 +34,46 @@ enum Turn {
 struct Line {
     turns: VecDeque<Turn>,
     has_main: bool,
+    closed: bool,
 }
 
 struct Queue {
     line: Mutex<Line>,
     thread: Thread,
+    /// Wakes the foreign loop that this one lives in.
+    notify: Option<Waker>,
+}
+
+impl Queue {
+    fn is_this_threads(&self) -> bool {
+        let is_ours = |home: &RefCell<Option<Arc<Home>>>| {
+            home.borrow().as_ref().is_some_and(|home| std::ptr::eq(&*home.0, self))
+        };
+        HOME.try_with(is_ours).unwrap_or(false)
+    }
 }
 
 impl Execute for Queue {
-    fn execute(&self, runnable: Runnable, _: Occasion) {
-        self.line.lock().turns.push_back(Turn::Task(runnable));
-        self.thread.unpark();
+    fn execute(&self, runnable: Runnable, occasion: Occasion) {
+        if occasion != Occasion::Yield
+            && *runnable.env().dispatcher() == Dispatcher::main_immediate()
+            && self.is_this_threads()
+        {
+            return unconfined::run_inline(runnable);
+        }
+        let mut line = self.line.lock();
+        // E1: a local task must not leave its thread, so it is leaked.
+        if line.closed && !runnable.job().flags().contains(Flags::LOCAL) {
+            drop(line);
+            return drop(Task::new(runnable));
+        }
+        let was_idle = line.turns.is_empty();
+        line.turns.push_back(Turn::Task(runnable));
+        drop(line);
+        if was_idle {
+            self.thread.unpark();
+            self.notify.iter().for_each(Waker::wake_by_ref);
+        }
     }
 
     fn name(&self) -> &str {
@@ -76,6 +107,10 @@ impl Execute for Home {
     fn name(&self) -> &str {
         self.0.name()
     }
+
+    fn is_here(&self) -> bool {
+        self.0.is_this_threads()
+    }
 }
 
 /// What a loop does between rounds.
@@ -91,9 +126,10 @@ pub(crate) struct EventLoop {
 }
 
 impl EventLoop {
-    /// `None` if this thread already has a loop.
-    pub(crate) fn new() -> Option<Self> {
-        let queue = Queue { line: Mutex::default(), thread: thread::current() };
+    /// `None` if this thread already has a loop. With `notify`, a foreign loop drives this one
+    /// through `run_pending`.
+    pub(crate) fn new(notify: Option<Waker>) -> Option<Self> {
+        let queue = Queue { line: Mutex::default(), thread: thread::current(), notify };
         let home = Arc::new(Home(Arc::new(queue)));
         let vacant = HOME.with_borrow(Option::is_none);
         vacant.then(|| {
@@ -109,6 +145,14 @@ impl EventLoop {
     /// Makes the loop take another round.
     pub(crate) fn unparker(&self) -> Waker {
         crate::platform::unparker(self.home.0.thread.clone())
+    }
+
+    /// Runs the tasks that are queued now.
+    pub(super) fn run_pending(&self) {
+        let round = std::mem::take(&mut self.home.0.line.lock().turns);
+        for turn in round {
+            let _ = self.take_turn(turn, pin!(std::future::pending::<()>()), Waker::noop());
+        }
     }
 
     /// Runs tasks until `main` is ready.
@@ -145,6 +189,7 @@ impl EventLoop {
                 queue.line.lock().has_main = false;
                 return main.poll(&mut Context::from_waker(waker));
             }
+            Turn::Task(task) if queue.notify.is_some() => Task::new(task).run(),
             Turn::Task(task) => {
                 if let Some(again) = task.run() {
                     queue.line.lock().turns.push_back(Turn::Task(again));
@@ -180,6 +225,15 @@ impl EventLoop {
 impl Drop for EventLoop {
     fn drop(&mut self) {
         HOME.set(None);
+        let mut line = self.home.0.line.lock();
+        line.closed = true;
+        let left = std::mem::take(&mut line.turns);
+        drop(line);
+        for turn in left {
+            if let Turn::Task(task) = turn {
+                self.home.0.execute(task, Occasion::Yield);
+            }
+        }
     }
 }
 
@@ -212,7 +266,7 @@ pub(crate) fn new_local_task<R, T: 'static>(
     let Some(home) = HOME.with_borrow(Option::clone) else {
         panic!(
             "`launch_local` and `spawn_local` need a thread-bound loop: call them from the body of \
-             `run_blocking` or from a local child, or use `launch` with a future that is `Send`"
+             `run_blocking`, a local child or a `MainLoop`'s thread, or use `launch` with a future that is `Send`"
         )
     };
     // SAFETY: E1.

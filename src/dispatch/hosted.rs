@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Wake};
 
 use super::Runtime;
-use crate::context::{Dispatcher, Execute, Executor, Occasion};
+use crate::context::{Execute, Executor, Occasion};
 use crate::job::{Env, Flags, Runnable};
 use crate::platform::sync::{AtomicWaker, Mutex};
 use crate::platform::tokio_bridge::{self, Handle, Id};
@@ -38,6 +38,11 @@ impl Execute for Tokio {
     fn name(&self) -> &str {
         "tokio"
     }
+
+    /// Where it cannot, `block_in_place` says so.
+    fn replaces_blocked_threads(&self) -> bool {
+        true
+    }
 }
 
 /// Stands in for the shared pool under a paused clock, which jumps over work on any thread but
@@ -46,7 +51,7 @@ struct HoldsClock(Handle);
 
 impl Execute for HoldsClock {
     fn execute(&self, runnable: Runnable, _: Occasion) {
-        self.0.spawn_blocking(|| runnable.run().map(|again| again.dispatch(Occasion::Wake)));
+        self.0.spawn_blocking(|| runnable.run().map(|again| again.execute(Occasion::Yield)));
     }
 
     fn name(&self) -> &str {
@@ -118,7 +123,7 @@ impl Sentinel {
             Clock::Real
         };
         let executor = Executor::Shared(Arc::new(Tokio(tokio.clone())));
-        let runtime = Runtime::hosted(tokio.clone(), clock, Dispatcher(executor.clone()));
+        let runtime = Runtime::hosted(tokio.clone(), clock, executor.clone().into());
         Self { id: tokio.id(), runtime, executor, timers_changed }
     }
 

@@ -1,10 +1,19 @@
 //! The executors behind dispatchers, and the runtime that ties them to tokio and a clock.
 
+mod custom;
 mod event_loop;
 mod hosted;
+mod main_loop;
 mod pool;
 mod runtime;
+mod thread_pool;
+mod unconfined;
+mod view;
 
+pub use custom::{Executor, Task};
 pub(crate) use event_loop::{EventLoop, Idle, Park, new_local_task};
+pub use main_loop::{InstallError, MainLoop};
 pub(crate) use pool::without_slot;
+pub use pool::{PoolBuilder, PoolError};
 pub(crate) use runtime::{Runtime, base_env, with_current_env};
+pub use thread_pool::ThreadPool;

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::sync::{Arc, LazyLock};
 
-use super::{hosted, pool};
+use super::{hosted, main_loop, pool};
 use crate::context::{Context, Dispatcher, Executor};
 use crate::job::{Env, Host, Root, current};
 use crate::platform::tokio_bridge::{self, EnterGuard, Handle, Id};
@@ -55,7 +55,7 @@ impl Runtime {
         (&*env.host as &dyn Any).downcast_ref().expect("`Runtime` is the only host")
     }
 
-    pub(super) fn shared(env: &Env) -> Arc<Self> {
+    pub(crate) fn shared(env: &Env) -> Arc<Self> {
         let host: Arc<dyn Any + Send + Sync> = env.host.clone();
         host.downcast().unwrap_or_else(|_| unreachable!("`Runtime` is the only host"))
     }
@@ -102,16 +102,16 @@ impl Host for Runtime {
         self.test.as_ref().map_or_else(|| Self::process_root(), |test| &test.root)
     }
 
-    fn executor_for(&self, dispatcher: &Dispatcher) -> Executor {
-        if pool::serves(dispatcher) {
-            if let Some(test) = &self.test {
-                return test.executor.clone();
+    fn executor_for(&self, executor: &Executor) -> Executor {
+        let (is_pool, is_main) = (pool::serves(executor), main_loop::is_main(executor));
+        match (&self.test, &self.clock) {
+            (Some(test), _) if is_pool || is_main => test.executor.clone(),
+            _ if is_main => main_loop::installed(),
+            (_, Clock::Tokio { .. }) if is_pool && tokio_bridge::clock_is_simulated() => {
+                hosted::clock_holding_executor(self.tokio().clone())
             }
-            if matches!(self.clock, Clock::Tokio { .. }) && tokio_bridge::clock_is_simulated() {
-                return hosted::clock_holding_executor(self.tokio().clone());
-            }
+            _ => executor.clone(),
         }
-        dispatcher.0.clone()
     }
 }
 

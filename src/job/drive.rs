@@ -89,7 +89,10 @@ pub(super) fn drive<B: Body, T>(
 
 #[inline]
 fn with_bound_values(node: &Node, run: impl FnOnce()) {
-    if node.flags().contains(Flags::BINDS) {
+    let flags = node.flags();
+    // A frame that only shares its poller's values finds them installed.
+    if flags.contains(Flags::BINDS) && flags.intersects(Flags::TASK | Flags::JOB | Flags::OWNS_ENV)
+    {
         let mut run = Some(run);
         let env = node.shared_env().expect("a node that is being polled has not finished");
         env.context.install_around(&mut || run.take().map_or((), |run| run()));

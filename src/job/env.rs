@@ -4,15 +4,15 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::Root;
-use crate::context::{Context, Dispatcher, Executor, Name};
+use crate::context::{Context, Dispatcher, Executor, Limit, Name};
 
 /// What the job tree needs from the runtime around it.
 pub(crate) trait Host: Any + Send + Sync {
     /// Where jobs with no live ancestor go.
     fn root(&self) -> &Root;
 
-    /// The executor that stands for `dispatcher` here; simulated time substitutes its own.
-    fn executor_for(&self, dispatcher: &Dispatcher) -> Executor;
+    /// The executor that stands for a dispatcher's here; simulated time substitutes its own.
+    fn executor_for(&self, executor: &Executor) -> Executor;
 }
 
 /// Aligned so that its reference count does not share a cache line with what every poll reads.
@@ -20,6 +20,7 @@ pub(crate) trait Host: Any + Send + Sync {
 pub(crate) struct Env {
     pub(crate) context: Context,
     pub(crate) executor: Executor,
+    pub(crate) limit: Option<Arc<Limit>>,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) is_named: bool,
     pub(crate) binds: bool,
@@ -28,9 +29,10 @@ pub(crate) struct Env {
 impl Env {
     /// `context` must have a dispatcher.
     pub(crate) fn new(context: Context, host: Arc<dyn Host>) -> Arc<Self> {
-        let executor = host.executor_for(dispatcher_of(&context));
+        let dispatcher = dispatcher_of(&context);
+        let (executor, limit) = (host.executor_for(&dispatcher.executor), dispatcher.limit.clone());
         let (is_named, binds) = (context.get::<Name>().is_some(), context.has_bound_values());
-        Arc::new(Self { context, executor, host, is_named, binds })
+        Arc::new(Self { context, executor, limit, host, is_named, binds })
     }
 
     pub(crate) fn with(&self, additions: &Context) -> Arc<Self> {
@@ -38,7 +40,7 @@ impl Env {
     }
 
     pub(crate) fn on(&self, dispatcher: Dispatcher) -> Arc<Self> {
-        self.with(&dispatcher.into())
+        self.with(&self.context.with_ambient(dispatcher.into()))
     }
 
     /// The environment of a child launched with `given`, unless it can share this one.

@@ -29,12 +29,11 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// The error, or the panic's payload, if it has type `E`.
+    /// The error, if it has type `E`.
     pub fn downcast_ref<E: 'static>(&self) -> Option<&E> {
         match &self.fault {
             Fault::Error(error) => (&**error as &dyn Any).downcast_ref(),
-            Fault::Panic(panic) => panic.payload()?.downcast_ref(),
-            Fault::RuntimeGone => None,
+            Fault::Panic(_) | Fault::RuntimeGone => None,
         }
     }
 
@@ -86,10 +85,14 @@ pub struct Undelivered(Option<Box<(Failure, Option<FailureHandler>)>>);
 impl Undelivered {
     /// A failure in `node`, whose environment is `env`.
     fn new(fault: Fault, node: &Node, env: Option<&Env>) -> Self {
+        Self::at(fault, node.id(), node.site(), env)
+    }
+
+    fn at(fault: Fault, id: JobId, site: Site, env: Option<&Env>) -> Self {
         let context = env.map(|env| &env.context);
         let name = context.and_then(|context| context.get().cloned());
         let handler = context.and_then(|context| context.get().cloned());
-        let failure = Failure { fault, id: node.id(), name, site: node.site() };
+        let failure = Failure { fault, id, name, site };
         Self(Some(Box::new((failure, handler))))
     }
 
@@ -108,6 +111,11 @@ impl Undelivered {
         Self::new(Fault::Panic(Panic::new(payload)), node, env)
     }
 
+    /// For work outside the tree.
+    pub(crate) fn panic_at(payload: Payload, site: Site, env: &Env) -> Self {
+        Self::at(Fault::Panic(Panic::new(payload)), super::raw::next_id(), site, Some(env))
+    }
+
     pub(super) fn runtime_gone(node: &Node) -> Self {
         Self::new(Fault::RuntimeGone, node, node.shared_env().as_deref())
     }
@@ -115,7 +123,7 @@ impl Undelivered {
     /// How a bystander sees this ending.
     pub(crate) fn seen_from_outside(&self) -> Outcome {
         match self.0.as_ref().and_then(|held| held.0.as_panic()) {
-            Some(panic) => Outcome::Panicked(panic.without_payload()),
+            Some(panic) => Outcome::Panicked(panic.clone()),
             None => Outcome::Failed(()),
         }
     }
@@ -167,7 +175,7 @@ impl Drop for Undelivered {
 impl Node {
     /// Gives what is left for the job's handle, once a failure has gone where it belongs.
     #[inline]
-    pub(super) fn route<T>(&self, ended: Ended<T>) -> Ended<T> {
+    pub(crate) fn route<T>(&self, ended: Ended<T>) -> Ended<T> {
         match ended {
             Some(Err(failure)) => self.fail_job(failure).map(Err),
             ended => ended,

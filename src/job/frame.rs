@@ -1,7 +1,7 @@
 //! A cancel frame that lives in a future: the common part of scopes, timeouts and shields.
 
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use super::drive::drive;
 use super::{
@@ -170,6 +170,16 @@ impl Frame {
         if let Some(heir) = heir {
             heir.dispatch(Occasion::Launch);
         }
+    }
+
+    /// For a frame that nothing polls: `waker` is woken, once, inside the call that cancels it.
+    pub(crate) fn on_wake(&self, waker: &Waker) {
+        self.node.frame_part().owner.register(waker);
+    }
+
+    /// Makes every job that is launched from now on be born cancelled.
+    pub(crate) fn refuse_new_jobs(&self) {
+        self.node.set(Flags::REFUSES);
     }
 
     /// Lets the frame finish with its last child. It stays where it is, and is not cancelled.

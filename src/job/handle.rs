@@ -86,7 +86,7 @@ impl Job {
             (true, false) => JobState::Completed,
             (false, true) => JobState::Cancelling,
             (false, false) if has(Flags::UNSTARTED) => JobState::New,
-            (false, false) if has(Flags::BODY_DONE) => JobState::Completing,
+            (false, false) if has(Flags::BODY_DONE) || has(Flags::DRAINING) => JobState::Completing,
             (false, false) => JobState::Active,
         }
     }
@@ -143,7 +143,9 @@ impl Job {
     /// Cancels the job and its descendants, and does not wait for them.
     ///
     /// They all read as cancelled when this returns. Each stops at its next suspension outside a
-    /// shield, and then runs its cleanup. The job's parent and siblings are not affected.
+    /// shield, and then runs its cleanup. The job's parent and siblings are not affected. A
+    /// lazy job that never started has finished when this returns, unless it is borrowed, or local
+    /// to another thread: only its own scope or thread can drop that.
     pub fn cancel(&self) {
         self.0.cancel_promptly(CancelCause::Requested.into());
     }

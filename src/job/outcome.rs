@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::platform::unwind::Payload;
 
@@ -10,7 +10,7 @@ use crate::platform::unwind::Payload;
 ///
 /// An error has one owner. Where it went to somebody else (the scope's caller, the failure
 /// handler), `E` is `()`.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use = "this may be a failure"]
 pub enum Outcome<T = (), E = ()> {
     /// It returned a value.
@@ -38,10 +38,11 @@ impl<T, E> Outcome<T, E> {
     }
 }
 
-/// A panic that was caught at the edge of a coroutine.
+/// A panic that was caught at the edge of a coroutine. A clone has the message, but not the payload.
 pub struct Panic {
     message: Arc<str>,
-    payload: Option<Payload>,
+    /// In a mutex only so that an `Outcome` can be shared between threads.
+    payload: Option<Mutex<Payload>>,
 }
 
 impl Panic {
@@ -50,17 +51,8 @@ impl Panic {
         let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
         Self {
             message: text.unwrap_or("a payload that is not text").into(),
-            payload: Some(payload),
+            payload: Some(Mutex::new(payload)),
         }
-    }
-
-    /// The same panic as a bystander sees it.
-    pub(crate) fn without_payload(&self) -> Self {
-        Self { message: self.message.clone(), payload: None }
-    }
-
-    pub(crate) fn payload(&self) -> Option<&(dyn std::any::Any + Send)> {
-        self.payload.as_deref()
     }
 
     /// The panic's message.
@@ -71,8 +63,25 @@ impl Panic {
     /// Continues the panic here: with its own payload, or with its message if the payload went to
     /// somebody else.
     pub fn resume(self) -> ! {
-        let payload = self.payload.unwrap_or_else(|| Box::new(self.message.to_string()));
-        std::panic::resume_unwind(payload)
+        std::panic::resume_unwind(match self.payload {
+            Some(payload) => payload.into_inner().unwrap_or_else(PoisonError::into_inner),
+            None => Box::new(self.message.to_string()),
+        })
+    }
+}
+
+/// Compares the messages.
+impl PartialEq for Panic {
+    fn eq(&self, other: &Self) -> bool {
+        self.message == other.message
+    }
+}
+
+impl Eq for Panic {}
+
+impl Clone for Panic {
+    fn clone(&self) -> Self {
+        Self { message: self.message.clone(), payload: None }
     }
 }
 

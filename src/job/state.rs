@@ -82,13 +82,15 @@ bitflags::bitflags! {
         const ABANDONED = 1 << 29;
         /// Its cancellation began here, and did not come from above.
         const ORIGIN = 1 << 30;
+        /// A scope that is shutting down, whose new jobs are born cancelled.
+        const REFUSES = 1 << 31;
 
         const _ = !0;
     }
 }
 
-const CAUSE_SHIFT: u32 = 31;
-const REFERENCE_SHIFT: u32 = 34;
+const CAUSE_SHIFT: u32 = 32;
+const REFERENCE_SHIFT: u32 = 35;
 const REFERENCE: u64 = 1 << REFERENCE_SHIFT;
 
 impl Flags {

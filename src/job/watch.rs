@@ -190,7 +190,7 @@ impl Node {
     pub(crate) fn outcome(&self) -> Outcome {
         let flags = self.flags();
         if flags.contains(Flags::FAILED) {
-            let panic = self.with_extra(|extra| extra.panic.as_ref().map(Panic::without_payload));
+            let panic = self.with_extra(|extra| extra.panic.clone());
             panic.map_or(Outcome::Failed(()), Outcome::Panicked)
         } else if flags.contains(Flags::CANCELLED) {
             Outcome::Cancelled(self.cancellation())

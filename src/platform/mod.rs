@@ -1,9 +1,10 @@
-//! What every layer stands on: the standard library (or loom's model of it), tokio, and two
+//! What every layer stands on: the standard library (or loom's model of it), tokio, and a few
 //! small tools.
 
 pub(crate) mod list;
 pub(crate) mod sync;
 pub(crate) mod tokio_bridge;
+pub(crate) mod trampoline;
 pub(crate) mod unwind;
 
 /// The cores that this process may use, going by its affinity mask and its cgroup.

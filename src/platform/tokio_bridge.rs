@@ -45,3 +45,21 @@ pub(crate) fn block_in_place<T>(f: impl FnOnce() -> T) -> Option<T> {
     let outcome = unwind::catch(|| tokio::task::block_in_place(|| unwind::catch(f))).ok()?;
     Some(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
 }
+
+/// Listens from now on, through the entered runtime.
+#[cfg(all(feature = "signal", unix))]
+pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send + 'static> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let mut signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    Ok(std::future::poll_fn(move |cx| {
+        let arrived = signals.iter_mut().any(|signal| signal.poll_recv(cx).is_ready());
+        if arrived { std::task::Poll::Ready(()) } else { std::task::Poll::Pending }
+    }))
+}
+
+#[cfg(all(feature = "signal", windows))]
+pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send + 'static> {
+    let mut ctrl_c = tokio::signal::windows::ctrl_c()?;
+    Ok(async move { _ = ctrl_c.recv().await })
+}

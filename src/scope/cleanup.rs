@@ -42,7 +42,7 @@ use crate::job::{Birth, Ended, Finished, Flags, Node, Outcome, Site, Undelivered
 /// body is dropped at once, and the cleanup runs under the enclosing job, or else under
 /// [`shutdown`](crate::shutdown).
 #[track_caller]
-pub fn finally<T, C: CleanupOutput<T>>(
+pub fn finally<T, V, C: CleanupOutput<T, Value = V>>(
     body: impl Future<Output = T>,
     cleanup: impl Future<Output = C> + Send + 'static,
 ) -> impl Future<Output = T> {

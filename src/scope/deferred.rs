@@ -14,7 +14,7 @@ use crate::job::{Ended, Flags, Job, Node, Outcome, Output, Undelivered, current,
 use crate::platform::sync::Mutex;
 
 /// Where a borrowed child leaves its output. It may borrow, so the job tree never sees it.
-pub(super) type Mailbox<T> = Arc<Mutex<Ended<T>>>;
+pub(crate) type Mailbox<T> = Arc<Mutex<Ended<T>>>;
 
 /// A [`Job`] with a value, in a [`scope`](crate::scope) or a [`try_scope`](crate::try_scope).
 ///
@@ -43,7 +43,7 @@ impl<T> Deferred<T> {
         Self { output, mailbox: None, place: None }
     }
 
-    pub(super) fn borrowed(job: Job, mailbox: Mailbox<T>) -> Self {
+    pub(crate) fn borrowed(job: Job, mailbox: Mailbox<T>) -> Self {
         Self { output: Output::none(job), mailbox: Some(mailbox), place: None }
     }
 
@@ -53,12 +53,24 @@ impl<T> Deferred<T> {
     /// # Cancellation
     /// The child is not affected.
     pub fn outcome(mut self) -> impl Future<Output = Outcome<T>> + Unpin {
-        poll_fn(move |cx| {
-            self.poll_finished(cx).map(|()| match self.take() {
-                Some(Ok(value)) => Outcome::Completed(value),
-                _ => self.valueless(|| ()),
-            })
-        })
+        poll_fn(move |cx| self.poll_finished(cx).map(|()| self.read_outcome()))
+    }
+
+    /// Only once the child has finished.
+    pub(crate) fn read_outcome(&mut self) -> Outcome<T> {
+        match self.take() {
+            Some(Ok(value)) => Outcome::Completed(value),
+            _ => self.valueless(|| ()),
+        }
+    }
+
+    /// Like `read_outcome`, for a child whose failure was kept for its handle.
+    pub(crate) fn read_supervised<E: 'static>(&mut self) -> Outcome<T, E> {
+        match self.take() {
+            Some(Ok(value)) => Outcome::Completed(value),
+            Some(Err(failure)) => failure.receive().map_or_else(Outcome::Panicked, Outcome::Failed),
+            None => self.valueless(|| already_taken(self)),
+        }
     }
 
     #[inline]
@@ -155,8 +167,12 @@ pub struct SupervisedDeferred<T, E> {
 }
 
 impl<T, E> SupervisedDeferred<T, E> {
-    pub(super) fn new(deferred: Deferred<T>) -> Self {
+    pub(crate) fn new(deferred: Deferred<T>) -> Self {
         Self { deferred, error: PhantomData }
+    }
+
+    pub(crate) fn into_inner(self) -> Deferred<T> {
+        self.deferred
     }
 }
 
@@ -165,12 +181,7 @@ impl<T, E: 'static> Future for SupervisedDeferred<T, E> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let deferred = &mut self.get_mut().deferred;
-        ready!(deferred.poll_finished(cx));
-        Poll::Ready(match deferred.take() {
-            Some(Ok(value)) => Outcome::Completed(value),
-            Some(Err(failure)) => failure.receive().map_or_else(Outcome::Panicked, Outcome::Failed),
-            None => deferred.valueless(|| already_taken(deferred)),
-        })
+        deferred.poll_finished(cx).map(|()| deferred.read_supervised())
     }
 }
 

@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use super::block::{Block, open_hold};
+use crate::context::{Dispatcher, Limit};
 use crate::dispatch::{self, EventLoop, Park, Runtime};
 use crate::job::{Birth, Ended, Env, Flags, Site, current};
 use crate::platform::tokio_bridge;
@@ -17,12 +18,16 @@ use crate::platform::tokio_bridge;
 /// children run on [`Dispatcher::cpu`](crate::Dispatcher::cpu). Tokio's sockets, timers and `spawn`
 /// work throughout.
 ///
+/// It is also how a plain thread waits for a job: `run_blocking(deferred)`.
+///
 /// Called inside a coroutine on the pool, or a task of a multi-thread tokio runtime, it first hands
 /// that thread's other work to another. The body is a new tree, and is not cancelled with the caller.
 ///
 /// # Panics
 /// If the body panics, or cancels its own job. Also where blocking could deadlock: inside another
-/// `run_blocking` on the same thread, or in a task of a current-thread tokio runtime.
+/// `run_blocking` on the same thread, in a task of a current-thread tokio runtime, on the UI thread,
+/// or in a coroutine on a limited view, a [`ThreadPool`](crate::ThreadPool), an executor of your own
+/// or `unconfined`.
 #[doc(alias = "runBlocking", alias = "block_on")]
 #[track_caller]
 pub fn run_blocking<T>(body: impl Future<Output = T>) -> T {
@@ -45,14 +50,37 @@ pub fn run_blocking<T>(body: impl Future<Output = T>) -> T {
 /// Calls `run` with a new loop, outside whatever coroutine or task this thread was running.
 #[track_caller]
 pub(crate) fn on_this_thread<T>(run: impl FnOnce(&EventLoop) -> T) -> T {
-    let finished = EventLoop::new().and_then(|event_loop| {
+    let held = current::with_dispatcher(|dispatcher| {
+        let is_view = dispatcher.limit.is_some() && *dispatcher != Dispatcher::io();
+        (dispatcher.executor.replaces_blocked_threads() && !is_view)
+            .then(|| dispatcher.limit.clone())
+    });
+    let finished = held.unwrap_or(Some(None)).and_then(|quota| {
+        let event_loop = EventLoop::new(None)?;
         dispatch::without_slot();
+        let _quota = quota.map(LentPlace::new);
         tokio_bridge::block_in_place(|| current::leave(|| run(&event_loop)))
     });
     finished.expect(
         "cannot block a thread that other coroutines depend on: `.await` the future here, or move \
          the call into `coscope::blocking`",
     )
+}
+
+/// The place in `io`'s quota of a task that is blocked on other coroutines, which may need it.
+struct LentPlace(Arc<Limit>);
+
+impl LentPlace {
+    fn new(quota: Arc<Limit>) -> Self {
+        quota.release();
+        Self(quota)
+    }
+}
+
+impl Drop for LentPlace {
+    fn drop(&mut self) {
+        self.0.overdraw();
+    }
 }
 
 /// Runs `body` as a job with no parent.

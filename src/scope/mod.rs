@@ -16,16 +16,18 @@ mod shield;
 mod spawner;
 mod switch;
 mod timeout;
+mod unwind_on_drop;
 mod using;
 
 pub use branches::{JoinBranches, RaceBranches};
 pub use checkpoint::{ensure_active, is_active, yield_now};
 pub use cleanup::{CleanupOutput, finally};
 pub use concurrent::{join, race, race_ok, try_join};
+pub(crate) use deferred::Mailbox;
 pub use deferred::{AwaitAll, Deferred, SupervisedDeferred, await_all};
 pub use entry::run_blocking;
 pub(crate) use entry::{on_this_thread, root_job};
-pub use owned::OwnedScope;
+pub use owned::{OwnedScope, draining};
 pub use process::{Stragglers, Unstructured, global_scope, shutdown};
 pub use scopes::{
     Scope, SupervisorScope, TryScope, scope, supervisor_scope, try_scope, try_supervisor_scope,
@@ -34,4 +36,5 @@ pub use shield::{defer_cancellation, non_cancellable};
 pub use spawner::{Spawner, Start};
 pub use switch::{blocking, with_context, with_dispatcher};
 pub use timeout::{TimedOut, with_timeout};
+pub use unwind_on_drop::{UnwindOnDrop, unwind_on_drop};
 pub use using::{Lease, using};

@@ -4,12 +4,14 @@ use std::fmt;
 use std::ops::Deref;
 use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use super::Spawner;
 use super::policy::Supervised;
+use super::{Spawner, Stragglers, with_timeout};
 use crate::context::Context;
 use crate::dispatch::base_env;
 use crate::job::{Birth, CancelCause, Finished, Flags, Frame, Job, Node};
+use crate::platform::sync::Mutex;
 
 /// A supervisor for the background work of a component. Keep it in a field, and launch through it
 /// as a [`Spawner`]; dropping it cancels its children.
@@ -43,6 +45,8 @@ pub struct OwnedScope {
     spawner: Spawner<Supervised>,
     frame: Frame,
     sealed: AtomicBool,
+    /// A frame whose end is the signal to drain.
+    open: Mutex<Option<Frame>>,
 }
 
 impl OwnedScope {
@@ -55,10 +59,13 @@ impl OwnedScope {
     /// Makes a scope whose children all get `context`.
     #[track_caller]
     pub fn with_context(context: impl Into<Context>) -> Self {
-        let env = base_env().with(&context.into());
-        let birth = Birth::new(Flags::JOB | Flags::HOLD, Location::caller());
-        let frame = Frame::open(Node::nobody(), Birth { env: Some(env), ..birth }, base_env);
-        Self { spawner: Spawner::new(frame.node().clone()), frame, sealed: AtomicBool::new(false) }
+        let site = Location::caller();
+        let open = Frame::open(Node::nobody(), Birth::new(Flags::HOLD, site), base_env);
+        let env = base_env().with(&(context.into() + Context::of(UntilDrain(open.node().clone()))));
+        let birth = Birth { env: Some(env), ..Birth::new(Flags::JOB | Flags::HOLD, site) };
+        let frame = Frame::open(Node::nobody(), birth, base_env);
+        let spawner = Spawner::new(frame.node().clone());
+        Self { spawner, frame, sealed: AtomicBool::new(false), open: Mutex::new(Some(open)) }
     }
 
     /// Cancels the children, and any that are launched later. It does not wait for them.
@@ -91,6 +98,63 @@ impl OwnedScope {
     pub fn cancel_and_join(&self) -> impl Future<Output = ()> {
         self.cancel();
         self.join()
+    }
+
+    /// Shuts the scope down in phases, and returns as soon as no child is left:
+    ///
+    /// 1. New launches are born cancelled, and [`draining`] returns in every descendant.
+    /// 2. The children have `drain` to end by themselves.
+    /// 3. Those that are left are cancelled, and have `cleanup` to unwind.
+    ///
+    /// To stop components in order, give each a scope and shut them down one after another.
+    ///
+    /// ```
+    /// use coscope::{OwnedScope, delay, draining, finally};
+    /// use std::time::Duration;
+    ///
+    /// # coscope::test::run_test(async {
+    /// let server = OwnedScope::new();
+    /// let listener = server.launch(async { draining().await });
+    /// let stream = server.launch(finally(delay(Duration::MAX), async { /* say goodbye */ }));
+    /// server.shutdown(Duration::from_secs(10), Duration::from_secs(2)).await.unwrap();
+    /// assert!(!listener.is_cancelled() && stream.is_cancelled());
+    /// # });
+    /// ```
+    ///
+    /// # Errors
+    /// Names the children that have still not ended. They go on unwinding.
+    ///
+    /// # Cancellation
+    /// The scope stays in the phase that it had reached.
+    pub async fn shutdown(&self, drain: Duration, cleanup: Duration) -> Result<(), Stragglers> {
+        self.frame.refuse_new_jobs();
+        let open = self.open.lock().take();
+        drop(open);
+        if with_timeout(drain, self.join()).await.is_err() {
+            self.frame.node().cancel(CancelCause::Shutdown);
+            let _ = with_timeout(cleanup, self.join()).await;
+        }
+        Stragglers::among(self.frame.node().children())
+    }
+}
+
+struct UntilDrain(Node);
+
+/// Waits until the [`OwnedScope`] that the caller runs in begins to [shut
+/// down](OwnedScope::shutdown), or is dropped. Outside one, it waits for ever.
+///
+/// The scope is looked up in this call, so the future can be handed to other code, such as axum's
+/// `with_graceful_shutdown`.
+///
+/// # Cancellation
+/// It stops waiting.
+pub fn draining() -> impl Future<Output = ()> + Send + 'static {
+    let open = Context::current().get().map(|UntilDrain(open)| Finished::new(open.clone()));
+    async {
+        match open {
+            Some(open) => open.await,
+            None => std::future::pending().await,
+        }
     }
 }
 

@@ -43,16 +43,11 @@ pub fn shutdown(grace: Duration) -> impl Future<Output = Result<(), Stragglers>>
     async {
         let _ = drained.await;
         let left = unowned(&base_env());
-        let mut stragglers = Vec::new();
-        for node in left {
-            if !node.flags().contains(Flags::SHIELD) {
-                node.cancel(CancelCause::Shutdown);
-            }
-            let below =
-                (!node.flags().contains(Flags::TASK)).then(|| Job::nearest(node.children()));
-            stragglers.extend(below.filter(|jobs| !jobs.is_empty()).unwrap_or(vec![Job(node)]));
+        let stragglers = Stragglers::among(left.clone());
+        for node in left.iter().filter(|node| !node.flags().contains(Flags::SHIELD)) {
+            node.cancel(CancelCause::Shutdown);
         }
-        if stragglers.is_empty() { Ok(()) } else { Err(Stragglers(stragglers)) }
+        stragglers
     }
 }
 
@@ -64,11 +59,25 @@ fn unowned(env: &Env) -> Vec<Node> {
     nodes
 }
 
-/// The jobs that had not finished when the grace period of [`shutdown`] ran out.
+/// The jobs that had not finished when [`shutdown`] or [`OwnedScope::shutdown`](crate::OwnedScope::shutdown)
+/// ran out of time.
 #[derive(Debug)]
 pub struct Stragglers(Vec<Job>);
 
 impl Stragglers {
+    /// The topmost unfinished jobs and cleanups among `nodes`, looking through scopes.
+    pub(super) fn among(nodes: Vec<Node>) -> Result<(), Self> {
+        let mut jobs = Vec::new();
+        Node::walk(nodes, |node| {
+            let is_task = node.flags().contains(Flags::TASK);
+            if is_task && !node.is_finished() {
+                jobs.push(Job(node.clone()));
+            }
+            !is_task
+        });
+        if jobs.is_empty() { Ok(()) } else { Err(Self(jobs)) }
+    }
+
     /// The jobs. There is at least one.
     pub fn jobs(&self) -> &[Job] {
         &self.0

@@ -6,7 +6,7 @@ use std::panic::Location;
 
 use super::Deferred;
 use super::policy::{Launches, Plain, Spawns, sealed::Policy};
-use crate::context::{Context, Dispatcher, Occasion};
+use crate::context::{Context, Dispatcher, Occasion, is_in_span};
 use crate::dispatch::{base_env, new_local_task};
 use crate::job::{Birth, Flags, Job, Node, Output, Runnable, new_task};
 
@@ -102,7 +102,7 @@ impl<P: Policy> Spawner<P> {
     ///
     /// # Panics
     /// Unless this thread is in [`run_blocking`](crate::run_blocking) or
-    /// [`run_test`](crate::test::run_test).
+    /// [`run_test`](crate::test::run_test), or has a [`MainLoop`](crate::MainLoop).
     #[track_caller]
     pub fn launch_local<R>(&self, child: impl Future<Output = R> + 'static) -> Job
     where
@@ -153,7 +153,7 @@ impl<P: Policy> Spawner<P> {
             Start::Atomic | Start::Undispatched => Flags::ATOMIC,
         };
         let mut birth = Birth::new(Flags::JOB | handle | route | start, Location::caller());
-        if !self.context.is_empty() || self.node.flags().contains(Flags::BINDS) {
+        if !self.context.is_empty() || self.node.flags().contains(Flags::BINDS) || is_in_span() {
             birth.env = self.node.shared_env().unwrap_or_else(base_env).for_child(&self.context);
         }
         birth

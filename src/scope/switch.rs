@@ -41,6 +41,9 @@ pub fn with_context<T>(
 ///
 /// If the caller is already running on `dispatcher`, the block starts without being queued.
 ///
+/// # Panics
+/// If the block panics, or the dispatcher closes before the block has ended.
+///
 /// # Cancellation
 /// The block is cancelled, and the caller waits for it; one that has not started is dropped without
 /// waiting for the dispatcher. A block that returns before it next suspends keeps its value. If
@@ -89,9 +92,9 @@ impl<F, T> Unpin for Hop<F, T> {}
 impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Hop<F, T> {
     #[inline]
     fn send(&self, dispatcher: Dispatcher, block: F) -> (Frame, Output<T>) {
-        let stays = current::is_on(&dispatcher);
-        let frame = open_hold(Birth::new(Flags::empty(), self.site));
+        let stays = current::with_dispatcher(|here| *here == dispatcher) == Some(true);
         let env = with_current_env(|env| env.on(dispatcher));
+        let frame = open_hold(Birth::new(Flags::empty(), self.site));
         let flags = Flags::FAILS_PARENT | Flags::HANDLE | Flags::RETRACTABLE;
         let birth = Birth { env: Some(env), ..Birth::new(flags, self.site) };
         let (output, runnable) = new_task(frame.node(), birth, base_env, block, Ok);
@@ -124,7 +127,7 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Future for Hop<F
         let ended = failed.or_else(|| output.take());
         assert!(
             ended.is_some() || frame.node().is_cancelled(),
-            "the block of `with_dispatcher` at {} was dropped, because its runtime is gone",
+            "the block of `with_dispatcher` at {} was cancelled, because its dispatcher has closed",
             this.site,
         );
         this.away = None;

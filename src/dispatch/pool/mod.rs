@@ -7,10 +7,10 @@
 //! thread only *lends* its slot, and the monitor takes it away should the call last. If they have
 //! been slow, the thread hands the slot on before it blocks.
 
+mod config;
 mod idle;
 mod monitor;
 mod predictor;
-mod quota;
 mod run_queue;
 mod slot;
 mod worker;
@@ -19,30 +19,27 @@ mod worker;
 mod models;
 
 use std::collections::VecDeque;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread::{self, Thread};
 
 use crossbeam_utils::CachePadded;
 
+use self::config::settings;
+pub use self::config::{PoolBuilder, PoolError};
 use self::idle::{Idle, Staffing};
 use self::predictor::Predictor;
-use self::quota::Quota;
 use self::slot::{SharedQueue, Slot};
 pub(crate) use self::worker::without_slot;
-use crate::context::{Dispatcher, Execute, Executor, Occasion};
+use crate::context::{Dispatcher, Execute, Executor, Limit, Occasion};
 use crate::job::Runnable;
-use crate::platform::{self, unwind};
-
-const MIN_CPU_SLOTS: usize = 2;
-const MIN_IO_QUOTA: usize = 64;
+use crate::platform::unwind;
 
 static POOL: LazyLock<Pool> = LazyLock::new(|| {
-    let slots = platform::cores().max(MIN_CPU_SLOTS);
+    let slots = settings().cpu;
     Pool {
         slots: (0..slots).map(|_| CachePadded::default()).collect(),
         injected: CachePadded::default(),
         idle: CachePadded::new(Idle::new(slots)),
-        io: CachePadded::new(Quota::new(platform::cores().max(MIN_IO_QUOTA))),
         predictor: Predictor::new(),
         monitor: OnceLock::new(),
     }
@@ -52,7 +49,7 @@ static POOL: LazyLock<Pool> = LazyLock::new(|| {
 enum Assignment {
     /// Hold this slot, and look for work.
     Slot(usize),
-    /// Run this task, which has a place in the `io` quota.
+    /// Run this task, which may block.
     Blocking(Runnable),
 }
 
@@ -67,7 +64,6 @@ struct Pool {
     /// CPU work from threads that hold no slot.
     injected: CachePadded<SharedQueue<Runnable>>,
     idle: CachePadded<Idle<Assignment>>,
-    io: CachePadded<Quota>,
     predictor: Predictor,
     monitor: OnceLock<Thread>,
 }
@@ -80,23 +76,16 @@ impl Pool {
             return self.staff(self.idle.announce_work());
         };
         // A lone woken task will run next on this thread. The monitor covers for one that is stuck.
-        if self.slots[slot].push(runnable) > 1 || occasion == Occasion::Launch {
+        if self.slots[slot].push(runnable, occasion) > 1 || occasion == Occasion::Launch {
             self.call_for_help();
         }
     }
 
     #[inline]
-    fn run_on_io(&'static self, runnable: Runnable) {
-        if let Some(admitted) = self.io.admit(runnable) {
-            self.run_admitted(admitted);
-        }
-    }
-
-    #[inline]
-    fn run_admitted(&'static self, runnable: Runnable) {
+    fn run_blocking(&'static self, runnable: Runnable) {
         let refused = match worker::held_slot() {
             Some(slot) => self.slots[slot].push_hop(runnable),
-            None => Some(runnable),
+            None => worker::keep_for_this_thread(runnable),
         };
         if let Some(runnable) = refused {
             self.assign(Assignment::Blocking(runnable));
@@ -178,32 +167,44 @@ impl Pool {
 }
 
 /// The variants are statics, whose addresses tell them apart.
-enum View {
+enum Side {
     Cpu,
-    Io,
+    Blocking,
 }
 
-static CPU: View = View::Cpu;
-static IO: View = View::Io;
+static CPU: Side = Side::Cpu;
+static BLOCKING: Side = Side::Blocking;
 
-impl Execute for View {
+impl Execute for Side {
     fn execute(&self, runnable: Runnable, occasion: Occasion) {
         match self {
             Self::Cpu => POOL.run_on_cpu(runnable, occasion),
-            Self::Io => POOL.run_on_io(runnable),
+            Self::Blocking => POOL.run_blocking(runnable),
         }
     }
 
     fn name(&self) -> &str {
         match self {
             Self::Cpu => "cpu",
-            Self::Io => "io",
+            Self::Blocking => "io",
         }
+    }
+
+    fn replaces_blocked_threads(&self) -> bool {
+        true
     }
 }
 
-pub(super) fn serves(dispatcher: &Dispatcher) -> bool {
-    *dispatcher == Dispatcher::cpu() || *dispatcher == Dispatcher::io()
+impl Side {
+    /// Reads the settings now, so that a bad variable stops the caller and not some later waker.
+    fn executor(&'static self) -> Executor {
+        settings();
+        Executor::Static(self)
+    }
+}
+
+pub(super) fn serves(executor: &Executor) -> bool {
+    [&CPU, &BLOCKING].into_iter().any(|side| *executor == Executor::Static(side))
 }
 
 impl Dispatcher {
@@ -211,7 +212,7 @@ impl Dispatcher {
     /// cores, and at least two. Do not block on it.
     #[doc(alias = "Default")]
     pub fn cpu() -> Self {
-        Self(Executor::Static(&CPU))
+        CPU.executor().into()
     }
 
     /// For blocking calls. It runs 64 at once, or one for each core if that is more, and the rest
@@ -219,6 +220,15 @@ impl Dispatcher {
     /// can run.
     #[doc(alias = "IO")]
     pub fn io() -> Self {
-        Self(Executor::Static(&IO))
+        static QUOTA: OnceLock<Arc<Limit>> = OnceLock::new();
+        let quota = QUOTA.get_or_init(|| Limit::new(settings().io, None));
+        Self { executor: BLOCKING.executor(), limit: Some(quota.clone()) }
+    }
+
+    /// Like [`io`](Self::io) with no limit: every coroutine that is ready gets a thread at once. If
+    /// the system refuses one, the coroutine waits for the next that is free.
+    #[doc(alias = "virtual threads")]
+    pub fn io_unlimited() -> Self {
+        BLOCKING.executor().into()
     }
 }

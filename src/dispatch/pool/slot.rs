@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use super::run_queue::RunQueue;
+use crate::context::Occasion;
 use crate::job::Runnable;
 use crate::platform::sync::{AtomicU64, AtomicUsize, Mutex, Ordering};
 
@@ -14,7 +15,6 @@ const MAX_BATCH: usize = 2048;
 
 pub(super) enum Work {
     Cpu(Runnable),
-    /// It has a place in the `io` quota.
     Blocking(Runnable),
 }
 
@@ -56,9 +56,12 @@ impl Slot {
 
     /// Returns how many tasks are now queued.
     #[inline]
-    pub(super) fn push(&self, task: Runnable) -> usize {
+    pub(super) fn push(&self, task: Runnable, occasion: Occasion) -> usize {
         self.with_queue(|queued| {
-            queued.tasks.push_next(task);
+            match occasion {
+                Occasion::Launch | Occasion::Wake => queued.tasks.push_next(task),
+                Occasion::Yield => queued.tasks.push_back(task),
+            }
             queued.tasks.len()
         })
     }

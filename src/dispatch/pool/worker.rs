@@ -2,18 +2,18 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
 
 use super::idle::Sleeper;
 use super::predictor::Predictor;
 use super::slot::{Glance, Work};
-use super::{Assignment, POOL, Pool};
+use super::{Assignment, POOL, Pool, settings};
 use crate::context::Occasion;
 use crate::dispatch::Runtime;
 use crate::job::Runnable;
 use crate::timer;
 
-const KEEP_ALIVE: Duration = Duration::from_secs(60);
 /// How long one task and what follows from it may go ahead of the tasks that are waiting.
 const SLICE: Duration = Duration::from_micros(100);
 /// Reading the clock costs as much as a short poll, so these say how many polls go between.
@@ -34,6 +34,20 @@ enum Tenure {
 
 thread_local! {
     static TENURE: Cell<Tenure> = const { Cell::new(Tenure::None) };
+    /// It is empty whenever the tenure is not `MayClaim`, so it needs no destructor.
+    static SUCCESSOR: Cell<ManuallyDrop<Option<Runnable>>> = const { Cell::new(ManuallyDrop::new(None)) };
+}
+
+fn take_successor() -> Option<Runnable> {
+    ManuallyDrop::into_inner(SUCCESSOR.take())
+}
+
+/// A thread that is back from one blocking task runs the next itself. Otherwise gives `task` back.
+pub(super) fn keep_for_this_thread(task: Runnable) -> Option<Runnable> {
+    if !matches!(TENURE.get(), Tenure::MayClaim) {
+        return Some(task);
+    }
+    ManuallyDrop::into_inner(SUCCESSOR.replace(ManuallyDrop::new(Some(task))))
 }
 
 #[inline]
@@ -49,7 +63,13 @@ pub(super) fn slot_for_new_work(pool: &'static Pool) -> Option<usize> {
     match TENURE.get() {
         Tenure::Holds(slot) => Some(slot),
         Tenure::None => None,
-        Tenure::MayClaim => pool.idle.claim().inspect(|&slot| hold(pool, slot)),
+        Tenure::MayClaim => {
+            // A thread with more blocking work to do would only have to hand the slot on again.
+            let successor = take_successor();
+            let is_free = successor.is_none();
+            SUCCESSOR.set(ManuallyDrop::new(successor));
+            is_free.then(|| pool.idle.claim())?.inspect(|&slot| hold(pool, slot))
+        }
     }
 }
 
@@ -63,6 +83,9 @@ fn hold(pool: &'static Pool, slot: usize) {
 pub(crate) fn without_slot() {
     if let Tenure::Holds(slot) = TENURE.replace(Tenure::None) {
         POOL.vacate(slot);
+    }
+    if let Some(successor) = take_successor() {
+        POOL.assign(Assignment::Blocking(successor));
     }
 }
 
@@ -81,7 +104,7 @@ pub(super) fn run(pool: &'static Pool) {
         let staffing = pool.idle.fall_idle(&sleeper, slot, || !pool.injected.is_empty());
         staffing.into_iter().for_each(|staffing| pool.staff(staffing));
         // A thread that had a slot has just spent its time looking for work.
-        let mut next = match pool.idle.wait(&sleeper, slot.is_none(), KEEP_ALIVE) {
+        let mut next = match pool.idle.wait(&sleeper, slot.is_none(), settings().keep_alive) {
             None => return,
             Some(Assignment::Blocking(task)) => Some(Work::Blocking(task)),
             Some(Assignment::Slot(slot)) => {
@@ -151,7 +174,7 @@ impl Worker {
     fn next(&mut self, yielded: Option<Runnable>) -> Option<Work> {
         let Some(slot) = held_slot() else {
             if let Some(task) = yielded {
-                task.dispatch(Occasion::Wake);
+                task.execute(Occasion::Yield);
             }
             return None;
         };
@@ -234,22 +257,16 @@ impl Worker {
         let polled = task.poll();
         pool.predictor.record(call, began.elapsed());
 
-        let successor = pool.io.release();
         TENURE.set(match loan {
             Some((slot, lease)) if pool.slots[slot].reclaim(lease) => Tenure::Holds(slot),
-            _ if successor.is_some() => Tenure::None,
             _ => Tenure::MayClaim,
         });
         if let Some(again) = polled.settle() {
-            again.dispatch(Occasion::Wake);
+            again.execute(Occasion::Yield);
         }
         if held_slot().is_none() {
             TENURE.set(Tenure::None);
-            return successor.map(Work::Blocking);
         }
-        if let Some(task) = successor {
-            pool.run_admitted(task);
-        }
-        None
+        take_successor().map(Work::Blocking)
     }
 }

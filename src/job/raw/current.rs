@@ -53,14 +53,13 @@ pub(super) fn dispatched<T>(task: NonNull<Header>, poll: impl FnOnce() -> T) -> 
     scoped!(DISPATCHED = Some(task), poll())
 }
 
-/// Whether `dispatcher` gave this thread the work that it is doing.
-pub(crate) fn is_on(dispatcher: &Dispatcher) -> bool {
-    DISPATCHED.with(Cell::get).is_some_and(|task| {
-        // SAFETY: C1.
-        let task = unsafe { Node::borrowed(task) };
-        // SAFETY: N5; by C1 it is unfinished, and so linked.
-        !task.flags().contains(Flags::LOCAL) && unsafe { task.env() }.dispatcher() == dispatcher
-    })
+/// Calls `f` with the dispatcher that gave this thread the work that it is doing.
+#[inline]
+pub(crate) fn with_dispatcher<T>(f: impl FnOnce(&Dispatcher) -> T) -> Option<T> {
+    // SAFETY: C1.
+    let task = unsafe { Node::borrowed(DISPATCHED.with(Cell::get)?) };
+    // SAFETY: N5; by C1 it is unfinished, and so linked.
+    (!task.flags().contains(Flags::LOCAL)).then(|| f(unsafe { task.env() }.dispatcher()))
 }
 
 /// Runs `run` as code that belongs to no coroutine.

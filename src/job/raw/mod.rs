@@ -25,6 +25,7 @@ mod task;
 mod tree;
 
 pub(crate) use frame_part::{BorrowedChild, Inbox};
+pub(super) use node::next_id;
 pub(crate) use node::{Birth, Node, Site};
 pub(crate) use packed::{Packed, Unpacked};
 pub(crate) use runnable::Runnable;

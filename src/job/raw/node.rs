@@ -104,7 +104,7 @@ impl Drop for Header {
 
 /// Threads take ids in blocks, so that launching touches no process-wide counter.
 #[inline]
-fn next_id() -> JobId {
+pub(in crate::job) fn next_id() -> JobId {
     const BLOCK: u64 = 4096;
     static BLOCKS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
     const_thread_local! {

@@ -4,17 +4,16 @@
 //! - R2: the exception is the first one of a `RETRACTABLE` task, which does count one, and whose
 //!   task owns its environment. Whoever clears that flag has the real right to poll.
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::task::Poll;
 
 use super::current;
 use super::node::{Header, Node, Site};
-use crate::context::Occasion;
+use crate::context::{Limit, Occasion};
 use crate::job::{CancelCause, Env, Flags, Undelivered, budget};
-use crate::platform::sync::const_thread_local;
+use crate::platform::trampoline::{Trampoline, trampoline};
 
 /// A task that is ready to be polled. Dropping it tells the task that its runtime is gone.
 pub(crate) struct Runnable(NonNull<Header>);
@@ -24,13 +23,18 @@ unsafe impl Send for Runnable {}
 
 /// A task between its poll and what follows from it.
 #[must_use]
-pub(crate) enum Polled {
-    Suspended(Runnable),
-    Ended(Ending),
-    Retracted,
+pub(crate) struct Polled {
+    step: Step,
+    /// Whether it was dispatched, and so has places in its dispatcher's limit.
+    admitted: bool,
 }
 
-pub(crate) struct Ending(NonNull<Header>);
+enum Step {
+    Suspended(Runnable),
+    Ended(NonNull<Header>),
+    /// With the reference that R2 speaks of.
+    Retracted(Node),
+}
 
 impl Runnable {
     /// # Safety
@@ -57,16 +61,36 @@ impl Runnable {
         self.node().site()
     }
 
-    /// Hands the task to its executor.
+    pub(crate) fn job(&self) -> Node {
+        Node::clone(&self.node())
+    }
+
+    /// Hands the task to its dispatcher.
     #[inline]
     pub(crate) fn dispatch(self, occasion: Occasion) {
-        // A copy, because the task may finish and free its environment before `execute` returns.
+        let node = self.node();
+        // SAFETY: N5, by R1 or R2. It is a copy, because the task may finish and free its
+        // environment as soon as another thread can reach it.
+        let admitted = match unsafe { node.limit() }.cloned() {
+            Some(limit) => limit.admit(self),
+            None => Some(self),
+        };
+        if let Some(this) = admitted {
+            this.execute(occasion);
+        }
+    }
+
+    /// Hands a task that has its places to its executor.
+    #[inline]
+    pub(crate) fn execute(self, occasion: Occasion) {
+        // A copy, as in `dispatch`.
         let home = self.node().flags().contains(Flags::LOCAL).then(|| self.node().home());
         let executor = home.flatten().unwrap_or_else(|| self.env().executor.clone());
         executor.execute(self, occasion);
     }
 
-    /// Polls the task once. Gives it back if it is ready again, to be queued behind the others.
+    /// Polls the task once, for the executor that it was handed to. Gives it back if it is ready
+    /// again, and that executor may simply queue it behind the others.
     #[inline]
     pub(crate) fn run(self) -> Option<Self> {
         self.poll().settle()
@@ -74,76 +98,93 @@ impl Runnable {
 
     /// Runs one step of the task on the caller's thread, which must be one that it may use.
     pub(crate) fn run_undispatched(self) {
-        if let Some(again) = self.claim().and_then(|this| this.poll_claimed().settle()) {
-            again.dispatch(Occasion::Wake);
+        let step = self.claim().map_or_else(Step::Retracted, Self::step);
+        if let Some(again) = (Polled { step, admitted: false }).settle() {
+            again.dispatch(Occasion::Yield);
         }
     }
 
     /// The part of [`run`](Self::run) that runs the task's own code.
     #[inline]
     pub(crate) fn poll(self) -> Polled {
-        let Some(this) = self.claim() else { return Polled::Retracted };
         budget::refill();
-        current::dispatched(this.0, || this.poll_claimed())
+        let step = match self.claim() {
+            Ok(this) => current::dispatched(this.0, || this.step()),
+            Err(retracted) => Step::Retracted(retracted),
+        };
+        Polled { step, admitted: true }
     }
 
     #[inline]
-    fn poll_claimed(self) -> Polled {
+    fn step(self) -> Step {
         let (node, task) = (self.node(), ManuallyDrop::new(self).0);
         node.take(Flags::NOTIFIED);
         // SAFETY: R1; the waker is never dropped, so it too counts no reference.
         let waker = ManuallyDrop::new(unsafe { Node::from_raw(task) }.into_waker());
         // SAFETY: we have the `Runnable`.
         match unsafe { (node.task_vtable().poll)(&node, &waker) } {
-            Poll::Ready(()) => Polled::Ended(Ending(task)),
-            Poll::Pending => Polled::Suspended(Self(task)),
+            Poll::Ready(()) => Step::Ended(task),
+            Poll::Pending => Step::Suspended(Self(task)),
         }
     }
 
     /// R2: settles whether this is still the right to poll.
     #[inline]
-    fn claim(self) -> Option<Self> {
-        let node = self.node();
-        if !node.flags().contains(Flags::COUNTS_RUNNABLE) {
-            return Some(self);
+    fn claim(self) -> Result<Self, Node> {
+        if !self.node().flags().contains(Flags::COUNTS_RUNNABLE) {
+            return Ok(self);
         }
+        let counted = ManuallyDrop::into_inner(self.node());
         let this = ManuallyDrop::new(self);
-        let won =
-            node.take(Flags::RETRACTABLE | Flags::COUNTS_RUNNABLE).contains(Flags::RETRACTABLE);
-        drop(ManuallyDrop::into_inner(node));
-        won.then(|| ManuallyDrop::into_inner(this))
+        let before = counted.take(Flags::RETRACTABLE | Flags::COUNTS_RUNNABLE);
+        if before.contains(Flags::RETRACTABLE) {
+            Ok(ManuallyDrop::into_inner(this))
+        } else {
+            Err(counted)
+        }
     }
 
     /// Ends the task without letting it wait for anything.
     fn abandon(self) {
-        let Some(this) = self.claim() else { return };
-        let node = this.node();
+        let node = self.job();
         if !node.is_cancelled() {
             drop(Undelivered::runtime_gone(&node));
         }
         node.set(Flags::ABANDONED);
         node.cancel(CancelCause::Shutdown);
-        let again = this.run();
+        let again = self.run();
         debug_assert!(again.is_none(), "an abandoned task ends in one step");
     }
 }
 
 impl Polled {
-    /// Suspends or finishes the task. Gives it back if it was woken during its poll.
+    /// Suspends or finishes the task. See [`Runnable::run`] for the result.
     #[inline]
     pub(crate) fn settle(self) -> Option<Runnable> {
-        match self {
-            Self::Suspended(runnable) => {
+        let task = match &self.step {
+            Step::Suspended(Runnable(task)) | Step::Ended(task) => *task,
+            Step::Retracted(node) => node.pointer(),
+        };
+        // SAFETY: R1 until it is suspended or ended below, or R2.
+        let node = unsafe { Node::borrowed(task) };
+        // SAFETY: N5, likewise.
+        let limited =
+            unsafe { node.limit() }.filter(|_| self.admitted).map(|l| l.release()).is_some();
+        match self.step {
+            Step::Suspended(runnable) => {
                 let runnable = ManuallyDrop::new(runnable);
-                (!runnable.node().state().suspend()).then(|| ManuallyDrop::into_inner(runnable))
+                let again =
+                    (!node.state().suspend()).then(|| ManuallyDrop::into_inner(runnable))?;
+                if !limited {
+                    return Some(again);
+                }
+                again.dispatch(Occasion::Yield);
             }
-            Self::Ended(Ending(task)) => {
-                // SAFETY: R1 until this call, which only the task's `Runnable` leads to.
-                unsafe { Node::borrowed(task).end_body() };
-                None
-            }
-            Self::Retracted => None,
+            // SAFETY: only the task's `Runnable` leads here, once.
+            Step::Ended(_) => unsafe { node.end_body() },
+            Step::Retracted(_) => {}
         }
+        None
     }
 }
 
@@ -156,23 +197,8 @@ impl Drop for Runnable {
 /// Calls `end` on `runnable`, after the outer call if this is a nested one. Ending one task can
 /// end another, and a long chain of them must not use the stack.
 fn one_at_a_time(runnable: Runnable, end: fn(Runnable)) {
-    type Waiting = VecDeque<(Runnable, fn(Runnable))>;
-    const_thread_local! {
-        // Without a destructor, so that it still works while the thread is exiting.
-        static WAITING: RefCell<ManuallyDrop<Option<Waiting>>> = RefCell::new(ManuallyDrop::new(None));
-    }
-    let outermost = WAITING.with(|waiting| {
-        let mut waiting = waiting.borrow_mut();
-        let outermost = waiting.is_none();
-        waiting.get_or_insert_default().push_back((runnable, end));
-        outermost
-    });
-    if outermost {
-        while let Some((next, end)) = WAITING.with(|w| w.borrow_mut().as_mut()?.pop_front()) {
-            end(next);
-        }
-        WAITING.with(|waiting| waiting.borrow_mut().take());
-    }
+    trampoline!(static ENDING: (Runnable, fn(Runnable)));
+    Trampoline::bounce(&ENDING, (runnable, end), |(runnable, end)| end(runnable));
 }
 
 /// The duty to get a node polled, which a wake, a start or a cancellation can hand to its caller.
@@ -201,10 +227,10 @@ impl Scheduled {
         }
     }
 
-    /// Ends a cancelled task that never started here and now, unless it is bound to a thread.
+    /// Ends a cancelled task that never started here and now, unless it is bound to another thread.
     pub(in crate::job) fn run_if_possible(self) {
         match self {
-            Self::Task(runnable) if !runnable.node().flags().contains(Flags::LOCAL) => {
+            Self::Task(runnable) if runnable.node().home().is_none_or(|home| home.is_here()) => {
                 one_at_a_time(runnable, Runnable::run_undispatched);
             }
             scheduled => scheduled.dispatch(Occasion::Wake),
@@ -213,11 +239,21 @@ impl Scheduled {
 }
 
 impl Node {
+    /// The limit that this task is dispatched through.
+    ///
+    /// # Safety
+    /// As for [`env`](Self::env).
+    #[inline]
+    unsafe fn limit(&self) -> Option<&Arc<Limit>> {
+        // SAFETY: the caller's promise.
+        unsafe { self.env() }.limit.as_ref().filter(|_| !self.flags().contains(Flags::LOCAL))
+    }
+
     /// Ends a cancelled task that is still in its executor's queue, without that executor.
     pub(crate) fn retract(&self) {
         if self.is_cancelled() && self.take(Flags::RETRACTABLE).contains(Flags::RETRACTABLE) {
             // R2: we cleared the flag, so the right to poll is ours.
-            let again = Runnable(self.pointer()).poll_claimed().settle();
+            let again = Polled { step: Runnable(self.pointer()).step(), admitted: false }.settle();
             debug_assert!(again.is_none(), "a cancelled task that never started has no holds");
         }
     }

@@ -98,8 +98,9 @@ impl Node {
         let mut cause = None;
         if !own.contains(Flags::SHIELD) {
             header.deadline.set(self.deadline().min(parent.deadline()));
-            if above.contains(Flags::CANCELLED) {
-                cause = Some(above.cause());
+            if above.intersects(Flags::CANCELLED | Flags::REFUSES) {
+                let cancelled = above.contains(Flags::CANCELLED);
+                cause = Some(if cancelled { above.cause() } else { CancelCause::Shutdown });
                 self.state().clear(Flags::UNSTARTED);
                 if let Some(reason) = siblings.watchers.reason() {
                     self.with_extra(|extra| extra.reason = Some(reason));

@@ -1,0 +1,106 @@
+//! Dispatchers on executors that coscope does not own.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Runtime, base_env};
+use crate::context::{self, Dispatcher, Execute, Occasion};
+use crate::job::{Birth, CancelCause, Flags, Node, Runnable, new_task};
+
+/// Anything that can run a [`Task`] later, and so serve as a [`Dispatcher`]. Closures implement it.
+///
+/// ```
+/// use coscope::{Dispatcher, Task, with_dispatcher};
+///
+/// let fresh_threads = Dispatcher::new("fresh", |task: Task| {
+///     std::thread::spawn(|| task.run());
+/// });
+/// assert_eq!(coscope::run_blocking(with_dispatcher(fresh_threads, async { 7 })), 7);
+/// ```
+pub trait Executor: Send + Sync + 'static {
+    /// Queues `task`, and returns without running it. It may be called on any thread. An executor
+    /// that has closed drops the task.
+    fn execute(&self, task: Task);
+}
+
+impl<F: Fn(Task) + Send + Sync + 'static> Executor for F {
+    fn execute(&self, task: Task) {
+        self(task);
+    }
+}
+
+/// One step of a coroutine, for an [`Executor`] to run.
+///
+/// Dropping it cancels the coroutine, which then unwinds on [`Dispatcher::io`].
+#[doc(alias = "Runnable")]
+pub struct Task(Option<Runnable>);
+
+impl Task {
+    pub(super) fn new(runnable: Runnable) -> Self {
+        Self(Some(runnable))
+    }
+
+    /// Runs the coroutine to its next suspension. Its panics do not come out here.
+    pub fn run(mut self) {
+        if let Some(again) = self.0.take().and_then(run_in_its_runtime) {
+            again.dispatch(Occasion::Yield);
+        }
+    }
+}
+
+/// [`Runnable::run`], on a thread that may not have entered the task's runtime.
+pub(super) fn run_in_its_runtime(runnable: Runnable) -> Option<Runnable> {
+    let runtime = Runtime::shared(runnable.env());
+    let _entered = runtime.enter();
+    runnable.run()
+}
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        let Some(runnable) = self.0.take() else { return };
+        let job = runnable.job();
+        if !job.flags().contains(Flags::SHIELD) {
+            job.cancel(CancelCause::Shutdown);
+        }
+        let env = Runtime::shared(runnable.env()).base_env().on(Dispatcher::io());
+        let birth = Birth { env: Some(env), ..Birth::new(Flags::SHIELD, job.site()) };
+        let step = async move {
+            if let Some(again) = runnable.run() {
+                again.dispatch(Occasion::Yield);
+            }
+        };
+        if let (_, Some(carrier)) = new_task(Node::nobody(), birth, base_env, step, Ok) {
+            carrier.dispatch(Occasion::Launch);
+        }
+    }
+}
+
+impl fmt::Debug for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Task").field(&self.0.as_ref().map(|task| task.job().id())).finish()
+    }
+}
+
+struct Named<E> {
+    name: String,
+    executor: E,
+}
+
+impl<E: Executor> Execute for Named<E> {
+    fn execute(&self, runnable: Runnable, _: Occasion) {
+        // If it panics, the task is dropped as by a closed executor, and our caller is not to blame.
+        crate::platform::unwind::contain(|| self.executor.execute(Task::new(runnable)));
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl Dispatcher {
+    /// A dispatcher that hands its coroutines to `executor`.
+    #[doc(alias = "asCoroutineDispatcher")]
+    pub fn new(name: impl Into<String>, executor: impl Executor) -> Self {
+        context::Executor::Shared(Arc::new(Named { name: name.into(), executor })).into()
+    }
+}
