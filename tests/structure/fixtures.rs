@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use coscope::test::run_test;
 use coscope::{Deferred, Job, Outcome, Scope, delay, finally, scope};
-use futures_util::FutureExt;
 
 use crate::support::{Log, ms};
 
@@ -36,8 +35,7 @@ pub(crate) fn lingering(log: &Log, millis: u64, text: &str) -> impl Future<Outpu
 
 /// Waits until it is cancelled, and then fails after cleaning up for `millis`.
 pub(crate) async fn failing_cleanup(millis: u64, error: &'static str) -> Fallible {
-    // Unboxed, the compiler cannot prove it `Send` when the error type has a lifetime.
-    finally(ok(forever()), fail_after(millis, error)).boxed().await
+    finally(ok(forever()), fail_after(millis, error)).await
 }
 
 /// Records `before`, waits 10 ms and records `after`.

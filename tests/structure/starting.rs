@@ -2,7 +2,9 @@
 
 use coscope::{JobState, Start, await_all, delay, scope};
 
-use crate::fixtures::{after, cancel_own_job, describe, each_kind, ending, parent_of, two_steps};
+use crate::fixtures::{
+    Kind, after, cancel_own_job, describe, each_kind, ending, parent_of, two_steps,
+};
 use crate::support::ms;
 
 #[test]
@@ -124,6 +126,11 @@ fn a_cancelled_lazy_child_has_finished_when_cancel_returns() {
     each_kind(&[], async |kind, s, log| {
         let job = kind.launch(&s.starting(Start::Lazy), two_steps(log));
         job.cancel();
+        if matches!(kind, Kind::Borrowed) {
+            // Only its scope's future can drop it.
+            assert_eq!(job.state(), JobState::Cancelling);
+            job.join().await;
+        }
         assert_eq!(job.state(), JobState::Cancelled);
         assert!(!job.start());
     });
