@@ -1,0 +1,1 @@
+//! The tests in `tests/` run coscope with axum, reqwest, rusqlite and sqlx.
