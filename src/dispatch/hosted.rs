@@ -1,8 +1,7 @@
-//! Running coroutines on an application's tokio runtime.
+//! An application's tokio runtime, as a home for coroutines.
 //!
-//! A coroutine is a tokio task only while it is ready, so tokio's own rules of fairness, budget and
-//! `block_in_place` apply to it, and a suspended one costs tokio nothing. Each runtime also gets
-//! one *sentinel* task, which drives timers under a paused clock and notices the runtime's end.
+//! Each runtime gets one *sentinel* task, which drives timers under a paused clock and notices the
+//! runtime's end.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -12,6 +11,7 @@ use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Wake};
 
 use super::Runtime;
+use super::carrier::TokioExecutor;
 use crate::context::{Execute, Executor, Occasion};
 use crate::job::{Env, Flags, Runnable};
 use crate::platform::sync::{AtomicWaker, Mutex};
@@ -19,31 +19,6 @@ use crate::platform::tokio_bridge::{self, Handle, Id};
 use crate::timer::{Clock, TimerQueue};
 
 static RUNTIMES: LazyLock<Mutex<HashMap<Id, Arc<Runtime>>>> = LazyLock::new(Mutex::default);
-
-struct Tokio(Handle);
-
-impl Execute for Tokio {
-    fn execute(&self, runnable: Runnable, _: Occasion) {
-        let mut ready = Some(runnable);
-        self.0.spawn(poll_fn(move |cx| {
-            ready = ready.take().and_then(Runnable::run);
-            if ready.is_none() {
-                return Poll::Ready(());
-            }
-            cx.waker().wake_by_ref();
-            Poll::Pending
-        }));
-    }
-
-    fn name(&self) -> &str {
-        "tokio"
-    }
-
-    /// Where it cannot, `block_in_place` says so.
-    fn replaces_blocked_threads(&self) -> bool {
-        true
-    }
-}
 
 /// Stands in for the shared pool under a paused clock, which jumps over work on any thread but
 /// those of `spawn_blocking`.
@@ -122,7 +97,7 @@ impl Sentinel {
         } else {
             Clock::Real
         };
-        let executor = Executor::Shared(Arc::new(Tokio(tokio.clone())));
+        let executor = Executor::Shared(Arc::new(TokioExecutor::new(tokio.clone())));
         let runtime = Runtime::hosted(tokio.clone(), clock, executor.clone().into());
         Self { id: tokio.id(), runtime, executor, timers_changed }
     }

@@ -1,5 +1,6 @@
 //! The executors behind dispatchers, and the runtime that ties them to tokio and a clock.
 
+mod carrier;
 mod custom;
 mod event_loop;
 mod hosted;
@@ -13,7 +14,12 @@ mod view;
 pub use custom::{Executor, Task};
 pub(crate) use event_loop::{EventLoop, Idle, Park, new_local_task};
 pub use main_loop::{InstallError, MainLoop};
-pub(crate) use pool::without_slot;
 pub use pool::{PoolBuilder, PoolError};
 pub(crate) use runtime::{Runtime, base_env, with_current_env};
 pub use thread_pool::ThreadPool;
+
+/// Lets other threads have the work that was waiting for this one, which is about to block.
+pub(crate) fn prepare_to_block() {
+    pool::without_slot();
+    carrier::disembark();
+}

@@ -50,6 +50,13 @@ impl Node {
         sweep.finish();
     }
 
+    /// Passes on the cancellation of a parent whose sweep may have missed this node.
+    pub(crate) fn cancel_from_above(&self, why: Cancelled) {
+        let mut sweep = Sweep::new(why);
+        sweep.mark(self, Reach::Descendant);
+        sweep.finish();
+    }
+
     /// Like `cancel`, but a lazy task that never started has finished when this returns.
     pub(super) fn cancel_promptly(&self, why: Cancelled) {
         let mut sweep = Sweep::new(why);

@@ -16,7 +16,8 @@ impl<E: Any + fmt::Debug + Send> ErrorValue for E {}
 
 enum Fault {
     Error(Box<dyn ErrorValue>),
-    Panic(Panic),
+    /// The payload is kept apart, where a handler can look at it.
+    Panic(Panic, Payload),
     RuntimeGone,
 }
 
@@ -29,18 +30,19 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// The error, if it has type `E`.
+    /// The error, or the panic's payload, if it has type `E`.
     pub fn downcast_ref<E: 'static>(&self) -> Option<&E> {
         match &self.fault {
             Fault::Error(error) => (&**error as &dyn Any).downcast_ref(),
-            Fault::Panic(_) | Fault::RuntimeGone => None,
+            Fault::Panic(_, payload) => payload.downcast_ref(),
+            Fault::RuntimeGone => None,
         }
     }
 
     /// The panic, if it was one.
     pub fn as_panic(&self) -> Option<&Panic> {
         match &self.fault {
-            Fault::Panic(panic) => Some(panic),
+            Fault::Panic(panic, _) => Some(panic),
             _ => None,
         }
     }
@@ -66,7 +68,7 @@ impl fmt::Display for Failure {
         super::handle::describe(f, self.name.as_ref(), self.id, self.site)?;
         match &self.fault {
             Fault::Error(error) => write!(f, " failed: {error:?}"),
-            Fault::Panic(panic) => write!(f, " panicked: {:?}", panic.message()),
+            Fault::Panic(panic, _) => write!(f, " panicked: {:?}", panic.message()),
             Fault::RuntimeGone => f.write_str(" was dropped unfinished: its runtime is gone"),
         }
     }
@@ -108,12 +110,17 @@ impl Undelivered {
 
     /// For a node that has finished, and so may have lost its environment.
     pub(super) fn panic_in(payload: Payload, node: &Node, env: Option<&Env>) -> Self {
-        Self::new(Fault::Panic(Panic::new(payload)), node, env)
+        Self::new(Fault::Panic(Panic::describing(&payload), payload), node, env)
     }
 
     /// For work outside the tree.
     pub(crate) fn panic_at(payload: Payload, site: Site, env: &Env) -> Self {
-        Self::at(Fault::Panic(Panic::new(payload)), super::raw::next_id(), site, Some(env))
+        Self::at(
+            Fault::Panic(Panic::describing(&payload), payload),
+            super::raw::next_id(),
+            site,
+            Some(env),
+        )
     }
 
     pub(super) fn runtime_gone(node: &Node) -> Self {
@@ -131,7 +138,7 @@ impl Undelivered {
     /// Delivers it to a caller whose children return errors of type `E`.
     pub(crate) fn receive<E: 'static>(mut self) -> Result<E, Panic> {
         match self.0.take().map(|held| held.0.fault) {
-            Some(Fault::Panic(panic)) => Err(panic),
+            Some(Fault::Panic(panic, payload)) => Err(panic.with_payload(payload)),
             Some(Fault::Error(error)) => {
                 let error: Box<dyn Any> = error;
                 Ok(*error.downcast().expect("a scope's children share its error type"))

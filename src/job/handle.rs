@@ -7,6 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::ready;
 
+use super::watch::Extra;
 use super::{CancelCause, Cancelled, Finished, Flags, Node, Outcome, Site, budget, current, park};
 use crate::context::Name;
 
@@ -51,7 +52,7 @@ pub enum JobState {
 ///
 /// The coroutine belongs to its scope, so dropping a handle does not stop it. The exception is a
 /// [lazy](crate::Start::Lazy) job that never started, which is cancelled with its last handle.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(PartialEq, Eq)]
 pub struct Job(pub(crate) Node);
 
 impl Job {
@@ -128,7 +129,7 @@ impl Job {
         let mut jobs = Vec::new();
         Node::walk(nodes, |node| {
             if is_job(node) && !node.is_finished() {
-                jobs.push(Self(node.clone()));
+                jobs.push(Self::of(node.clone()));
             }
             !is_job(node)
         });
@@ -142,7 +143,8 @@ impl Job {
 
     /// Cancels the job and its descendants, and does not wait for them.
     ///
-    /// They all read as cancelled when this returns. Each stops at its next suspension outside a
+    /// They all read as cancelled when this returns, unless another thread is still in the middle of
+    /// cancelling them. Each stops at its next suspension outside a
     /// shield, and then runs its cleanup. The job's parent and siblings are not affected. A
     /// lazy job that never started has finished when this returns, unless it is borrowed, or local
     /// to another thread: only its own scope or thread can drop that.
@@ -210,13 +212,31 @@ fn is_job(node: &Node) -> bool {
     node.flags().contains(Flags::JOB)
 }
 
+impl Job {
+    /// Another handle to `node`.
+    #[inline]
+    pub(crate) fn of(node: Node) -> Self {
+        if node.flags().contains(Flags::UNSTARTED) {
+            node.with_extra(|extra| extra.more_handles += 1);
+        }
+        Self(node)
+    }
+}
+
+impl Clone for Job {
+    fn clone(&self) -> Self {
+        Self::of(self.0.clone())
+    }
+}
+
 impl Drop for Job {
     #[inline]
     fn drop(&mut self) {
-        let flags = self.0.flags();
-        // The tree has one reference. A borrowed child's future has another.
-        let others = if flags.contains(Flags::TASK) { 1 } else { 2 };
-        if flags.contains(Flags::UNSTARTED) && flags.references() == others + 1 {
+        let was_last = |extra: &mut Extra| {
+            extra.more_handles -= 1;
+            extra.more_handles < 0
+        };
+        if self.0.flags().contains(Flags::UNSTARTED) && self.0.with_extra(was_last) {
             self.0.cancel_if_unstarted();
         }
     }

@@ -34,8 +34,8 @@ impl Host for Root {
         self
     }
 
-    fn executor_for(&self, dispatcher: &Dispatcher) -> Executor {
-        dispatcher.0.clone()
+    fn executor_for(&self, executor: &Executor) -> Executor {
+        executor.clone()
     }
 }
 
@@ -49,7 +49,7 @@ struct World {
 impl World {
     fn new() -> Self {
         let queue = Arc::new(Queue::default());
-        let dispatcher = Dispatcher(Executor::Shared(queue.clone()));
+        let dispatcher = Dispatcher::from(Executor::Shared(queue.clone()));
         Self { env: Env::new(dispatcher.into(), Arc::new(Root::new(1))), queue }
     }
 
@@ -347,4 +347,32 @@ fn a_hold_can_end_elsewhere_while_its_parent_finishes() {
             poll_during(close(&mut parent), owner);
         });
     }
+}
+
+#[test]
+fn starting_a_lazy_frame_wakes_its_owner() {
+    World::check(|world| {
+        let mut frame = world.open(world.root(), Flags::UNSTARTED);
+        let target = frame.node().clone();
+        let starter = world.thread(move |_| assert!(target.start()));
+        let started = poll_fn(|cx| {
+            frame.poll(cx, |frame, _| {
+                let waits = frame.node().flags().contains(Flags::UNSTARTED);
+                if waits { Poll::Pending } else { Poll::Ready(()) }
+            })
+        });
+        poll_during(started, starter);
+    });
+}
+
+#[test]
+fn an_evicted_hold_goes_to_the_root_that_it_keeps_alive() {
+    World::check(|world| {
+        let mut stranger = World::new().scope();
+        let hold = world.scope();
+        hold.node().move_under(Some(stranger.node()));
+        let _alive = stranger.node().shared_env();
+        close_now(&mut stranger);
+        assert!(world.root().children().contains(hold.node()));
+    });
 }

@@ -46,13 +46,14 @@ pub struct Panic {
 }
 
 impl Panic {
-    pub(crate) fn new(payload: Payload) -> Self {
+    pub(super) fn describing(payload: &Payload) -> Self {
         let text = payload.downcast_ref::<&str>().copied();
         let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
-        Self {
-            message: text.unwrap_or("a payload that is not text").into(),
-            payload: Some(Mutex::new(payload)),
-        }
+        Self { message: text.unwrap_or("a payload that is not text").into(), payload: None }
+    }
+
+    pub(super) fn with_payload(self, payload: Payload) -> Self {
+        Self { payload: Some(Mutex::new(payload)), ..self }
     }
 
     /// The panic's message.

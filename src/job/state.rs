@@ -103,7 +103,7 @@ impl Flags {
         self | Self::CANCELLED | Self::from_bits_retain((cause as u64) << CAUSE_SHIFT)
     }
 
-    pub(super) fn references(self) -> u64 {
+    fn references(self) -> u64 {
         self.bits() >> REFERENCE_SHIFT
     }
 

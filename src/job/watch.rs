@@ -27,6 +27,8 @@ pub(super) struct Extra {
     pub(super) reason: Option<Arc<str>>,
     panic: Option<Panic>,
     pub(super) fruitless_polls: u32,
+    /// How many `Job`s an unstarted node has, beyond the one that its launch returned.
+    pub(super) more_handles: isize,
 }
 
 impl Extra {

@@ -41,7 +41,7 @@ impl<P: Spawns<F::Output, Value = T>, F: Future, T> Future for Branch<P, F, T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         if this.block.is_new() && current::is_cancelled() {
-            return Poll::Pending;
+            return Poll::Ready(None);
         }
         ready!(this.block.as_mut().poll_enter(cx, || Birth::new(Flags::empty(), this.site)));
         Poll::Ready(match ready!(this.block.poll_with(cx, P::split, |_, _| {})).0 {

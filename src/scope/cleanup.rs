@@ -17,7 +17,8 @@ use crate::job::{Birth, Ended, Finished, Flags, Node, Outcome, Site, Undelivered
 ///
 /// The cleanup cannot be cancelled, and may use [`with_timeout`](crate::with_timeout) to limit
 /// itself. It is armed by this call, so it runs even if the body is never polled. Nested cleanups
-/// run from the inside out, and locals declared outside are dropped after them.
+/// run from the inside out, and locals declared outside are dropped after them. The cleanup
+/// may outlive the caller, so it owns its data: move clones into an `async move` block.
 ///
 /// A cleanup returns `()`, or `Result<(), E>` if the body returns `Result<_, E>`. In that second
 /// form the first error or panic is the result, and a later one goes to the failure handler. In the

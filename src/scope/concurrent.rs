@@ -32,10 +32,10 @@ use crate::job::{Birth, CancelCause, Ended, Flags, Node, Site, Undelivered, curr
 /// Every branch is cancelled, and the caller waits for them to unwind.
 #[doc(alias = "joinAll", alias = "join_all")]
 #[track_caller]
-pub fn join<B, Set, T>(branches: B) -> impl Future<Output = T>
+pub fn join<B, Set, V, T>(branches: B) -> impl Future<Output = T>
 where
     B: JoinBranches<Plain, Set = Set, Values = T>,
-    Set: Gather,
+    Set: Gather<Values = V>,
 {
     let site = Location::caller();
     Group::new(All { set: branches.into_set(site), arrange: B::arrange }, site, deliver)
@@ -49,10 +49,10 @@ where
 /// # Cancellation
 /// As for [`join`], except that a branch that fails while it is being cancelled gives its `Err`.
 #[track_caller]
-pub fn try_join<B, Set, T, E>(branches: B) -> impl Future<Output = Result<T, E>>
+pub fn try_join<B, Set, V, T, E>(branches: B) -> impl Future<Output = Result<T, E>>
 where
     B: JoinBranches<Try<E>, Set = Set, Values = T>,
-    Set: Gather,
+    Set: Gather<Values = V>,
     E: Debug + Send + 'static,
 {
     let site = Location::caller();
@@ -192,7 +192,7 @@ impl<Set: Stream<Item = R>, R, T> First<Set, R, T> {
                 ended => break ended.is_ready(),
             }
         };
-        // Branches that had not started when the race was won never will, and have no hold.
+        // With no hold left, the frame would drop us before the unstarted branches were reached.
         if (all_ended || !frame.has_holds())
             && let Some(winner) = this.winner.take()
         {

@@ -8,8 +8,6 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use futures_util::stream::{FuturesUnordered, StreamExt};
-
 use crate::job::{Ended, Flags, Job, Node, Outcome, Output, Undelivered, current, park};
 use crate::platform::sync::Mutex;
 
@@ -74,7 +72,7 @@ impl<T> Deferred<T> {
     }
 
     #[inline]
-    fn poll_finished(&mut self, cx: &Context<'_>) -> Poll<()> {
+    pub(super) fn poll_finished(&mut self, cx: &Context<'_>) -> Poll<()> {
         let node = &self.output.job().0;
         node.start();
         node.poll_finished(cx, &mut self.place)
@@ -197,68 +195,4 @@ impl<T, E> fmt::Debug for SupervisedDeferred<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(&self.deferred, f)
     }
-}
-
-/// The handles that [`await_all`] takes.
-pub trait AwaitAll: Deref<Target = Job> + Sized {
-    /// What `await_all` gives.
-    type Output;
-
-    #[doc(hidden)]
-    fn await_all(handles: Vec<Self>) -> impl Future<Output = Self::Output>;
-}
-
-impl<T> AwaitAll for Deferred<T> {
-    type Output = Vec<T>;
-
-    async fn await_all(mut handles: Vec<Self>) -> Vec<T> {
-        // The last tends to finish last, so waiting for it first saves a wake for each of the rest.
-        if let Some(last) = handles.last_mut() {
-            poll_fn(|cx| last.poll_finished(cx)).await;
-        }
-        let mut values = Vec::with_capacity(handles.len());
-        for handle in handles {
-            values.push(handle.await);
-        }
-        values
-    }
-}
-
-impl<T, E: 'static> AwaitAll for SupervisedDeferred<T, E> {
-    type Output = Outcome<Vec<T>, E>;
-
-    async fn await_all(handles: Vec<Self>) -> Self::Output {
-        let mut values: Vec<_> = handles.iter().map(|_| None).collect();
-        let numbered = async |(index, handle): (usize, Self)| (index, handle.await);
-        let mut pending: FuturesUnordered<_> =
-            handles.into_iter().enumerate().map(numbered).collect();
-        while let Some((index, outcome)) = pending.next().await {
-            match outcome {
-                Outcome::Completed(value) => values[index] = Some(value),
-                Outcome::Failed(error) => return Outcome::Failed(error),
-                Outcome::Panicked(panic) => return Outcome::Panicked(panic),
-                Outcome::Cancelled(cancelled) => return Outcome::Cancelled(cancelled),
-            }
-        }
-        Outcome::Completed(values.into_iter().flatten().collect())
-    }
-}
-
-/// Starts any lazy children among `handles`, and waits for all their values, in the order given.
-///
-/// For [`Deferred`]s it gives a `Vec`, and panics where awaiting one would. For
-/// [`SupervisedDeferred`]s it gives an [`Outcome`]: the `Vec`, or at once the first ending that is
-/// not a value, while the other children go on. To get every outcome, use [`join`](crate::join).
-///
-/// # Cancellation
-/// The children are not affected.
-#[doc(alias = "awaitAll")]
-pub fn await_all<H: AwaitAll>(
-    handles: impl IntoIterator<Item = H>,
-) -> impl Future<Output = H::Output> {
-    let handles: Vec<_> = handles.into_iter().collect();
-    for handle in &handles {
-        handle.start();
-    }
-    H::await_all(handles)
 }

@@ -57,7 +57,7 @@ pub(crate) fn on_this_thread<T>(run: impl FnOnce(&EventLoop) -> T) -> T {
     });
     let finished = held.unwrap_or(Some(None)).and_then(|quota| {
         let event_loop = EventLoop::new(None)?;
-        dispatch::without_slot();
+        dispatch::prepare_to_block();
         let _quota = quota.map(LentPlace::new);
         tokio_bridge::block_in_place(|| current::leave(|| run(&event_loop)))
     });

@@ -1,5 +1,6 @@
 //! Scopes, children, and the blocks that change how cancellation reaches their inside.
 
+mod await_all;
 mod block;
 mod borrowed;
 mod branches;
@@ -19,12 +20,13 @@ mod timeout;
 mod unwind_on_drop;
 mod using;
 
+pub use await_all::{AwaitAll, await_all};
 pub use branches::{JoinBranches, RaceBranches};
 pub use checkpoint::{ensure_active, is_active, yield_now};
 pub use cleanup::{CleanupOutput, finally};
 pub use concurrent::{join, race, race_ok, try_join};
 pub(crate) use deferred::Mailbox;
-pub use deferred::{AwaitAll, Deferred, SupervisedDeferred, await_all};
+pub use deferred::{Deferred, SupervisedDeferred};
 pub use entry::run_blocking;
 pub(crate) use entry::{on_this_thread, root_job};
 pub use owned::{OwnedScope, draining};

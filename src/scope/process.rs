@@ -71,7 +71,7 @@ impl Stragglers {
         Node::walk(nodes, |node| {
             let is_task = node.flags().contains(Flags::TASK);
             if is_task && !node.is_finished() {
-                jobs.push(Job(node.clone()));
+                jobs.push(Job::of(node.clone()));
             }
             !is_task
         });

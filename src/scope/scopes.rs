@@ -230,6 +230,23 @@ impl<'env, P: Policy> Scope<'env, P> {
 
     /// Starts a child that may borrow from outside the scope.
     ///
+    /// It cannot borrow from the body, which may end first:
+    ///
+    /// ```compile_fail,E0373
+    /// coscope::scope(async |s| {
+    ///     let local = 1;
+    ///     s.launch_borrowed(async { assert_eq!(local, 1) });
+    /// });
+    /// ```
+    ///
+    /// A child that runs in parallel cannot borrow at all:
+    ///
+    /// ```compile_fail,E0373
+    /// fn parallel(s: coscope::Scope<'_>, outer: u32) {
+    ///     s.launch(async { assert_eq!(outer, 1) });
+    /// }
+    /// ```
+    ///
     /// # Panics
     /// If [`with`](Self::with) chose a dispatcher, which a borrowed child cannot move to.
     #[track_caller]

@@ -11,6 +11,14 @@ use crate::job::{Birth, Flags, Frame, Output, Site, current, new_task, park};
 
 /// Runs `block` with `context` added to the current one. It stays where it is, so it may borrow.
 ///
+/// A job is not an element, so no context can take the block out of its parent:
+///
+/// ```compile_fail,E0277
+/// fn escape(other: coscope::Job) {
+///     coscope::with_context(other, async {});
+/// }
+/// ```
+///
 /// # Panics
 /// If `context` has another dispatcher: that takes [`with_dispatcher`].
 ///
@@ -121,7 +129,11 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Future for Hop<F
         }
         let Some((frame, output)) = &mut this.away else { return unwound(cx) };
         let failed = ready!(frame.poll(cx, |frame, cx| {
-            output.job().0.retract();
+            if frame.node().is_cancelled() {
+                // The sweep may not have reached the task yet, and will not wake us again.
+                output.job().0.cancel_from_above(frame.node().cancellation());
+                output.job().0.retract();
+            }
             frame.poll_close(cx, &mut None)
         }));
         let ended = failed.or_else(|| output.take());

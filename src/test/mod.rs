@@ -114,7 +114,7 @@ impl Idle for Advance<'_> {
             let mut jobs = String::new();
             self.root.for_each(|node| {
                 if node.flags().contains(Flags::JOB) {
-                    jobs += &format!("\n  {:?}", Job(node.clone()));
+                    jobs += &format!("\n  {:?}", Job::of(node.clone()));
                 }
             });
             panic!("the test did not end within {REAL_TIME_LIMIT:?} of real time:{jobs}");

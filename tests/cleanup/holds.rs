@@ -260,3 +260,26 @@ async fn a_holder_that_moves_to_another_job_no_longer_belongs_to_the_first() {
     .await;
     assert_eq!(log.timed(), ["first ended@10", "body@20", "cleanup@25"]);
 }
+
+#[coscope::test]
+async fn a_race_keeps_a_winner_that_leaves_a_holder_behind() {
+    let mut outlives_the_race = pin!(coscope::defer_cancellation(forever()));
+    let winner = async {
+        assert!(poll!(outlives_the_race.as_mut()).is_pending());
+        1
+    };
+    assert_eq!(race((winner, std::future::pending())).await, 1);
+}
+
+#[coscope::test]
+async fn a_timeout_that_moves_into_a_cancelled_job_does_not_count_as_expired() {
+    let log = Log::new();
+    let mut patient = pin!(with_timeout(ms(3_600_000), forever()));
+    assert!(poll!(patient.as_mut()).is_pending());
+    let cancelled_first = async {
+        coscope::defer_cancellation(delay(ms(20))).await;
+        log.push(format!("{:?}", patient.await.is_err()));
+    };
+    assert!(with_timeout(ms(10), cancelled_first).await.is_err());
+    assert_eq!((log.timed(), log.elapsed_ms()), (vec![], 20));
+}

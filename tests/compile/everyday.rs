@@ -227,6 +227,19 @@ cases! {
         assert_eq!(sum.await, Err("bad a".to_owned()));
     }
 
+    fn values_and_errors_whose_types_have_lifetimes(_store, keys) {
+        type Boxed = Box<dyn std::error::Error + Send + Sync>;
+        async fn step() -> Result<(), Boxed> {
+            Ok(())
+        }
+        assert_eq!(join((async { 1 }, async { &*keys[0] })).await, (1, "a"));
+        assert!(coscope::try_join((step(), step())).await.is_ok());
+        assert!(coscope::try_join(vec![step(), step()]).await.is_ok());
+        assert!(finally(step(), step()).await.is_ok());
+        let all = coscope::supervisor_scope(async |s| coscope::await_all([s.spawn(step())]).await);
+        assert!(all.await.is_completed());
+    }
+
     fn handles_tickers_and_checkpoints(store, keys) {
         let owner = OwnedScope::new();
         let job = owner.launch(async {

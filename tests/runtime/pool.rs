@@ -160,3 +160,26 @@ fn run_blocking_completes_in_every_worker_at_once() {
         assert_eq!(values, Vec::from_iter(0..callers));
     }));
 }
+
+#[test]
+fn work_on_a_stuck_worker_is_run_even_if_the_others_are_never_idle() {
+    Host::RunBlocking.run(scope(async |s| {
+        let (spinning, done) = (Arc::new(AtomicUsize::new(0)), Arc::new(AtomicBool::new(false)));
+        for _ in 0..cpu_slots() * 2 {
+            let (spinning, done) = (spinning.clone(), done.clone());
+            s.launch(async move {
+                spinning.fetch_add(1, SeqCst);
+                while !done.load(SeqCst) {
+                    coscope::yield_now().await;
+                }
+            });
+        }
+        block_until(|| spinning.load(SeqCst) == cpu_slots() * 2);
+        let siblings = s.spawner();
+        s.launch(async move {
+            let finish = done.clone();
+            siblings.launch(async move { finish.store(true, SeqCst) });
+            block_until(|| done.load(SeqCst));
+        });
+    }));
+}

@@ -1,5 +1,6 @@
 //! The thread that rescues work from slots whose holders are stuck. It sleeps with the pool.
 
+use std::collections::VecDeque;
 use std::thread;
 use std::time::Duration;
 
@@ -57,6 +58,13 @@ fn inspect(pool: &'static Pool, index: usize, seen: &mut Seen) -> bool {
     let stuck = now.glance.turn == before.glance.turn;
     if now.glance.length > usize::from(!stuck) {
         pool.call_for_help();
+    }
+    if now.glance.length > 0 && now.glance == before.glance {
+        // Workers that always have work never steal, but they do take what is injected.
+        let mut tasks = VecDeque::new();
+        slot.steal(&mut tasks);
+        tasks.into_iter().for_each(|task| pool.injected.push(task));
+        pool.staff(pool.idle.announce_work());
     }
     let stranded = stuck.then(|| slot.take_hop()).flatten();
     stranded.map(|hop| pool.assign(Assignment::Blocking(hop))).is_some()

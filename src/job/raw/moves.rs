@@ -31,7 +31,7 @@ impl Moved {
         }
         if self.to.is_cancelled() {
             if !self.node.flags().contains(Flags::SHIELD) {
-                self.node.cancel(self.to.cancellation());
+                self.node.cancel_from_above(self.to.cancellation());
             }
             self.to.wake();
         }
@@ -68,6 +68,8 @@ impl Node {
     /// that would make it its own ancestor.
     fn relink(&self, to: Option<&Node>, moving: &Moving) -> Moved {
         assert_eq!(self.flags() & (Flags::HOLD | Flags::FINISHED), Flags::HOLD);
+        // Only the root of its own environment is sure to outlive it.
+        let to = to.filter(|to| !to.flags().contains(Flags::ROOT));
         let to = to.filter(|to| to.search_upwards(|node| node == self, moving).is_none());
         // SAFETY: N5 and N4; it is linked, and we have `MOVES`.
         let (env, from) = unsafe { (self.env(), Node::clone(&self.parent())) };

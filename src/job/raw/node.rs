@@ -243,10 +243,13 @@ impl Node {
     /// Starts a lazy job, and returns whether this call did.
     #[inline]
     pub(crate) fn start(&self) -> bool {
-        let started = self.take(Flags::UNSTARTED).contains(Flags::UNSTARTED);
-        if started {
+        let flags = self.take(Flags::UNSTARTED);
+        let started = flags.contains(Flags::UNSTARTED);
+        if started && flags.contains(Flags::TASK) {
             // SAFETY: S1; we cleared `UNSTARTED`.
             unsafe { Scheduled::new(self) }.dispatch(Occasion::Launch);
+        } else if started {
+            self.wake();
         }
         started
     }
