@@ -1,0 +1,16 @@
+//! Ways in and out: callbacks, blocking calls, tokens, foreign drops and shutdown.
+
+#[path = "../dispatchers/own_process.rs"]
+mod own_process;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod blocking_calls;
+mod completable;
+mod continuations;
+mod dropped_handlers;
+mod shutdown;
+#[cfg(all(feature = "signal", unix))]
+mod signals;
+#[cfg(feature = "tokio-util")]
+mod tokens;

@@ -1,0 +1,102 @@
+//! The phases of `OwnedScope::shutdown`.
+
+use std::future::pending;
+
+use coscope::{
+    CancelCause, Job, Name, Outcome, OwnedScope, delay, draining, finally, scope, with_timeout,
+};
+
+use crate::support::{Log, ms};
+
+/// A child that never ends by itself, and takes `millis` to clean up.
+fn stream(server: &OwnedScope, log: &Log, name: &str, millis: u64) -> Job {
+    server.with(Name::new(name)).launch(finally(pending::<()>(), log.after(millis, name)))
+}
+
+#[coscope::test]
+async fn it_drains_then_cancels_and_returns_with_the_last_child() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    let closed = log.after(0, "listener");
+    server.launch(scope(|s| {
+        s.spawn(async {
+            draining().await;
+            closed.await;
+        })
+    }));
+    server.launch(log.after(300, "request"));
+    let endless = stream(&server, &log, "stream", 50);
+    delay(ms(100)).await;
+    server.shutdown(ms(1000), ms(500)).await.unwrap();
+    log.push("down");
+    assert_eq!(log.timed(), ["listener@100", "request@300", "stream@1150", "down@1150"]);
+    assert_eq!(endless.try_outcome(), Some(Outcome::Cancelled(CancelCause::Shutdown.into())));
+}
+
+#[coscope::test]
+async fn a_draining_scope_refuses_launches_but_its_children_may_still_have_their_own() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    let (spawner, late, nested) =
+        (server.with(Name::new("late")), log.after(0, "late"), log.after(30, "nested"));
+    let request = server.launch(async move {
+        draining().await;
+        assert!(spawner.launch(late).is_cancelled());
+        scope(|s| s.spawn(nested)).await;
+    });
+    server.shutdown(ms(1000), ms(500)).await.unwrap();
+    assert_eq!(request.try_outcome(), Some(Outcome::Completed(())));
+    log.push("down");
+    assert_eq!(log.timed(), ["nested@30", "down@30"]);
+}
+
+#[coscope::test]
+async fn stragglers_are_named_at_the_deadline_and_go_on_unwinding() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    stream(&server, &log, "quick", 10);
+    let slow = stream(&server, &log, "slow", 900);
+    let left = server.shutdown(ms(100), ms(100)).await.unwrap_err();
+    log.push("gave up");
+    assert_eq!(left.to_string(), format!("still running at shutdown:\n  {slow}"));
+    assert_eq!(left.jobs(), [slow]);
+    server.shutdown(ms(0), ms(5000)).await.unwrap();
+    assert_eq!(log.timed(), ["quick@110", "gave up@200", "slow@1000"]);
+}
+
+#[coscope::test]
+async fn a_long_list_of_stragglers_is_cut_short() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    (0..13).for_each(|_| drop(stream(&server, &log, "slow", 900)));
+    let left = server.shutdown(ms(1), ms(1)).await.unwrap_err();
+    let text = left.to_string();
+    assert_eq!((left.jobs().len(), text.matches("slow#").count()), (13, 10));
+    assert!(text.ends_with("\n  and 3 more"), "{text}");
+}
+
+#[coscope::test]
+async fn a_cancelled_shutdown_stays_in_its_phase() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    let endless = stream(&server, &log, "stream", 0);
+    assert!(with_timeout(ms(10), server.shutdown(ms(100), ms(100))).await.is_err());
+    delay(ms(1000)).await;
+    assert!(endless.is_active() && server.launch(async {}).is_cancelled());
+}
+
+#[coscope::test]
+async fn a_writer_that_is_shut_down_first_can_flush_to_its_store() {
+    let (writer, store, log) = (OwnedScope::new(), OwnedScope::new(), Log::new());
+    stream(&store, &log, "store closed", 5);
+    let (to_store, write) = (store.with(Name::new("write")), log.after(20, "flushed"));
+    writer.launch(finally(pending::<()>(), async move { to_store.launch(write).join().await }));
+    for component in [writer, store] {
+        component.shutdown(ms(10), ms(100)).await.unwrap();
+    }
+    assert_eq!(log.timed(), ["flushed@30", "store closed@45"]);
+}
+
+#[coscope::test]
+async fn draining_ends_with_a_drop_and_never_outside_an_owned_scope() {
+    let server = OwnedScope::new();
+    let signal = server.spawn(async { Ok::<_, ()>(draining()) }).await.ok().unwrap();
+    drop(server);
+    assert!(with_timeout(ms(1), signal).await.is_ok());
+    assert!(with_timeout(ms(1000), draining()).await.is_err());
+}

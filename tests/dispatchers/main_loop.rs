@@ -1,0 +1,158 @@
+//! The main dispatcher. A process has one, so each test that installs it has its own process.
+
+use std::future::pending;
+use std::rc::Rc;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+
+use coscope::{
+    Dispatcher, MainLoop, OwnedScope, blocking, finally, run_blocking, with_dispatcher, yield_now,
+};
+
+use crate::fixtures::{WORKER, panic_of, thread_name};
+use crate::own_process;
+use crate::support::{Log, panic_message};
+
+struct Ui {
+    main: MainLoop,
+    wakes: Receiver<()>,
+    window: OwnedScope,
+    log: Log,
+}
+
+fn on_ui_thread(test: fn(Ui)) {
+    let ui = move || {
+        let (proxy, wakes) = mpsc::channel();
+        let main = MainLoop::install(move || _ = proxy.send(())).unwrap();
+        test(Ui {
+            main,
+            wakes,
+            window: OwnedScope::with_context(Dispatcher::main()),
+            log: Log::new(),
+        });
+    };
+    own_process::run(move || {
+        thread::Builder::new().name("ui".into()).spawn(ui).unwrap().join().unwrap();
+    });
+}
+
+impl Ui {
+    /// Waits to be woken, runs one round, and gives everything logged so far.
+    fn turn(&self) -> Vec<String> {
+        self.wakes.recv().unwrap();
+        self.main.run_pending();
+        self.log.texts()
+    }
+
+    fn run_until_logged(&self, events: usize) -> Vec<String> {
+        std::iter::repeat_with(|| self.turn()).find(|texts| texts.len() >= events).unwrap()
+    }
+}
+
+fn refusal() -> String {
+    MainLoop::install(|| {}).unwrap_err().to_string()
+}
+
+#[test]
+fn a_local_coroutine_loads_on_io_and_comes_back_to_the_ui_thread() {
+    on_ui_thread(|ui| {
+        let screen = Rc::new(ui.log.clone());
+        ui.window.launch_local(async move {
+            screen.push(thread_name());
+            screen.push(blocking(thread_name).await);
+            screen.push(thread_name());
+        });
+        assert_eq!(ui.run_until_logged(3), ["ui", WORKER, "ui"]);
+    });
+}
+
+#[test]
+fn background_work_reaches_the_ui_thread_through_either_main_dispatcher() {
+    on_ui_thread(|ui| {
+        for main in [Dispatcher::main(), Dispatcher::main_immediate()] {
+            let log = ui.log.clone();
+            let update = with_dispatcher(main, async move { log.push(thread_name()) });
+            ui.window.with(Dispatcher::cpu()).launch(update);
+        }
+        assert_eq!(ui.run_until_logged(2), ["ui", "ui"]);
+    });
+}
+
+#[test]
+fn main_queues_but_main_immediate_runs_inline_until_it_yields() {
+    on_ui_thread(|ui| {
+        for (name, main) in [("main", Dispatcher::main()), ("now", Dispatcher::main_immediate())] {
+            let log = ui.log.clone();
+            ui.window.with(main).launch(async move {
+                log.push(format!("{name} 1"));
+                yield_now().await;
+                log.push(format!("{name} 2"));
+            });
+        }
+        assert_eq!(ui.log.texts(), ["now 1"]);
+        assert_eq!(ui.turn(), ["now 1", "main 1", "now 2"]);
+        assert_eq!(ui.turn(), ["now 1", "main 1", "now 2", "main 2"]);
+        assert!(ui.wakes.try_recv().is_err(), "an idle loop should not be woken");
+    });
+}
+
+#[test]
+fn main_without_a_loop_says_how_to_install_one() {
+    let switch = async { with_dispatcher(Dispatcher::main(), async {}).await };
+    let owner = || OwnedScope::with_context(Dispatcher::main_immediate());
+    for message in [run_blocking(panic_message(switch)), panic_of(owner)] {
+        assert!(message.contains("call `coscope::MainLoop::install` on the UI"), "{message}");
+    }
+}
+
+#[coscope::test]
+async fn main_needs_no_loop_in_virtual_time() {
+    let log = Log::new();
+    with_dispatcher(Dispatcher::main(), log.after(100, "shown")).await;
+    assert_eq!(log.timed(), ["shown@100"]);
+}
+
+#[test]
+fn a_second_loop_is_refused_until_the_first_is_dropped() {
+    on_ui_thread(|ui| {
+        let same_thread = "cannot install a main loop: this thread already runs a loop";
+        assert_eq!(refusal(), same_thread);
+        assert_eq!(
+            thread::spawn(refusal).join().unwrap(),
+            "cannot install a main loop: another thread has installed one"
+        );
+        drop(ui);
+        assert_eq!(run_blocking(async { refusal() }), same_thread);
+        assert!(MainLoop::install(|| {}).is_ok());
+    });
+}
+
+#[test]
+fn the_ui_thread_refuses_to_block() {
+    on_ui_thread(|_ui| {
+        let message = panic_of(|| run_blocking(async {}));
+        assert!(message.starts_with("cannot block a thread that other coroutines"), "{message}");
+    });
+}
+
+#[test]
+fn dropping_the_loop_unwinds_local_children_at_once_and_others_on_the_pool() {
+    on_ui_thread(|ui| {
+        let cleanup = |log: Log| async move {
+            yield_now().await;
+            log.push(thread_name());
+        };
+        let (wake, woken) = tokio::sync::oneshot::channel();
+        let local = ui.window.launch_local(finally(pending::<()>(), cleanup(ui.log.clone())));
+        let other = ui.window.launch(finally(woken, cleanup(ui.log.clone())));
+        assert!(ui.turn().is_empty());
+        drop(ui.main);
+        assert!(local.is_cancelled() && local.is_finished());
+        assert_eq!(ui.log.texts(), ["ui"]);
+
+        wake.send(()).unwrap();
+        run_blocking(other.join());
+        assert!(other.is_cancelled());
+        assert_eq!(ui.log.texts(), ["ui", WORKER]);
+    });
+}

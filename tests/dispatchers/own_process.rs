@@ -1,0 +1,52 @@
+//! Running the calling test again in a new process, for state that a process has only once.
+#![allow(dead_code, reason = "each suite uses a part of it")]
+
+use std::process::{Child, Command, Stdio};
+
+use crate::support::within_time_limit;
+
+const CASE: &str = "COSCOPE_TEST_CASE";
+
+/// Starts a process that calls `test`, with `variables` set and its standard streams piped. Gives
+/// `None` inside that process. A test may call this once for each set of variables.
+pub(crate) fn start(
+    variables: &[(&str, &str)],
+    test: impl FnOnce() + Send + 'static,
+) -> Option<Child> {
+    let case = format!("{variables:?}");
+    if let Ok(running) = std::env::var(CASE) {
+        if running == case {
+            within_time_limit(test);
+        }
+        return None;
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    command.env_remove("COSCOPE_CPU_THREADS").env_remove("COSCOPE_IO_THREADS");
+    command.env(CASE, case).envs(variables.iter().copied());
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    Some(command.spawn().unwrap())
+}
+
+/// Checks that the process exits, with its standard input still open, and that its test passed.
+/// Gives its standard error.
+pub(crate) fn finish(mut child: Child) -> String {
+    let _open = child.stdin.take();
+    let output = within_time_limit(|| child.wait_with_output().unwrap());
+    let report = String::from_utf8_lossy(&output.stdout);
+    let errors = String::from_utf8_lossy(&output.stderr).into_owned();
+    let passed = output.status.success() && report.contains(" 1 passed");
+    assert!(passed, "{}{report}{errors}", output.status);
+    errors
+}
+
+pub(crate) fn run_with(
+    variables: &[(&str, &str)],
+    test: impl FnOnce() + Send + 'static,
+) -> Option<String> {
+    start(variables, test).map(finish)
+}
+
+pub(crate) fn run(test: impl FnOnce() + Send + 'static) {
+    run_with(&[], test);
+}
