@@ -14,10 +14,10 @@ use crate::job::Runnable;
 /// block with [`with_dispatcher`](crate::with_dispatcher), or for a child with
 /// [`Spawner::with`](crate::Spawner::with).
 #[doc(alias = "CoroutineDispatcher", alias = "Dispatchers")]
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Dispatcher {
     pub(crate) executor: Executor,
-    pub(crate) limit: Option<Arc<Limit>>,
+    pub(crate) limit: Option<Ref<Limit>>,
 }
 
 impl From<Executor> for Dispatcher {
@@ -25,15 +25,6 @@ impl From<Executor> for Dispatcher {
         Self { executor, limit: None }
     }
 }
-
-impl PartialEq for Dispatcher {
-    fn eq(&self, other: &Self) -> bool {
-        let address = |this: &Self| this.limit.as_ref().map(Arc::as_ptr);
-        self.executor == other.executor && address(self) == address(other)
-    }
-}
-
-impl Eq for Dispatcher {}
 
 impl fmt::Debug for Dispatcher {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -69,29 +60,42 @@ pub(crate) trait Execute: Send + Sync + 'static {
     }
 }
 
-/// The shared pool's executors are static, so that waking touches no process-wide count.
-#[derive(Clone)]
-pub(crate) enum Executor {
-    Static(&'static dyn Execute),
-    Shared(Arc<dyn Execute>),
+pub(crate) type Executor = Ref<dyn Execute>;
+
+/// What belongs to the shared pool is static, so that using it touches no process-wide count. Two
+/// are equal if they are the same object.
+pub(crate) enum Ref<T: ?Sized + 'static> {
+    Static(&'static T),
+    Shared(Arc<T>),
 }
 
-impl Deref for Executor {
-    type Target = dyn Execute;
-
+impl<T: ?Sized> Clone for Ref<T> {
     #[inline]
-    fn deref(&self) -> &dyn Execute {
+    fn clone(&self) -> Self {
         match self {
-            Self::Static(executor) => *executor,
-            Self::Shared(executor) => &**executor,
+            Self::Static(it) => Self::Static(it),
+            Self::Shared(it) => Self::Shared(it.clone()),
         }
     }
 }
 
-impl PartialEq for Executor {
+impl<T: ?Sized> Deref for Ref<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        match self {
+            Self::Static(it) => it,
+            Self::Shared(it) => it,
+        }
+    }
+}
+
+impl<T: ?Sized> PartialEq for Ref<T> {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         std::ptr::addr_eq(&**self, &**other)
     }
 }
 
-impl Eq for Executor {}
+impl<T: ?Sized> Eq for Ref<T> {}

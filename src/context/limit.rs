@@ -4,9 +4,8 @@
 //! one poll. Every task takes them in that order, so none can wait for another in a circle.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
-use super::Occasion;
+use super::{Occasion, Ref};
 use crate::job::Runnable;
 use crate::platform::sync::Mutex;
 
@@ -16,7 +15,7 @@ const KEPT_CAPACITY: usize = 1024;
 pub(crate) struct Limit {
     places: Mutex<Places>,
     /// The limit of the dispatcher that this is a view of.
-    outer: Option<Arc<Limit>>,
+    outer: Option<Ref<Limit>>,
 }
 
 struct Places {
@@ -26,9 +25,9 @@ struct Places {
 }
 
 impl Limit {
-    pub(crate) fn new(places: usize, outer: Option<Arc<Limit>>) -> Arc<Self> {
+    pub(crate) fn new(places: usize, outer: Option<Ref<Limit>>) -> Self {
         let free = places.try_into().unwrap_or(isize::MAX);
-        Arc::new(Self { places: Mutex::new(Places { free, waiting: VecDeque::new() }), outer })
+        Self { places: Mutex::new(Places { free, waiting: VecDeque::new() }), outer }
     }
 
     fn and_outer(&self) -> impl Iterator<Item = &Self> {
@@ -58,7 +57,8 @@ impl Limit {
                 None => Some(next),
             });
             if let Some(task) = admitted {
-                task.execute(Occasion::Wake);
+                // It goes to the back, or a busy view would keep its thread from the others.
+                task.execute(Occasion::Yield);
             }
         }
     }

@@ -8,7 +8,7 @@ mod set;
 mod span;
 
 pub use dispatcher::Dispatcher;
-pub(crate) use dispatcher::{Execute, Executor, Occasion};
+pub(crate) use dispatcher::{Execute, Executor, Occasion, Ref};
 pub use elements::{FailureHandler, Name, ThreadBound};
 pub(crate) use limit::Limit;
 pub use set::Context;

@@ -41,10 +41,12 @@ pub(super) fn disembark() {
     }
 }
 
-struct Depot(Box<[CachePadded<Mutex<Vec<Arc<Seat>>>>]>);
+type Spares = Mutex<Vec<Arc<Seat>>>;
+
+struct Depot(Box<[CachePadded<Spares>]>);
 
 impl Depot {
-    fn shard(&self) -> &Mutex<Vec<Arc<Seat>>> {
+    fn shard(&self) -> &Spares {
         &self.0[Root::thread_number() % self.0.len()]
     }
 }
@@ -142,6 +144,7 @@ impl Future for Carrier {
         if spares.len() >= SPARES_PER_SHARD {
             return Poll::Ready(());
         }
+        // The waker is tokio's own, so cloning it here runs no user code.
         let new =
             || Arc::new(Seat { carrier: cx.waker().clone(), passenger: Mutex::new(Some(None)) });
         spares.push(seat.get_or_insert_with(new).clone());

@@ -1,11 +1,10 @@
 //! Threads of one's own.
 
-use std::sync::{Arc, Weak, mpsc};
+use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::{fmt, io, thread};
 
 use super::Task;
 use crate::context::Dispatcher;
-use crate::platform::sync::Mutex;
 
 /// A fixed number of threads, outside the shared pool, for code that must stay on one thread or
 /// keep threads to itself. To limit parallelism, prefer [`Dispatcher::limited_parallelism`].
@@ -45,7 +44,7 @@ impl ThreadPool {
         let receiver = Arc::new(Mutex::new(receiver));
         for _ in 0..threads {
             let receiver = receiver.clone();
-            let next = move || receiver.lock().recv().ok();
+            let next = move || receiver.lock().ok()?.recv().ok();
             thread::Builder::new()
                 .name(name.into())
                 .spawn(|| std::iter::from_fn(next).for_each(Task::run))?;

@@ -1,6 +1,8 @@
 //! Limited views of a dispatcher.
 
-use crate::context::{Dispatcher, Limit};
+use std::sync::Arc;
+
+use crate::context::{Dispatcher, Limit, Ref};
 
 impl Dispatcher {
     /// A view of this dispatcher that runs at most `limit` coroutines at once, in the order that
@@ -23,6 +25,9 @@ impl Dispatcher {
             "{self:?} runs coroutines inside their wakers, so its parallelism cannot be limited"
         );
         let outer = self.limit.clone().filter(|_| *self != Self::io());
-        Self { executor: self.executor.clone(), limit: Some(Limit::new(limit, outer)) }
+        Self {
+            executor: self.executor.clone(),
+            limit: Some(Ref::Shared(Arc::new(Limit::new(limit, outer)))),
+        }
     }
 }

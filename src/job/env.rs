@@ -1,10 +1,10 @@
 //! A context, resolved against the runtime that it lives in.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Root;
-use crate::context::{Context, Dispatcher, Executor, Limit, Name};
+use crate::context::{Context, Dispatcher, Executor, Limit, Name, Ref, is_in_span};
 
 /// What the job tree needs from the runtime around it.
 pub(crate) trait Host: Any + Send + Sync {
@@ -15,15 +15,15 @@ pub(crate) trait Host: Any + Send + Sync {
     fn executor_for(&self, executor: &Executor) -> Executor;
 }
 
-/// Aligned so that its reference count does not share a cache line with what every poll reads.
-#[repr(align(64))]
 pub(crate) struct Env {
     pub(crate) context: Context,
     pub(crate) executor: Executor,
-    pub(crate) limit: Option<Arc<Limit>>,
+    pub(crate) limit: Option<Ref<Limit>>,
     pub(crate) host: Arc<dyn Host>,
     pub(crate) is_named: bool,
     pub(crate) binds: bool,
+    /// This environment on `io`, kept because hops there come in loops.
+    on_io: OnceLock<Arc<Env>>,
 }
 
 impl Env {
@@ -32,15 +32,28 @@ impl Env {
         let dispatcher = dispatcher_of(&context);
         let (executor, limit) = (host.executor_for(&dispatcher.executor), dispatcher.limit.clone());
         let (is_named, binds) = (context.get::<Name>().is_some(), context.has_bound_values());
-        Arc::new(Self { context, executor, limit, host, is_named, binds })
+        Arc::new(Self { context, executor, limit, host, is_named, binds, on_io: OnceLock::new() })
     }
 
     pub(crate) fn with(&self, additions: &Context) -> Arc<Self> {
         Self::new(self.context.merged(additions), self.host.clone())
     }
 
+    #[inline]
     pub(crate) fn on(&self, dispatcher: Dispatcher) -> Arc<Self> {
-        self.with(&self.context.with_ambient(dispatcher.into()))
+        let derive =
+            |dispatcher: Dispatcher| self.with(&self.context.with_ambient(dispatcher.into()));
+        // Only `io` has a static limit.
+        if !matches!(dispatcher.limit, Some(Ref::Static(_))) || is_in_span() {
+            return derive(dispatcher);
+        }
+        let kept = self.on_io.get_or_init(|| derive(dispatcher.clone()));
+        // A test may have paused the clock since.
+        if kept.executor == self.host.executor_for(&dispatcher.executor) {
+            kept.clone()
+        } else {
+            derive(dispatcher)
+        }
     }
 
     /// The environment of a child launched with `given`, unless it can share this one.

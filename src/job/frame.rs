@@ -15,13 +15,15 @@ use crate::platform::unwind;
 /// is cancelled, and its parent waits for whatever is left in it.
 pub(crate) struct Frame {
     node: Node,
+    /// The addresses that identify the waker which the node was last given.
+    registered: [usize; 2],
     /// A started child, which could yet start the lazy ones.
     starter: Option<Box<Finished>>,
 }
 
 impl Frame {
     pub(super) fn new(node: Node) -> Self {
-        Self { node, starter: None }
+        Self { node, registered: [0; 2], starter: None }
     }
 
     #[inline]
@@ -46,7 +48,12 @@ impl Frame {
             None => inside(self, cx),
         };
         if polled.is_pending() {
-            self.node.frame_part().owner.register(cx.waker());
+            let waker = cx.waker();
+            let identity = [waker.data().addr(), std::ptr::from_ref(waker.vtable()).addr()];
+            let part = self.node.frame_part();
+            if std::mem::replace(&mut self.registered, identity) != identity || !part.has_owner() {
+                part.set_owner(waker);
+            }
             // A wake since this poll began may have found no waker.
             if self.node.flags().contains(Flags::NOTIFIED) {
                 self.node.frame_part().wake_owner();
@@ -174,7 +181,7 @@ impl Frame {
 
     /// For a frame that nothing polls: `waker` is woken, once, inside the call that cancels it.
     pub(crate) fn on_wake(&self, waker: &Waker) {
-        self.node.frame_part().owner.register(waker);
+        self.node.frame_part().set_owner(waker);
     }
 
     /// Makes every job that is launched from now on be born cancelled.

@@ -54,7 +54,7 @@ bitflags::bitflags! {
         const DRAINING = 1 << 15;
         const FINISHED = 1 << 16;
 
-        /// It has, or once had, a child or a watcher.
+        /// It may have a child or a watcher. One that surely will is born with it, to save a write.
         const BUSY = 1 << 17;
         /// It has, or once had, a lazy child.
         const HAS_LAZY = 1 << 18;

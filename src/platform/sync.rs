@@ -1,13 +1,10 @@
 //! The one source of atomics, locks and thread-locals, so that loom models run the shipped code.
 
-use std::sync::PoisonError;
-
 #[cfg(coscope_loom)]
 use loom::sync as imp;
 #[cfg(not(coscope_loom))]
 use std::sync as imp;
 
-pub(crate) use imp::MutexGuard;
 pub(crate) use imp::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering, fence};
 
 #[cfg(coscope_loom)]
@@ -15,21 +12,53 @@ pub(crate) use modelled::*;
 #[cfg(not(coscope_loom))]
 pub(crate) use {
     futures_util::task::AtomicWaker,
+    shipped::{Mutex, MutexGuard},
     std::thread::{Thread, current as current_thread, park_timeout},
 };
 
-/// A mutex without poisoning: no user code runs under coscope's locks.
-#[derive(Default)]
-pub(crate) struct Mutex<T>(imp::Mutex<T>);
+#[cfg(not(coscope_loom))]
+mod shipped {
+    use std::time::Duration;
 
-impl<T> Mutex<T> {
-    pub(crate) fn new(value: T) -> Self {
-        Self(imp::Mutex::new(value))
-    }
+    use spin::mutex::SpinMutex;
+    pub(crate) use spin::mutex::SpinMutexGuard as MutexGuard;
 
-    #[inline]
-    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// A lock for critical sections that run no user code and never block.
+    ///
+    /// Unlocking is a plain store, which halves the atomic operations in a coroutine's life. So
+    /// nobody can wake a waiter: it spins, then yields, and then sleeps between tries, which lets a
+    /// holder that was preempted run whatever its priority.
+    #[derive(Default)]
+    pub(crate) struct Mutex<T>(SpinMutex<T>);
+
+    impl<T> Mutex<T> {
+        #[inline]
+        pub(crate) fn new(value: T) -> Self {
+            Self(SpinMutex::new(value))
+        }
+
+        #[inline]
+        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            self.0.try_lock().unwrap_or_else(|| self.lock_contended())
+        }
+
+        #[cold]
+        fn lock_contended(&self) -> MutexGuard<'_, T> {
+            const NAP: Duration = Duration::from_micros(20);
+            let backoff = crossbeam_utils::Backoff::new();
+            loop {
+                if backoff.is_completed() {
+                    std::thread::sleep(NAP)
+                } else {
+                    backoff.snooze()
+                }
+                if !self.0.is_locked()
+                    && let Some(guard) = self.0.try_lock()
+                {
+                    return guard;
+                }
+            }
+        }
     }
 }
 
@@ -59,6 +88,21 @@ pub(crate) use {const_thread_local, lazy};
 #[cfg(coscope_loom)]
 mod modelled {
     use std::{sync::Arc, task::Waker, time::Duration};
+
+    pub(crate) use loom::sync::MutexGuard;
+
+    #[derive(Default)]
+    pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(loom::sync::Mutex::new(value))
+        }
+
+        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            self.0.lock().unwrap()
+        }
+    }
 
     /// Explores `body` with at most this many `preemptions`, unless `LOOM_MAX_PREEMPTIONS` is set.
     #[cfg(test)]

@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use super::block::{Block, open_hold};
-use crate::context::{Dispatcher, Limit};
+use crate::context::{Dispatcher, Limit, Ref};
 use crate::dispatch::{self, EventLoop, Park, Runtime};
 use crate::job::{Birth, Ended, Env, Flags, Site, current};
 use crate::platform::tokio_bridge;
@@ -68,10 +68,10 @@ pub(crate) fn on_this_thread<T>(run: impl FnOnce(&EventLoop) -> T) -> T {
 }
 
 /// The place in `io`'s quota of a task that is blocked on other coroutines, which may need it.
-struct LentPlace(Arc<Limit>);
+struct LentPlace(Ref<Limit>);
 
 impl LentPlace {
-    fn new(quota: Arc<Limit>) -> Self {
+    fn new(quota: Ref<Limit>) -> Self {
         quota.release();
         Self(quota)
     }

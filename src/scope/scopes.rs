@@ -183,7 +183,7 @@ where
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut TaskContext<'_>) -> Poll<R> {
         let mut this = self.project();
-        ready!(this.block.as_mut().poll_enter(cx, || Birth::new(Flags::empty(), this.site)));
+        ready!(this.block.as_mut().poll_enter(cx, || Birth::new(Flags::BUSY, this.site)));
         let borrowed = |scope: &_, cx: &mut TaskContext<'_>| this.borrowed.poll(scope, cx);
         let (ended, flags) = ready!(this.block.poll_with(cx, &*this.split, borrowed));
         // Some children may not have done their work, so the body's value means nothing.

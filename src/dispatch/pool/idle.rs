@@ -7,7 +7,8 @@
 //!   slot or stops searching then looks for such work. Both sides put a `SeqCst` fence between
 //!   their two steps, so one of them sees the other.
 //! - I2: a slot's holder queues work there with no fence, since it will run that work itself. If it
-//!   is stuck, the monitor calls for help; the monitor sleeps only while every slot is free.
+//!   is stuck, the monitor rescues the work. So the holder wakes the monitor, which falls asleep only
+//!   while every slot is free.
 //! - I3: an assignment is never dropped. With no sleeper to take it, it waits for a new thread or
 //!   for the next one to fall idle.
 

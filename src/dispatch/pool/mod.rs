@@ -19,7 +19,7 @@ mod worker;
 mod models;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{LazyLock, OnceLock};
 use std::thread::{self, Thread};
 
 use crossbeam_utils::CachePadded;
@@ -30,7 +30,7 @@ use self::idle::{Idle, Staffing};
 use self::predictor::Predictor;
 use self::slot::{SharedQueue, Slot};
 pub(crate) use self::worker::without_slot;
-use crate::context::{Dispatcher, Execute, Executor, Limit, Occasion};
+use crate::context::{Dispatcher, Execute, Executor, Limit, Occasion, Ref};
 use crate::job::Runnable;
 use crate::platform::unwind;
 
@@ -73,10 +73,19 @@ impl Pool {
     fn run_on_cpu(&'static self, runnable: Runnable, occasion: Occasion) {
         let Some(slot) = worker::slot_for_new_work(self) else {
             self.injected.push(runnable);
-            return self.staff(self.idle.announce_work());
+            self.staff(self.idle.announce_work());
+            if self.monitor.get().is_none() {
+                // It may have been refused, and only it retries a worker that was.
+                self.wake_monitor();
+            }
+            return;
         };
+        let slot = &self.slots[slot];
+        self.wake_monitor();
         // A lone woken task will run next on this thread. The monitor covers for one that is stuck.
-        if self.slots[slot].push(runnable, occasion) > 1 || occasion == Occasion::Launch {
+        if (slot.push(runnable, occasion) > 1 || occasion == Occasion::Launch)
+            && slot.is_worth_stealing()
+        {
             self.call_for_help();
         }
     }
@@ -84,7 +93,10 @@ impl Pool {
     #[inline]
     fn run_blocking(&'static self, runnable: Runnable) {
         let refused = match worker::held_slot() {
-            Some(slot) => self.slots[slot].push_hop(runnable),
+            Some(slot) => {
+                self.wake_monitor();
+                self.slots[slot].push_hop(runnable)
+            }
             None => worker::keep_for_this_thread(runnable),
         };
         if let Some(runnable) = refused {
@@ -138,7 +150,8 @@ impl Pool {
         started.map(drop).inspect_err(|_| self.idle.thread_was_refused())
     }
 
-    /// Called by whoever has just taken a slot, or left an assignment waiting.
+    /// Called by whoever leaves work waiting for a slot or a thread. A task that is woken alone and
+    /// wakes no other never pays for this.
     #[inline]
     fn wake_monitor(&'static self) {
         if !self.idle.take_monitor_asleep() {
@@ -220,9 +233,9 @@ impl Dispatcher {
     /// can run.
     #[doc(alias = "IO")]
     pub fn io() -> Self {
-        static QUOTA: OnceLock<Arc<Limit>> = OnceLock::new();
+        static QUOTA: OnceLock<Limit> = OnceLock::new();
         let quota = QUOTA.get_or_init(|| Limit::new(settings().io, None));
-        Self { executor: BLOCKING.executor(), limit: Some(quota.clone()) }
+        Self { executor: BLOCKING.executor(), limit: Some(Ref::Static(quota)) }
     }
 
     /// Like [`io`](Self::io) with no limit: every coroutine that is ready gets a thread at once. If

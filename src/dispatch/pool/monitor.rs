@@ -55,6 +55,7 @@ fn inspect(pool: &'static Pool, index: usize, seen: &mut Seen) -> bool {
         pool.vacate(index);
         return true;
     }
+    slot.set_worth_stealing(true);
     let stuck = now.glance.turn == before.glance.turn;
     if now.glance.length > usize::from(!stuck) {
         pool.call_for_help();
@@ -62,7 +63,7 @@ fn inspect(pool: &'static Pool, index: usize, seen: &mut Seen) -> bool {
     if now.glance.length > 0 && now.glance == before.glance {
         // Workers that always have work never steal, but they do take what is injected.
         let mut tasks = VecDeque::new();
-        slot.steal(&mut tasks);
+        slot.steal(usize::MAX, &mut tasks);
         tasks.into_iter().for_each(|task| pool.injected.push(task));
         pool.staff(pool.idle.announce_work());
     }

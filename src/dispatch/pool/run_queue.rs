@@ -45,6 +45,16 @@ impl<T> RunQueue<T> {
         append(&mut self.back, tasks);
     }
 
+    /// The task that was next in line before the latest made others ready, if it `matches`.
+    #[inline]
+    pub(super) fn pop_overtaken(&mut self, matches: impl FnOnce(&T) -> bool) -> Option<T> {
+        if self.fresh.is_empty() {
+            return None;
+        }
+        let line = if self.front.is_empty() { &mut self.back } else { &mut self.front };
+        line.front().is_some_and(matches).then(|| line.pop_front())?
+    }
+
     /// The next task of this slice.
     #[inline]
     pub(super) fn pop_in_slice(&mut self) -> Option<T> {

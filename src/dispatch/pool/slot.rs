@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use super::run_queue::RunQueue;
 use crate::context::Occasion;
 use crate::job::Runnable;
-use crate::platform::sync::{AtomicU64, AtomicUsize, Mutex, Ordering};
+use crate::platform::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
 /// The most tasks that move between queues at once, which bounds how long a lock is held.
 const MAX_BATCH: usize = 2048;
@@ -36,6 +36,8 @@ pub(super) struct Slot {
     lease: AtomicU64,
     /// The predictor's entry for that call.
     lent_to: AtomicUsize,
+    /// A thief found its tasks too small to be worth moving between cores. The monitor clears it.
+    not_worth_stealing: AtomicBool,
 }
 
 /// A look at a slot from outside.
@@ -79,12 +81,16 @@ impl Slot {
 
     /// For the holder: queues `yielded` and `arrivals` at the back, and takes the next task. Also
     /// tells whether that task begins a slice.
+    ///
+    /// A child that has just ended, in `ended_family`, has probably woken its parent. Its next
+    /// sibling goes first, or the parent would be polled once for each child.
     #[inline]
     pub(super) fn next(
         &self,
         yielded: Option<Runnable>,
         arrivals: &mut VecDeque<Runnable>,
         slice_is_over: bool,
+        ended_family: Option<usize>,
     ) -> Option<(Work, bool)> {
         self.turn.store(self.turn.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
         self.with_queue(|Queued { tasks, hop }| {
@@ -95,7 +101,10 @@ impl Slot {
             if let Some(task) = hop.take() {
                 return Some((Work::Blocking(task), false));
             }
-            if !slice_is_over && let Some(task) = tasks.pop_in_slice() {
+            let is_sibling = |task: &Runnable| ended_family.is_some_and(|f| f == task.family());
+            if !slice_is_over
+                && let Some(task) = tasks.pop_overtaken(is_sibling).or_else(|| tasks.pop_in_slice())
+            {
                 return Some((Work::Cpu(task), false));
             }
             let first = tasks.pop_for_new_slice();
@@ -106,8 +115,19 @@ impl Slot {
         })
     }
 
-    pub(super) fn steal(&self, loot: &mut VecDeque<Runnable>) {
-        self.with_queue(|queued| queued.tasks.steal(MAX_BATCH, loot));
+    pub(super) fn steal(&self, limit: usize, loot: &mut VecDeque<Runnable>) {
+        self.with_queue(|queued| queued.tasks.steal(limit.min(MAX_BATCH), loot));
+    }
+
+    #[inline]
+    pub(super) fn is_worth_stealing(&self) -> bool {
+        !self.not_worth_stealing.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn set_worth_stealing(&self, worth: bool) {
+        if worth != self.is_worth_stealing() {
+            self.not_worth_stealing.store(!worth, Ordering::Relaxed);
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {

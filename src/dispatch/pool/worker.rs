@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::idle::Sleeper;
 use super::predictor::Predictor;
-use super::slot::{Glance, Work};
+use super::slot::{Glance, Slot, Work};
 use super::{Assignment, POOL, Pool, settings};
 use crate::context::Occasion;
 use crate::dispatch::Runtime;
@@ -19,9 +19,14 @@ const SLICE: Duration = Duration::from_micros(100);
 /// Reading the clock costs as much as a short poll, so these say how many polls go between.
 const POLLS_PER_SLICE_CHECK: u32 = 8;
 const POLLS_PER_TIMER_CHECK: u32 = 32;
+/// A prime, so that no loop of calls has only the same ones timed.
+const QUICK_CALLS_PER_TIMING: u32 = 7;
 /// A thief leaves work with its busy owner for this long, who is likely to get to it first.
 const PATIENCE: Duration = Duration::from_micros(20);
 const LOOKS_BEFORE_SLEEP: u32 = 3;
+/// Enough stolen tasks to judge their size by.
+const SAMPLE: usize = 64;
+const SMALLEST_WORTH_STEALING: Duration = Duration::from_nanos(600);
 
 #[derive(Clone, Copy)]
 enum Tenure {
@@ -68,14 +73,9 @@ pub(super) fn slot_for_new_work(pool: &'static Pool) -> Option<usize> {
             let successor = take_successor();
             let is_free = successor.is_none();
             SUCCESSOR.set(ManuallyDrop::new(successor));
-            is_free.then(|| pool.idle.claim())?.inspect(|&slot| hold(pool, slot))
+            is_free.then(|| pool.idle.claim())?.inspect(|&slot| TENURE.set(Tenure::Holds(slot)))
         }
     }
-}
-
-fn hold(pool: &'static Pool, slot: usize) {
-    TENURE.set(Tenure::Holds(slot));
-    pool.wake_monitor();
 }
 
 /// Gives up this thread's CPU slot, if it has one, because the running coroutine is about to block.
@@ -96,7 +96,11 @@ pub(super) fn run(pool: &'static Pool) {
         arrivals: VecDeque::new(),
         glances: vec![Glance::default(); pool.slots.len()],
         polls: 0,
+        calls: 0,
         slice: Slice::default(),
+        ended_family: None,
+        theft: None,
+        appetite: SAMPLE,
     };
     loop {
         let slot = held_slot();
@@ -108,7 +112,7 @@ pub(super) fn run(pool: &'static Pool) {
             None => return,
             Some(Assignment::Blocking(task)) => Some(Work::Blocking(task)),
             Some(Assignment::Slot(slot)) => {
-                hold(pool, slot);
+                TENURE.set(Tenure::Holds(slot));
                 worker.search(slot, true)
             }
         };
@@ -146,13 +150,26 @@ impl Slice {
     }
 }
 
+/// The latest batch that a worker stole.
+struct Theft {
+    victim: usize,
+    tasks: u32,
+    at: Instant,
+}
+
 struct Worker {
     pool: &'static Pool,
     /// Injected or stolen tasks on their way to our slot.
     arrivals: VecDeque<Runnable>,
     glances: Vec<Glance>,
     polls: u32,
+    calls: u32,
     slice: Slice,
+    /// Of the task that ran last, if that was its end.
+    ended_family: Option<usize>,
+    theft: Option<Theft>,
+    /// The most to steal at once. It doubles while stealing pays.
+    appetite: usize,
 }
 
 impl Worker {
@@ -161,7 +178,12 @@ impl Worker {
     fn run_for(&mut self, runtime: &Runtime, mut work: Work) -> Option<Work> {
         loop {
             work = match work {
-                Work::Cpu(task) => self.next(task.run()),
+                Work::Cpu(task) => {
+                    let family = task.family();
+                    let polled = task.poll();
+                    self.ended_family = polled.has_ended().then_some(family);
+                    self.next(polled.settle())
+                }
                 Work::Blocking(task) => self.run_blocking(task).or_else(|| self.next(None)),
             }?;
             if !std::ptr::addr_eq(&*work.task().env().host, runtime) {
@@ -185,6 +207,7 @@ impl Worker {
             return self.next(yielded);
         }
         self.take(slot, yielded).or_else(|| {
+            self.judge_theft();
             self.pool.idle.start_searching();
             self.search(slot, false)
         })
@@ -194,13 +217,29 @@ impl Worker {
     fn take(&mut self, slot: usize, yielded: Option<Runnable>) -> Option<Work> {
         self.pool.take_injected(&mut self.arrivals);
         let slot = &self.pool.slots[slot];
-        let (work, new_slice) = slot.next(yielded, &mut self.arrivals, self.slice.is_over)?;
+        let (work, new_slice) =
+            slot.next(yielded, &mut self.arrivals, self.slice.is_over, self.ended_family.take())?;
         if new_slice {
+            if slot.glance().length > 0 {
+                self.pool.wake_monitor();
+            }
             self.slice = Slice::default();
         } else {
             self.slice.count_poll();
         }
         Some(work)
+    }
+
+    /// A task that moves to another core drags its memory, and its scope's lock, back and forth. If
+    /// the loot was gone sooner than that costs, its owner is better left alone for a while.
+    fn judge_theft(&mut self) {
+        let Some(Theft { victim, tasks, at }) = self.theft.take() else { return };
+        if at.elapsed() < SMALLEST_WORTH_STEALING * tasks {
+            self.pool.slots[victim].set_worth_stealing(false);
+            self.appetite = SAMPLE;
+        } else {
+            self.appetite = self.appetite.saturating_mul(2);
+        }
     }
 
     /// Looks for work as a searcher, and stops being one if it finds some.
@@ -216,13 +255,15 @@ impl Worker {
             found = Some(self.steal(own, false).or_else(|| {
                 let since = Instant::now();
                 while pool.injected.is_empty() && since.elapsed() < PATIENCE {
-                    std::hint::spin_loop();
+                    // Whoever would give us work may be waiting for this core.
+                    std::thread::yield_now();
                 }
                 self.take(own, None)
             }));
         }
         let work = found.flatten()?;
-        let more = || !pool.injected.is_empty() || pool.slots.iter().any(|s| s.glance().length > 0);
+        let has_spare = |slot: &Slot| slot.glance().length > 0 && slot.is_worth_stealing();
+        let more = || !pool.injected.is_empty() || pool.slots.iter().any(|slot| has_spare(slot));
         pool.staff(pool.idle.stop_searching(more));
         Some(work)
     }
@@ -234,10 +275,13 @@ impl Worker {
             let now = slots[victim].glance();
             let before = std::mem::replace(&mut self.glances[victim], now);
             let spare = usize::from(now.turn != before.turn);
-            if now.length == 0 || !(at_once || now.length.min(before.length) > spare) {
+            let is_behind = at_once || now.length.min(before.length) > spare;
+            if now.length == 0 || !is_behind || !slots[victim].is_worth_stealing() {
                 return None;
             }
-            slots[victim].steal(&mut self.arrivals);
+            slots[victim].steal(self.appetite, &mut self.arrivals);
+            self.theft =
+                Some(Theft { victim, tasks: self.arrivals.len() as u32, at: Instant::now() });
             self.take(own, None)
         })
     }
@@ -253,9 +297,13 @@ impl Worker {
             None => without_slot(),
         }
 
-        let began = Instant::now();
+        self.calls = self.calls.wrapping_add(1);
+        let is_timed = loan.is_none() || self.calls.is_multiple_of(QUICK_CALLS_PER_TIMING);
+        let began = is_timed.then(Instant::now);
         let polled = task.poll();
-        pool.predictor.record(call, began.elapsed());
+        if let Some(began) = began {
+            pool.predictor.record(call, began.elapsed());
+        }
 
         TENURE.set(match loan {
             Some((slot, lease)) if pool.slots[slot].reclaim(lease) => Tenure::Holds(slot),

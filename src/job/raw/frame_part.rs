@@ -12,10 +12,11 @@ use std::panic::Location;
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::task::Waker;
 
 use super::node::{Birth, Header, Node, Vtable};
 use crate::job::{Env, Flags, Frame, Undelivered};
-use crate::platform::sync::{AtomicBool, AtomicWaker, Mutex, Ordering, lazy};
+use crate::platform::sync::{AtomicBool, Mutex, Ordering, lazy};
 use crate::platform::unwind;
 
 pub(crate) type BorrowedChild<'env> = Pin<Box<dyn Future<Output = ()> + Send + 'env>>;
@@ -28,7 +29,9 @@ struct FrameNode {
 
 #[derive(Default)]
 pub(in crate::job) struct FramePart {
-    pub(in crate::job) owner: AtomicWaker,
+    owner: Mutex<Option<Waker>>,
+    /// Whether `owner` has a waker. Written under its lock, and before that waker is woken.
+    has_owner: AtomicBool,
     /// Whether `rare` was ever used, so that most frames never lock it.
     used: AtomicBool,
     rare: Mutex<Rare>,
@@ -61,8 +64,26 @@ impl FramePart {
         self.used.load(Ordering::Acquire)
     }
 
+    #[inline]
+    fn replace_owner(&self, waker: Option<Waker>) -> Option<Waker> {
+        let mut owner = self.owner.lock();
+        self.has_owner.store(waker.is_some(), Ordering::Release);
+        mem::replace(&mut owner, waker)
+    }
+
+    #[inline]
+    pub(in crate::job) fn set_owner(&self, waker: &Waker) {
+        drop(self.replace_owner(Some(waker.clone())));
+    }
+
+    /// If this is stale, the waker that was taken is about to be woken.
+    #[inline]
+    pub(in crate::job) fn has_owner(&self) -> bool {
+        self.has_owner.load(Ordering::Acquire)
+    }
+
     pub(in crate::job) fn wake_owner(&self) {
-        if let Some(owner) = self.owner.take() {
+        if let Some(owner) = self.replace_owner(None) {
             unwind::wake(owner);
         }
     }

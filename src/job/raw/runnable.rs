@@ -6,13 +6,13 @@
 
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
-use std::sync::Arc;
 use std::task::Poll;
 
 use super::current;
 use super::node::{Header, Node, Site};
-use crate::context::{Limit, Occasion};
+use crate::context::{Limit, Occasion, Ref};
 use crate::job::{CancelCause, Env, Flags, Undelivered, budget};
+use crate::platform::sync::Ordering;
 use crate::platform::trampoline::{Trampoline, trampoline};
 
 /// A task that is ready to be polled. Dropping it tells the task that its runtime is gone.
@@ -59,6 +59,12 @@ impl Runnable {
     #[inline]
     pub(crate) fn site(&self) -> Site {
         self.node().site()
+    }
+
+    /// Equal for the children of one scope.
+    #[inline]
+    pub(crate) fn family(&self) -> usize {
+        self.node().header().parent.load(Ordering::Relaxed).addr()
     }
 
     pub(crate) fn job(&self) -> Node {
@@ -158,6 +164,11 @@ impl Runnable {
 }
 
 impl Polled {
+    #[inline]
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self.step, Step::Ended(_))
+    }
+
     /// Suspends or finishes the task. See [`Runnable::run`] for the result.
     #[inline]
     pub(crate) fn settle(self) -> Option<Runnable> {
@@ -244,7 +255,7 @@ impl Node {
     /// # Safety
     /// As for [`env`](Self::env).
     #[inline]
-    unsafe fn limit(&self) -> Option<&Arc<Limit>> {
+    unsafe fn limit(&self) -> Option<&Ref<Limit>> {
         // SAFETY: the caller's promise.
         unsafe { self.env() }.limit.as_ref().filter(|_| !self.flags().contains(Flags::LOCAL))
     }

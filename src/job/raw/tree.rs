@@ -241,7 +241,10 @@ impl Node {
                 let frame = Node::clone(&parent);
                 drop(siblings);
                 drop(self);
-                return frame.wake();
+                if frame.state().wake() {
+                    frame.frame_part().wake();
+                }
+                return;
             }
             parent.set(Flags::FINISHED);
             let watchers = siblings.watchers.take_all();
