@@ -1,7 +1,5 @@
 //! Ways in and out: callbacks, blocking calls, tokens, foreign drops and shutdown.
 
-#[path = "../dispatchers/own_process.rs"]
-mod own_process;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -14,3 +12,5 @@ mod shutdown;
 mod signals;
 #[cfg(feature = "tokio-util")]
 mod tokens;
+
+use support::own_process;

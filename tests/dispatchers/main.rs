@@ -6,7 +6,6 @@ mod support;
 mod fixtures;
 mod inheritance;
 mod main_loop;
-mod own_process;
 mod own_threads;
 mod pool_sizes;
 #[cfg(target_os = "linux")]
@@ -15,3 +14,5 @@ mod pool_threads;
 mod spans;
 mod unconfined;
 mod views;
+
+use support::own_process;

@@ -1,6 +1,8 @@
 //! What the test suites share.
 #![allow(dead_code, reason = "each suite uses a part of it")]
 
+pub(crate) mod own_process;
+
 use std::panic::resume_unwind;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};

@@ -23,6 +23,11 @@ const_thread_local! {
     static DISPATCHED: Cell<Pointer> = Cell::new(None);
 }
 
+const_thread_local! {
+    /// That task, if it has woken itself in this poll.
+    static SELF_WOKEN: Cell<Pointer> = Cell::new(None);
+}
+
 /// Runs `$run` with `$value` in the thread-local `$key`.
 macro_rules! scoped {
     ($key:ident = $value:expr, $run:expr) => {{
@@ -47,10 +52,22 @@ pub(in crate::job) fn enter<T>(node: &Node, run: impl FnOnce() -> T) -> T {
     scoped!(CURRENT = Some(node.pointer()), run())
 }
 
-/// Runs `poll`, which polls `task` for its executor.
+/// Runs `poll`, which polls `task` for its executor. Also tells whether the task woke itself.
 #[inline]
-pub(super) fn dispatched<T>(task: NonNull<Header>, poll: impl FnOnce() -> T) -> T {
-    scoped!(DISPATCHED = Some(task), poll())
+pub(super) fn dispatched<T>(task: NonNull<Header>, poll: impl FnOnce() -> T) -> (T, bool) {
+    let poll = || (poll(), SELF_WOKEN.with(Cell::get).is_some());
+    scoped!(DISPATCHED = Some(task), scoped!(SELF_WOKEN = None, poll()))
+}
+
+/// Notes the wake, with no atomic operation, if `node` is the task that this thread is polling. A
+/// cancelled one needs its wakes in its state, where its cancel frame looks for them.
+#[inline]
+pub(super) fn wake_if_self(node: &Node) -> bool {
+    let is_self = DISPATCHED.with(Cell::get) == Some(node.pointer()) && !node.is_cancelled();
+    if is_self {
+        SELF_WOKEN.with(|woken| woken.set(Some(node.pointer())));
+    }
+    is_self
 }
 
 /// Calls `f` with the dispatcher that gave this thread the work that it is doing.

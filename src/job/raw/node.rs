@@ -234,7 +234,7 @@ impl Node {
 
     #[inline]
     pub(crate) fn wake(&self) {
-        if self.state().wake() {
+        if !super::current::wake_if_self(self) && self.state().wake() {
             // SAFETY: S1; the transition chose us.
             unsafe { Scheduled::new(self) }.dispatch(Occasion::Wake);
         }

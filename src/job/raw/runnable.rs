@@ -27,6 +27,7 @@ pub(crate) struct Polled {
     step: Step,
     /// Whether it was dispatched, and so has places in its dispatcher's limit.
     admitted: bool,
+    woke_itself: bool,
 }
 
 enum Step {
@@ -105,7 +106,7 @@ impl Runnable {
     /// Runs one step of the task on the caller's thread, which must be one that it may use.
     pub(crate) fn run_undispatched(self) {
         let step = self.claim().map_or_else(Step::Retracted, Self::step);
-        if let Some(again) = (Polled { step, admitted: false }).settle() {
+        if let Some(again) = (Polled { step, admitted: false, woke_itself: false }).settle() {
             again.dispatch(Occasion::Yield);
         }
     }
@@ -114,11 +115,11 @@ impl Runnable {
     #[inline]
     pub(crate) fn poll(self) -> Polled {
         budget::refill();
-        let step = match self.claim() {
+        let (step, woke_itself) = match self.claim() {
             Ok(this) => current::dispatched(this.0, || this.step()),
-            Err(retracted) => Step::Retracted(retracted),
+            Err(retracted) => (Step::Retracted(retracted), false),
         };
-        Polled { step, admitted: true }
+        Polled { step, admitted: true, woke_itself }
     }
 
     #[inline]
@@ -184,8 +185,8 @@ impl Polled {
         match self.step {
             Step::Suspended(runnable) => {
                 let runnable = ManuallyDrop::new(runnable);
-                let again =
-                    (!node.state().suspend()).then(|| ManuallyDrop::into_inner(runnable))?;
+                let again = (self.woke_itself || !node.state().suspend())
+                    .then(|| ManuallyDrop::into_inner(runnable))?;
                 if !limited {
                     return Some(again);
                 }
@@ -264,7 +265,12 @@ impl Node {
     pub(crate) fn retract(&self) {
         if self.is_cancelled() && self.take(Flags::RETRACTABLE).contains(Flags::RETRACTABLE) {
             // R2: we cleared the flag, so the right to poll is ours.
-            let again = Polled { step: Runnable(self.pointer()).step(), admitted: false }.settle();
+            let again = Polled {
+                step: Runnable(self.pointer()).step(),
+                admitted: false,
+                woke_itself: false,
+            }
+            .settle();
             debug_assert!(again.is_none(), "a cancelled task that never started has no holds");
         }
     }

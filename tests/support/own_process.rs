@@ -1,9 +1,8 @@
 //! Running the calling test again in a new process, for state that a process has only once.
-#![allow(dead_code, reason = "each suite uses a part of it")]
 
 use std::process::{Child, Command, Stdio};
 
-use crate::support::within_time_limit;
+use super::within_time_limit;
 
 const CASE: &str = "COSCOPE_TEST_CASE";
 
