@@ -31,6 +31,9 @@
 //! | Run children and wait for them | [`scope`], [`try_scope`], [`supervisor_scope`], [`try_supervisor_scope`] |
 //! | Give a component background work | [`OwnedScope`] |
 //! | Run a few futures side by side | [`join`], [`try_join`], [`race`], [`race_ok`] |
+//! | Work through a list, a few at a time | [`fan_out`], [`in_parallel`] |
+//! | Pass values between coroutines | [`channel`], [`select`], [`Spawner::produce`], [`Spawner::actor`] |
+//! | Share state | [`sync::Mutex`], [`sync::Semaphore`], [`sync::SingleFlight`] |
 //! | Wait, or limit time | [`delay`], [`with_timeout`], [`time::Ticker`] |
 //! | Clean up | [`finally`], [`using`], [`shutdown`] |
 //! | Put off cancellation | [`non_cancellable`], [`defer_cancellation`] |
@@ -58,14 +61,18 @@
 //! | `tracing` | Children inherit the current span, unless their context has `NoSpan` |
 
 mod bridge;
+pub mod channel;
 mod context;
 mod dispatch;
 mod job;
 mod platform;
 mod scope;
+pub mod select;
+pub mod sync;
 pub mod test;
 pub mod time;
 mod timer;
+mod wait;
 
 #[cfg(feature = "signal")]
 pub use bridge::shutdown_signal;
@@ -86,12 +93,13 @@ pub use job::{
     CancelCause, Cancelled, CompletionCallback, Failure, Job, JobId, JobState, Outcome, Panic,
 };
 pub use scope::{
-    AwaitAll, CleanupOutput, Deferred, JoinBranches, Lease, OwnedScope, RaceBranches, Scope,
-    Spawner, Start, Stragglers, SupervisedDeferred, SupervisorScope, TimedOut, TryScope,
+    AwaitAll, CleanupOutput, Deferred, FanOut, JoinBranches, Lease, OwnedScope, RaceBranches,
+    Scope, Spawner, Start, Stragglers, SupervisedDeferred, SupervisorScope, TimedOut, TryScope,
     Unstructured, UnwindOnDrop, await_all, blocking, defer_cancellation, draining, ensure_active,
-    finally, global_scope, is_active, join, non_cancellable, policy, race, race_ok, run_blocking,
-    scope, shutdown, supervisor_scope, try_join, try_scope, try_supervisor_scope, unwind_on_drop,
-    using, with_context, with_dispatcher, with_timeout, yield_now,
+    fan_out, fan_out_stream, finally, global_scope, in_parallel, is_active, join, non_cancellable,
+    policy, race, race_ok, run_blocking, scope, shutdown, supervisor_scope, try_join, try_scope,
+    try_supervisor_scope, unwind_on_drop, using, with_context, with_dispatcher, with_timeout,
+    yield_now,
 };
 #[doc(inline)]
 pub use time::delay;

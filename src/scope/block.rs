@@ -179,7 +179,7 @@ impl<F: Future<Output = T>, T, B: FnMut() -> Birth> Future for Plain<F, T, B> {
 
 pin_project! {
     /// Makes its future in its first poll, and so inside the frame that will catch its panic.
-    pub(super) struct Later<M, F> {
+    pub(crate) struct Later<M, F> {
         make: Option<M>,
         #[pin]
         future: Option<F>,
@@ -188,7 +188,7 @@ pin_project! {
 
 impl<M: FnOnce() -> F, F> Later<M, F> {
     #[inline]
-    pub(super) fn new(make: M) -> Self {
+    pub(crate) fn new(make: M) -> Self {
         Self { make: Some(make), future: None }
     }
 }

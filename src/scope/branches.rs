@@ -26,7 +26,7 @@ pin_project! {
 }
 
 impl<P, F, T> Branch<P, F, T> {
-    fn new(future: F, index: usize, site: Site) -> Self {
+    pub(crate) fn new(future: F, index: usize, site: Site) -> Self {
         Self { block: Block::new(future), index, site, policy: PhantomData }
     }
 

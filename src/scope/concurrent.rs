@@ -116,7 +116,7 @@ where
 
 pin_project! {
     /// The frame around the branches.
-    struct Group<F, T, R> {
+    pub(super) struct Group<F, T, R> {
         #[pin]
         block: Block<F, T>,
         site: Site,
@@ -125,7 +125,7 @@ pin_project! {
 }
 
 impl<F, T, R> Group<F, T, R> {
-    fn new(body: F, site: Site, deliver: fn(&Context<'_>, Ended<T>) -> Poll<R>) -> Self {
+    pub(super) fn new(body: F, site: Site, deliver: fn(&Context<'_>, Ended<T>) -> Poll<R>) -> Self {
         Self { block: Block::new(body), site, deliver }
     }
 }

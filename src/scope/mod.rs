@@ -9,6 +9,7 @@ mod cleanup;
 mod concurrent;
 mod deferred;
 mod entry;
+mod fan_out;
 mod owned;
 pub mod policy;
 mod process;
@@ -21,6 +22,8 @@ mod unwind_on_drop;
 mod using;
 
 pub use await_all::{AwaitAll, await_all};
+pub(crate) use block::Later;
+pub(crate) use branches::Branch;
 pub use branches::{JoinBranches, RaceBranches};
 pub use checkpoint::{ensure_active, is_active, yield_now};
 pub use cleanup::{CleanupOutput, finally};
@@ -29,6 +32,7 @@ pub(crate) use deferred::Mailbox;
 pub use deferred::{Deferred, SupervisedDeferred};
 pub use entry::run_blocking;
 pub(crate) use entry::{on_this_thread, root_job};
+pub use fan_out::{FanOut, fan_out, fan_out_stream, in_parallel};
 pub use owned::{OwnedScope, draining};
 pub use process::{Stragglers, Unstructured, global_scope, shutdown};
 pub use scopes::{

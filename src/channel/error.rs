@@ -1,0 +1,137 @@
+//! Why a channel refused.
+
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+
+/// The channel is closed and, for a receiver, drained.
+#[doc(alias = "ClosedReceiveChannelException", alias = "RecvError")]
+#[derive(Clone, Debug)]
+pub struct Closed {
+    pub(super) cause: Option<Arc<dyn Error + Send + Sync>>,
+    pub(super) cancelled: bool,
+}
+
+impl Closed {
+    /// What was given to [`Sender::close_with`](super::Sender::close_with), or why the channel's
+    /// producer or actor did not complete.
+    pub fn cause(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
+        self.cause.as_deref()
+    }
+
+    /// Whether the receiving side ended it, so that values may have been discarded.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled
+    }
+}
+
+/// Two are equal if they have the very same cause, or none.
+impl PartialEq for Closed {
+    fn eq(&self, other: &Self) -> bool {
+        let cause = |this: &Self| this.cause.as_ref().map(|cause| Arc::as_ptr(cause).addr());
+        self.cancelled == other.cancelled && cause(self) == cause(other)
+    }
+}
+
+impl Eq for Closed {}
+
+impl fmt::Display for Closed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.cancelled {
+            "the channel was cancelled"
+        } else {
+            "the channel is closed"
+        })
+    }
+}
+
+impl Error for Closed {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        Some(self.cause()?)
+    }
+}
+
+/// A send to a closed channel, with its value.
+#[doc(alias = "ClosedSendChannelException")]
+#[derive(Clone, PartialEq, Eq)]
+pub struct SendError<T> {
+    /// The value that was not sent.
+    pub value: T,
+    /// How the channel was closed.
+    pub closed: Closed,
+}
+
+impl<T> fmt::Debug for SendError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SendError").field("closed", &self.closed).finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Display for SendError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.closed, f)
+    }
+}
+
+impl<T> Error for SendError<T> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.closed.source()
+    }
+}
+
+/// The error of [`Sender::try_send`](super::Sender::try_send).
+#[derive(Clone, PartialEq, Eq)]
+pub enum TrySendError<T> {
+    /// A send would have had to wait.
+    Full(T),
+    /// The channel is closed.
+    Closed(SendError<T>),
+}
+
+impl<T> TrySendError<T> {
+    /// The value that was not sent.
+    pub fn into_value(self) -> T {
+        let (Self::Full(value) | Self::Closed(SendError { value, .. })) = self;
+        value
+    }
+}
+
+impl<T> fmt::Debug for TrySendError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Full(_) => f.write_str("Full(..)"),
+            Self::Closed(error) => f.debug_tuple("Closed").field(error).finish(),
+        }
+    }
+}
+
+impl<T> fmt::Display for TrySendError<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Full(_) => f.write_str("the channel is full"),
+            Self::Closed(error) => fmt::Display::fmt(error, f),
+        }
+    }
+}
+
+impl<T> Error for TrySendError<T> {}
+
+/// The error of [`Receiver::try_recv`](super::Receiver::try_recv).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TryRecvError {
+    /// A receive would have had to wait.
+    Empty,
+    /// The channel is closed and drained.
+    Closed(Closed),
+}
+
+impl fmt::Display for TryRecvError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Empty => f.write_str("the channel is empty"),
+            Self::Closed(closed) => fmt::Display::fmt(closed, f),
+        }
+    }
+}
+
+impl Error for TryRecvError {}

@@ -1,0 +1,49 @@
+//! Channels with any number of senders and receivers, for any executor and for plain threads.
+//!
+//! ```
+//! use coscope::{channel, scope};
+//!
+//! # coscope::test::run_test(async {
+//! let (orders, inbox) = channel::bounded(2);
+//! let total = scope(async |s| {
+//!     s.launch(async move {
+//!         for price in 1..=4 {
+//!             orders.send(price).await.expect("the inbox is open");
+//!         }
+//!     });
+//!     let mut total = 0;
+//!     while let Ok(price) = inbox.recv().await {
+//!         total += price;
+//!     }
+//!     total
+//! });
+//! assert_eq!(total.await, 10);
+//! # });
+//! ```
+//!
+//! Waiting senders and receivers are served in order, and each value goes to one receiver. A
+//! cancelled receive takes nothing. A value that the channel itself has to drop goes to
+//! [`Builder::on_undelivered`].
+//!
+//! A channel *closes* when it is told to, or when its last sender is dropped: what was sent is still
+//! received. It is *cancelled* when it is told to, or when its last receiver is dropped: what was
+//! sent is discarded.
+
+mod builder;
+mod error;
+mod owned_by_job;
+mod receiver;
+mod sender;
+mod shared;
+mod state;
+
+#[cfg(all(test, coscope_loom))]
+mod models;
+
+pub use builder::{Builder, Overflow, bounded, conflated, rendezvous, unbounded};
+pub use error::{Closed, SendError, TryRecvError, TrySendError};
+pub use receiver::Receiver;
+pub(crate) use sender::SendFrom;
+pub use sender::Sender;
+pub(crate) use shared::Receiving;
+pub(crate) use state::Mode;

@@ -1,0 +1,99 @@
+//! Channels whose one end is a child of a scope.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use super::{Builder, Closed, Receiver, Sender};
+use crate::job::{JobState, Outcome};
+use crate::scope::policy::Launches;
+use crate::scope::{Later, Spawner};
+
+/// What the other end is told about a job that did not complete. The failure itself goes to the
+/// job's scope.
+fn cause(role: &str, outcome: Outcome) -> Option<Arc<dyn Error + Send + Sync>> {
+    let cause: Box<dyn Error + Send + Sync> = match outcome {
+        Outcome::Completed(()) => return None,
+        Outcome::Cancelled(cancelled) => cancelled.into(),
+        Outcome::Failed(()) => format!("its {role} failed").into(),
+        Outcome::Panicked(panic) => format!("its {role} panicked: {:?}", panic.message()).into(),
+    };
+    Some(cause.into())
+}
+
+impl<P> Spawner<P> {
+    /// Launches a child that sends to a new channel, which is given as a capacity or a [`Builder`].
+    ///
+    /// The channel closes when the child has finished, with a [cause](Closed::cause) unless it
+    /// completed. Cancelling the channel, or dropping its last receiver, cancels the child. A lazy
+    /// child starts at the first receive.
+    ///
+    /// ```
+    /// # coscope::test::run_test(coscope::scope(async |s| {
+    /// let squares = s.produce(0, async |out| {
+    ///     for n in 1.. {
+    ///         let _ = out.send(n * n).await;
+    ///     }
+    /// });
+    /// assert_eq!([squares.recv().await, squares.recv().await], [Ok(1), Ok(4)]);
+    /// # }));
+    /// ```
+    #[track_caller]
+    pub fn produce<T, R, Fut>(
+        &self,
+        channel: impl Into<Builder<T>>,
+        producer: impl FnOnce(Sender<T>) -> Fut + Send + 'static,
+    ) -> Receiver<T>
+    where
+        P: Launches<R>,
+        T: Send + 'static,
+        R: 'static,
+        Fut: Future<Output = R> + Send + 'static,
+    {
+        let (sender, receiver) = channel.into().build();
+        let for_child = sender.clone();
+        let job = self.launch(Later::new(|| producer(for_child)));
+        if job.state() == JobState::New {
+            sender.0.start_on_first_use(job.clone());
+        }
+        let to_cancel = job.clone();
+        sender.on_close(move |closed| {
+            if closed.is_cancelled() {
+                to_cancel.cancel();
+            }
+        });
+        job.on_completion(move |outcome| {
+            sender.0.close(Closed { cause: cause("producer", outcome), cancelled: false }, false);
+        });
+        receiver
+    }
+
+    /// Launches a child that receives from a new mailbox, which is given as a capacity or a
+    /// [`Builder`].
+    ///
+    /// Dropping the last sender closes the mailbox, which is how an actor is asked to end. When the
+    /// child has finished the mailbox is cancelled, and sends fail. A lazy child starts at the first
+    /// send.
+    #[track_caller]
+    pub fn actor<T, R, Fut>(
+        &self,
+        mailbox: impl Into<Builder<T>>,
+        actor: impl FnOnce(Receiver<T>) -> Fut + Send + 'static,
+    ) -> Sender<T>
+    where
+        P: Launches<R>,
+        T: Send + 'static,
+        R: 'static,
+        Fut: Future<Output = R> + Send + 'static,
+    {
+        let (sender, receiver) = mailbox.into().build();
+        let for_child = receiver.clone();
+        let job = self.launch(Later::new(|| actor(for_child)));
+        if job.state() == JobState::New {
+            sender.0.start_on_first_use(job.clone());
+        }
+        job.on_completion(move |outcome| {
+            receiver.shared.close(Closed { cause: cause("actor", outcome), cancelled: true }, true);
+        });
+        sender
+    }
+}

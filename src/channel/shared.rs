@@ -1,0 +1,236 @@
+//! What a channel's handles share, and the operations in flight. User code runs here, unlocked.
+
+use std::panic::Location;
+use std::task::{Context, Poll};
+
+use super::state::{Mode, Offer, State};
+use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
+use crate::dispatch::with_current_env;
+use crate::job::{Job, Undelivered};
+use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
+use crate::platform::unwind;
+use crate::wait::{Key, Wakes, with_waker};
+
+pub(super) type Hook<T> = Box<dyn Fn(T) + Send + Sync>;
+pub(super) type OnClose = Box<dyn FnOnce(&Closed) + Send>;
+
+pub(crate) struct Shared<T> {
+    state: Mutex<State<T>>,
+    undelivered: Option<Hook<T>>,
+    /// Its lock is taken before the state's.
+    on_close: Mutex<Vec<OnClose>>,
+    /// A lazy producer or actor, which the first operation starts.
+    lazy: Mutex<Option<Job>>,
+    has_lazy: AtomicBool,
+    pub(super) senders: AtomicUsize,
+    pub(super) receivers: AtomicUsize,
+}
+
+/// Runs a callback whose caller is not to blame for its panic.
+#[track_caller]
+fn guarded(callback: impl FnOnce()) {
+    let site = Location::caller();
+    if let Err(panic) = unwind::catch(callback) {
+        drop(with_current_env(|env| Undelivered::panic_at(panic, site, env)));
+    }
+}
+
+impl<T> Shared<T> {
+    pub(super) fn new(capacity: usize, overflow: Overflow, undelivered: Option<Hook<T>>) -> Self {
+        Self {
+            state: Mutex::new(State::new(capacity, overflow)),
+            undelivered,
+            on_close: Mutex::default(),
+            lazy: Mutex::default(),
+            has_lazy: AtomicBool::new(false),
+            senders: AtomicUsize::new(0),
+            receivers: AtomicUsize::new(0),
+        }
+    }
+
+    #[inline]
+    pub(super) fn with<R>(&self, f: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
+        let mut wakes = Wakes::default();
+        let result = f(&mut self.state.lock(), &mut wakes);
+        wakes.run();
+        result
+    }
+
+    pub(super) fn closed(&self) -> Option<Closed> {
+        self.state.lock().closed.clone()
+    }
+
+    fn why_closed(&self) -> Closed {
+        self.closed().expect("a channel never reopens")
+    }
+
+    pub(super) fn start_on_first_use(&self, job: Job) {
+        *self.lazy.lock() = Some(job);
+        self.has_lazy.store(true, Ordering::Relaxed);
+    }
+
+    #[inline]
+    fn note_use(&self) {
+        if self.has_lazy.load(Ordering::Relaxed) {
+            self.start_lazy();
+        }
+    }
+
+    #[cold]
+    fn start_lazy(&self) {
+        self.has_lazy.store(false, Ordering::Relaxed);
+        let job = self.lazy.lock().take();
+        job.inspect(|job| _ = job.start());
+    }
+
+    #[inline]
+    pub(super) fn undeliver(&self, value: Option<T>) {
+        if let Some(value) = value {
+            guarded(|| self.undelivered.as_ref().map_or((), |hook| hook(value)));
+        }
+    }
+
+    #[inline]
+    pub(super) fn try_send(&self, value: T) -> Result<(), TrySendError<T>> {
+        self.note_use();
+        match self.with(|state, wakes| state.offer(value, wakes)) {
+            Offer::Accepted(dropped) => self.undeliver(dropped),
+            Offer::Full(value) => return Err(TrySendError::Full(value)),
+            Offer::Refused(value) => {
+                return Err(TrySendError::Closed(SendError { value, closed: self.why_closed() }));
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn try_recv(&self) -> Result<T, TryRecvError> {
+        self.note_use();
+        let taken = self.with(|state, wakes| state.take(wakes).ok_or_else(|| state.is_drained()));
+        taken.map_err(|drained| {
+            if drained { TryRecvError::Closed(self.why_closed()) } else { TryRecvError::Empty }
+        })
+    }
+
+    #[inline]
+    pub(super) fn poll_recv(
+        &self,
+        place: &mut Option<Key>,
+        mode: Mode<'_>,
+        cx: &Context<'_>,
+    ) -> Poll<Option<T>> {
+        self.note_use();
+        with_waker(cx.waker(), |waker| {
+            self.with(|state, wakes| state.poll_recv(place, mode, waker, wakes))
+        })
+    }
+
+    #[inline]
+    pub(super) fn withdraw_recv(&self, place: &mut Option<Key>) {
+        if let Some(key) = place.take() {
+            self.undeliver(self.with(|state, wakes| state.withdraw_recv(key, wakes)));
+        }
+    }
+
+    /// Returns whether this call closed it. With `discard` it also drops what was sent.
+    pub(super) fn close(&self, closed: Closed, discard: bool) -> bool {
+        let (refused, discarded) = self.with(|state, wakes| {
+            (state.close(closed, wakes), discard.then(|| state.discard(wakes)))
+        });
+        discarded.into_iter().flatten().for_each(|value| self.undeliver(Some(value)));
+        if refused.is_none() {
+            let callbacks = std::mem::take(&mut *self.on_close.lock());
+            let closed = self.why_closed();
+            callbacks.into_iter().for_each(|callback| guarded(|| callback(&closed)));
+            // An actor must see that its mailbox is closed; a cancelled producer does not run.
+            self.note_use();
+        }
+        refused.is_none()
+    }
+
+    pub(super) fn on_close(&self, callback: OnClose) {
+        let mut callbacks = self.on_close.lock();
+        let Some(closed) = self.closed() else { return callbacks.push(callback) };
+        drop(callbacks);
+        guarded(|| callback(&closed));
+    }
+}
+
+/// A receive in flight.
+pub(crate) struct Receiving<'a, T> {
+    pub(crate) channel: &'a Shared<T>,
+    place: Option<Key>,
+}
+
+impl<'a, T> Receiving<'a, T> {
+    #[inline]
+    pub(super) fn new(channel: &'a Shared<T>) -> Self {
+        Self { channel, place: None }
+    }
+
+    /// Not for [`Mode::Register`].
+    #[inline]
+    pub(crate) fn poll(&mut self, mode: Mode<'_>, cx: &Context<'_>) -> Poll<Result<T, Closed>> {
+        let polled = self.channel.poll_recv(&mut self.place, mode, cx);
+        polled.map(|value| value.ok_or_else(|| self.channel.why_closed()))
+    }
+
+    pub(crate) fn register(&mut self, mode: Mode<'_>, cx: &Context<'_>) -> Poll<()> {
+        self.channel.poll_recv(&mut self.place, mode, cx).map(drop)
+    }
+
+    #[inline]
+    pub(crate) fn withdraw(&mut self) {
+        self.channel.withdraw_recv(&mut self.place);
+    }
+}
+
+impl<T> Drop for Receiving<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.withdraw();
+    }
+}
+
+/// A send in flight. Its owner keeps the value's home, and must `withdraw` before it goes.
+pub(crate) struct Sending<'a, T> {
+    pub(crate) channel: &'a Shared<T>,
+    place: Option<Key>,
+}
+
+impl<'a, T> Sending<'a, T> {
+    #[inline]
+    pub(super) fn new(channel: &'a Shared<T>) -> Self {
+        Self { channel, place: None }
+    }
+
+    /// When it is ready, `value` is empty unless the channel refused it.
+    #[inline]
+    pub(crate) fn poll(
+        &mut self,
+        value: &mut Option<T>,
+        mode: Mode<'_>,
+        cx: &Context<'_>,
+    ) -> Poll<()> {
+        let Self { channel, place } = self;
+        channel.note_use();
+        let polled = with_waker(cx.waker(), |waker| {
+            channel.with(|state, wakes| state.poll_send(value, place, mode, waker, wakes))
+        });
+        polled.map(|dropped| channel.undeliver(dropped))
+    }
+
+    /// The result of a send that was ready.
+    #[inline]
+    pub(crate) fn result(&self, value: &Option<T>) -> Result<(), Closed> {
+        if value.is_none() { Ok(()) } else { Err(self.channel.why_closed()) }
+    }
+
+    /// Puts the value back in `value`, unless it was taken.
+    #[inline]
+    pub(crate) fn withdraw(&mut self, value: &mut Option<T>) {
+        if let Some(key) = self.place.take() {
+            *value = self.channel.with(|state, wakes| state.withdraw_send(key, wakes));
+        }
+    }
+}

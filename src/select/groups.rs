@@ -1,0 +1,200 @@
+//! Several clauses as one: a tuple, or a list built at run time.
+
+use std::convert::Infallible as Absent;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+
+use super::IntoClause;
+use super::clause::{ChannelUse, Clause};
+use crate::job::Site;
+use crate::wait::Ticket;
+
+/// What [`select`](super::select()) takes: a tuple of one to eight clauses, or [`any`].
+pub trait Clauses {
+    /// A [`Selected`] for a tuple; an index and an output for `any`.
+    type Output;
+    #[doc(hidden)]
+    type Set: Clause<Output = Self::Output>;
+
+    #[doc(hidden)]
+    fn into_set(self, site: Site) -> Self::Set;
+}
+
+/// The clauses in `clauses`, as one that gives the winner's index and output. With an `Option` it
+/// makes a clause that can be switched off.
+pub fn any<C: IntoClause>(clauses: impl IntoIterator<Item = C>) -> Any<C> {
+    Any(clauses.into_iter().collect())
+}
+
+/// The clause that [`any`] makes.
+#[derive(Debug)]
+#[must_use = "a clause does nothing outside a `select`"]
+pub struct Any<C>(Vec<C>);
+
+pub struct List<C> {
+    clauses: Vec<Pin<Box<C>>>,
+    /// For each leaf, its clause and its index there.
+    leaves: Vec<(usize, usize)>,
+}
+
+impl<C: IntoClause> IntoClause for Any<C> {
+    type Output = (usize, C::Output);
+    type Clause = List<C::Clause>;
+
+    fn into_clause(self, site: Site) -> Self::Clause {
+        let clauses: Vec<_> = self.0.into_iter().map(|c| Box::pin(c.into_clause(site))).collect();
+        let leaves = clauses
+            .iter()
+            .enumerate()
+            .flat_map(|(i, c)| (0..c.leaves()).map(move |leaf| (i, leaf)));
+        List { leaves: leaves.collect(), clauses }
+    }
+}
+
+impl<C: IntoClause> Clauses for Any<C> {
+    type Output = (usize, C::Output);
+    type Set = List<C::Clause>;
+
+    fn into_set(self, site: Site) -> Self::Set {
+        self.into_clause(site)
+    }
+}
+
+impl<C: Clause> Clause for List<C> {
+    type Output = (usize, C::Output);
+
+    const HAS_FUTURE: bool = C::HAS_FUTURE;
+
+    fn leaves(&self) -> usize {
+        self.leaves.len()
+    }
+
+    fn attempt(mut self: Pin<&mut Self>, leaf: usize, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let (index, leaf) = self.leaves[leaf];
+        self.clauses[index].as_mut().attempt(leaf, cx).map(|output| (index, output))
+    }
+
+    fn register(
+        mut self: Pin<&mut Self>,
+        leaf: usize,
+        ticket: &dyn Fn() -> Ticket,
+        cx: &Context<'_>,
+    ) -> Poll<()> {
+        let (index, leaf) = self.leaves[leaf];
+        self.clauses[index].as_mut().register(leaf, ticket, cx)
+    }
+
+    fn withdraw(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let unwinding =
+            self.clauses.iter_mut().map(|c| c.as_mut().withdraw(cx)).filter(Poll::is_pending);
+        if unwinding.count() == 0 { Poll::Ready(()) } else { Poll::Pending }
+    }
+
+    fn channels(&self, uses: &mut Vec<ChannelUse>) {
+        self.clauses.iter().for_each(|clause| clause.channels(uses));
+    }
+}
+
+/// Fills a tuple up to eight.
+pub struct NoClause;
+
+impl Clause for NoClause {
+    type Output = Absent;
+
+    fn leaves(&self) -> usize {
+        0
+    }
+
+    fn attempt(self: Pin<&mut Self>, _: usize, _: &mut Context<'_>) -> Poll<Absent> {
+        Poll::Pending
+    }
+}
+
+macro_rules! eight {
+    ($($C:ident $field:ident $Variant:ident),*) => {
+        /// Which clause of a tuple won, and what it gave. A `match` needs no arms for the variants
+        /// beyond the tuple's length.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Selected<$($C = Absent),*> {
+            $(
+                #[doc = concat!(stringify!($Variant), " in the tuple.")]
+                $Variant($C),
+            )*
+        }
+
+        pin_project! {
+            pub struct Eight<$($C = NoClause),*> {
+                $(#[pin] $field: $C,)*
+            }
+        }
+
+        #[allow(unused_assignments, reason = "nothing follows the last clause")]
+        impl<$($C: Clause),*> Clause for Eight<$($C),*> {
+            type Output = Selected<$($C::Output),*>;
+
+            const HAS_FUTURE: bool = $($C::HAS_FUTURE)||*;
+
+            #[inline]
+            fn leaves(&self) -> usize {
+                0 $(+ self.$field.leaves())*
+            }
+
+            #[inline]
+            fn attempt(self: Pin<&mut Self>, mut leaf: usize, cx: &mut Context<'_>) -> Poll<Self::Output> {
+                let this = self.project();
+                $(match leaf.checked_sub(this.$field.leaves()) {
+                    None => return this.$field.attempt(leaf, cx).map(Selected::$Variant),
+                    Some(later) => leaf = later,
+                })*
+                Poll::Pending
+            }
+
+            fn register(self: Pin<&mut Self>, mut leaf: usize, ticket: &dyn Fn() -> Ticket, cx: &Context<'_>) -> Poll<()> {
+                let this = self.project();
+                $(match leaf.checked_sub(this.$field.leaves()) {
+                    None => return this.$field.register(leaf, ticket, cx),
+                    Some(later) => leaf = later,
+                })*
+                Poll::Pending
+            }
+
+            #[inline]
+            fn withdraw(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+                let this = self.project();
+                if $(this.$field.withdraw(cx).is_ready())&* { Poll::Ready(()) } else { Poll::Pending }
+            }
+
+            fn channels(&self, uses: &mut Vec<ChannelUse>) {
+                $(self.$field.channels(uses);)*
+            }
+        }
+
+        tuples!([] $($C $field)*);
+    };
+}
+
+macro_rules! tuples {
+    ([$($done:tt)*]) => {};
+    ([$($C:ident $field:ident)*] $Next:ident $next:ident $($Rest:ident $rest:ident)*) => {
+        impl<$($C: IntoClause,)* $Next: IntoClause> Clauses for ($($C,)* $Next,) {
+            type Output = Selected<$($C::Output,)* $Next::Output>;
+            type Set = Eight<$($C::Clause,)* $Next::Clause>;
+
+            #[inline]
+            fn into_set(self, site: Site) -> Self::Set {
+                let ($($field,)* $next,) = self;
+                Eight {
+                    $($field: $field.into_clause(site),)*
+                    $next: $next.into_clause(site),
+                    $($rest: NoClause,)*
+                }
+            }
+        }
+
+        tuples!([$($C $field)* $Next $next] $($Rest $rest)*);
+    };
+}
+
+eight!(A a First, B b Second, C c Third, D d Fourth, E e Fifth, F f Sixth, G g Seventh, H h Eighth);

@@ -1,0 +1,166 @@
+//! Running a select. Each poll shuts the claim, attempts every clause, and then opens the claim and
+//! registers them: K1 and K2 in `wait/claim.rs`.
+
+use std::panic::Location;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures_util::Stream;
+use futures_util::future::Either;
+use pin_project_lite::pin_project;
+
+use super::Clauses;
+use super::clause::Clause;
+use crate::job::{Site, budget, current};
+use crate::scope::{RaceBranches, race};
+use crate::wait::Claim;
+
+/// Waits for the first of `clauses`, and gives its output once the others are withdrawn and have
+/// unwound. Of those that are ready together, the first listed wins. See [the module](super).
+///
+/// # Panics
+/// If there is no clause, or if it both sends to and receives from one channel.
+///
+/// # Cancellation
+/// Nothing is received, and a value that had not been taken is back in its slot. If a clause had
+/// already won and a loser is still cleaning up, the winner's output is returned after that.
+#[track_caller]
+#[inline]
+pub fn select<C, Set, T>(clauses: C) -> impl Future<Output = T>
+where
+    C: Clauses<Set = Set, Output = T>,
+    Set: Clause<Output = T>,
+{
+    run(clauses.into_set(Location::caller()), false)
+}
+
+/// Like [`select`], but of the clauses that are ready together, a random one wins.
+///
+/// # Panics
+/// As `select` does.
+///
+/// # Cancellation
+/// As for `select`.
+#[doc(alias = "selectUnbiased")]
+#[track_caller]
+pub fn select_unbiased<C, Set, T>(clauses: C) -> impl Future<Output = T>
+where
+    C: Clauses<Set = Set, Output = T>,
+    Set: Clause<Output = T>,
+{
+    run(clauses.into_set(Location::caller()), true)
+}
+
+#[track_caller]
+#[inline]
+fn run<Set: Clause<Output = T>, T>(set: Set, shuffle: bool) -> impl Future<Output = T> {
+    assert!(set.leaves() > 0, "a `select` needs at least one clause");
+    let mut order = Vec::new();
+    if shuffle {
+        order.extend(0..set.leaves());
+        fastrand::shuffle(&mut order);
+    }
+    let selecting =
+        Selecting { set, order, claim: None, is_decided: false, site: Location::caller() };
+    if Set::HAS_FUTURE { Either::Left(race(selecting)) } else { Either::Right(selecting) }
+}
+
+pin_project! {
+    struct Selecting<Set> {
+        #[pin]
+        set: Set,
+        // Empty for the order as listed.
+        order: Vec<usize>,
+        // Made when the select first has to wait.
+        claim: Option<Claim>,
+        is_decided: bool,
+        site: Site,
+    }
+}
+
+impl<Set: Clause> Selecting<Set> {
+    /// With `may_act` false, only a clause that another party has completed can win.
+    #[inline]
+    fn poll_winner(self: Pin<&mut Self>, cx: &mut Context<'_>, may_act: bool) -> Poll<Set::Output> {
+        let mut this = self.project();
+        if let Some(leaf) = this.claim.as_ref().and_then(Claim::shut) {
+            return this.set.attempt(leaf, cx);
+        }
+        if !may_act {
+            return Poll::Pending;
+        }
+        let order = (0..this.set.leaves()).map(|i| this.order.get(i).copied().unwrap_or(i));
+        for leaf in order.clone() {
+            if let won @ Poll::Ready(_) = this.set.as_mut().attempt(leaf, cx) {
+                return won;
+            }
+        }
+        let claim = this.claim.get_or_insert_with(|| {
+            refuse_both_ends(&*this.set, this.site);
+            Claim::new()
+        });
+        claim.open();
+        for leaf in order {
+            if this.set.as_mut().register(leaf, &|| claim.ticket(leaf), cx).is_ready() {
+                cx.waker().wake_by_ref();
+                break;
+            }
+        }
+        Poll::Pending
+    }
+}
+
+/// Such a select would keep calling itself to a rendezvous.
+fn refuse_both_ends(set: &impl Clause, site: Site) {
+    let mut uses = Vec::new();
+    set.channels(&mut uses);
+    if uses.iter().any(|&(_, sends)| sends) {
+        uses.sort_unstable();
+        assert!(
+            !uses.windows(2).any(|pair| pair[0].0 == pair[1].0 && pair[0].1 != pair[1].1),
+            "the `select` at {site} waits both to send to and to receive from one channel"
+        );
+    }
+}
+
+/// Without futures among the clauses, nothing needs a frame.
+impl<Set: Clause> Future for Selecting<Set> {
+    type Output = Set::Output;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Set::Output> {
+        ready!(budget::spend(cx));
+        let winner = ready!(self.as_mut().poll_winner(cx, true));
+        let _ = self.project().set.withdraw(cx);
+        Poll::Ready(winner)
+    }
+}
+
+/// As the branches of a race: the winner, and then the end once the losers have unwound.
+impl<Set: Clause> Stream for Selecting<Set> {
+    type Item = Set::Output;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Set::Output>> {
+        if !self.is_decided {
+            let is_cancelled = current::is_cancelled();
+            if !is_cancelled {
+                ready!(budget::spend(cx));
+            }
+            let winner = self.as_mut().poll_winner(cx, !is_cancelled);
+            *self.as_mut().project().is_decided = winner.is_ready() || is_cancelled;
+            if winner.is_ready() || !is_cancelled {
+                return winner.map(Some);
+            }
+        }
+        self.project().set.withdraw(cx).map(|()| None)
+    }
+}
+
+impl<Set: Clause> RaceBranches for Selecting<Set> {
+    type Value = Set::Output;
+    type Set = Self;
+
+    fn into_set(self, _: Site) -> Option<Self> {
+        Some(self)
+    }
+}

@@ -1,0 +1,86 @@
+//! Keeping wakers, which are user code, out from under locks.
+
+use std::task::Waker;
+
+use crate::job::Node;
+use crate::platform::unwind;
+
+/// What to do with wakers once a lock is released.
+#[derive(Default)]
+pub(crate) struct Wakes {
+    first: Option<Waker>,
+    rest: Option<Box<Rest>>,
+}
+
+#[derive(Default)]
+struct Rest {
+    to_wake: Vec<Waker>,
+    to_drop: Vec<Waker>,
+}
+
+impl Wakes {
+    #[inline]
+    pub(super) fn wake(&mut self, waker: Option<Waker>) {
+        match waker {
+            Some(waker) if self.first.is_some() => {
+                self.rest.get_or_insert_default().to_wake.push(waker)
+            }
+            Some(waker) => self.first = Some(waker),
+            None => {}
+        }
+    }
+
+    #[inline]
+    pub(super) fn discard(&mut self, waker: Option<Waker>) {
+        if let Some(waker) = waker {
+            self.rest.get_or_insert_default().to_drop.push(waker);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn run(self) {
+        if let Some(first) = self.first {
+            unwind::wake(first);
+        }
+        if let Some(rest) = self.rest {
+            rest.to_wake.into_iter().for_each(unwind::wake);
+        }
+    }
+}
+
+/// An operation has to wait, and must be tried again with a waker that was cloned outside its lock.
+pub(crate) struct NeedsWaker;
+
+pub(crate) struct WakerSource<'a> {
+    waker: &'a Waker,
+    cloned: Option<Waker>,
+}
+
+impl WakerSource<'_> {
+    /// Safe under a lock: it clones only coscope's own wakers there.
+    #[inline]
+    pub(crate) fn take(&mut self) -> Result<Waker, NeedsWaker> {
+        let own = || Node::from_waker(self.waker).map(Node::into_waker);
+        self.cloned.take().or_else(own).ok_or(NeedsWaker)
+    }
+
+    #[inline]
+    pub(super) fn matches(&self, other: &Waker) -> bool {
+        self.waker.will_wake(other)
+    }
+}
+
+/// Calls `attempt`, which takes and releases a lock; again if it asks for a waker.
+#[inline]
+pub(crate) fn with_waker<T>(
+    waker: &Waker,
+    mut attempt: impl FnMut(&mut WakerSource<'_>) -> Result<T, NeedsWaker>,
+) -> T {
+    let mut source = WakerSource { waker, cloned: None };
+    loop {
+        match attempt(&mut source) {
+            Ok(result) => return result,
+            Err(NeedsWaker) => source.cloned = Some(waker.clone()),
+        }
+    }
+}
