@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use coscope::channel::Overflow;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -14,8 +15,28 @@ pub(crate) type Block = Arc<[Step]>;
 #[derive(Deserialize)]
 pub(crate) struct Case {
     pub(crate) id: String,
+    #[serde(default)]
+    pub(crate) channels: Vec<(usize, Policy)>,
     pub(crate) steps: Block,
     pub(crate) expect: Vec<Event>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Policy {
+    Wait,
+    DropOldest,
+    DropLatest,
+}
+
+impl From<Policy> for Overflow {
+    fn from(policy: Policy) -> Self {
+        match policy {
+            Policy::Wait => Self::Wait,
+            Policy::DropOldest => Self::DropOldest,
+            Policy::DropLatest => Self::DropLatest,
+        }
+    }
 }
 
 pub(crate) enum Step {
@@ -31,6 +52,12 @@ pub(crate) enum Step {
     Timeout(String, u64, Block),
     Finally(Block, Block),
     Shield(Block),
+    Lock(Block),
+    Permit(Block),
+    Send(usize, i64),
+    Recv(String, usize),
+    Select(String, Vec<usize>, u64),
+    Close(usize),
 }
 
 impl<'de> Deserialize<'de> for Step {
@@ -58,6 +85,12 @@ impl Step {
             ("timeout", [tag, ms, block]) => Self::Timeout(read(tag)?, read(ms)?, read(block)?),
             ("finally", [block, cleanup]) => Self::Finally(read(block)?, read(cleanup)?),
             ("shield", [block]) => Self::Shield(read(block)?),
+            ("lock", [block]) => Self::Lock(read(block)?),
+            ("permit", [block]) => Self::Permit(read(block)?),
+            ("send", [channel, value]) => Self::Send(read(channel)?, read(value)?),
+            ("recv", [tag, channel]) => Self::Recv(read(tag)?, read(channel)?),
+            ("select", [tag, from, ms]) => Self::Select(read(tag)?, read(from)?, read(ms)?),
+            ("close", [channel]) => Self::Close(read(channel)?),
             _ => {
                 let count = arguments.len();
                 return Err(Error::custom(format!("no step {name} takes {count} arguments")));

@@ -37,9 +37,10 @@ fn main() -> Result<ExitCode> {
 }
 
 fn check(line: &str) -> Result<()> {
-    let Case { id, steps, expect } = serde_json::from_str(line).context("not a case")?;
-    let trace = catch_unwind(AssertUnwindSafe(|| program::trace(&steps)));
+    let case: Case = serde_json::from_str(line).context("not a case")?;
+    let Case { id, expect, .. } = &case;
+    let trace = catch_unwind(AssertUnwindSafe(|| program::trace(&case)));
     let trace = trace.ok().with_context(|| format!("{id} panicked"))?;
-    ensure!(trace == expect, "{id} differs\n  expected {expect:?}\n  got      {trace:?}");
+    ensure!(trace == *expect, "{id} differs\n  expected {expect:?}\n  got      {trace:?}");
     Ok(())
 }

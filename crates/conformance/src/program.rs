@@ -5,28 +5,35 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use coscope::channel::{Builder, Closed, Receiver, Sender};
+use coscope::select::{Selected, any, on_timeout, select};
+use coscope::sync::{self, Semaphore};
 use coscope::test::run_test;
 use coscope::{
     FailureHandler, Job, delay, finally, non_cancellable, time, try_scope, try_supervisor_scope,
     with_context, with_timeout,
 };
 
-use crate::case::{Block, Event, Step};
+use crate::case::{Block, Case, Event, Step};
 
 /// The error is the tag of a `fail` step.
 type Run = Pin<Box<dyn Future<Output = Result<(), String>> + Send>>;
 
 /// Gives the events in the order that cases list them.
-pub(crate) fn trace(steps: &Block) -> Vec<Event> {
+pub(crate) fn trace(case: &Case) -> Vec<Event> {
     let events = Arc::new(Mutex::new(Vec::new()));
     run_test(async {
-        let trace = Trace { start: time::now(), events: events.clone() };
+        let trace = Trace {
+            start: time::now(),
+            events: events.clone(),
+            shared: Arc::new(Shared::new(case)),
+        };
         let for_handler = trace.clone();
         let handler = FailureHandler::new(move |failure| match failure.downcast_ref::<String>() {
             Some(tag) => for_handler.record(format!("handled {tag}")),
             None => for_handler.record(failure.to_string()),
         });
-        match with_context(handler, trace.block(steps)).await {
+        match with_context(handler, trace.block(&case.steps)).await {
             Ok(()) => trace.record("done".to_owned()),
             Err(tag) => trace.record(format!("failed {tag}")),
         }
@@ -36,16 +43,45 @@ pub(crate) fn trace(steps: &Block) -> Vec<Event> {
     events
 }
 
+/// What a run's steps contend for. Both ends of each channel live as long as the run.
+struct Shared {
+    channels: Vec<(Sender<i64>, Receiver<i64>)>,
+    mutex: sync::Mutex<()>,
+    permits: Semaphore,
+}
+
+impl Shared {
+    fn new(case: &Case) -> Self {
+        let channels = case
+            .channels
+            .iter()
+            .map(|&(capacity, policy)| Builder::new(capacity).on_overflow(policy.into()).build());
+        Self {
+            channels: channels.collect(),
+            mutex: sync::Mutex::new(()),
+            permits: Semaphore::new(2),
+        }
+    }
+}
+
 #[derive(Clone)]
 struct Trace {
     start: Instant,
     events: Arc<Mutex<Vec<Event>>>,
+    shared: Arc<Shared>,
 }
 
 impl Trace {
     fn record(&self, text: String) {
         let millis = (time::now() - self.start).as_millis().try_into().unwrap_or(u64::MAX);
         self.events.lock().unwrap().push((millis, text));
+    }
+
+    fn record_received(&self, tag: &str, received: Result<i64, Closed>) {
+        self.record(match received {
+            Ok(value) => format!("{tag} got {value}"),
+            Err(_) => format!("{tag} closed"),
+        });
     }
 
     fn block(&self, steps: &Block) -> Run {
@@ -61,6 +97,7 @@ impl Trace {
     }
 
     async fn steps(&self, steps: &[Step], launch: impl Fn(Run) -> Job) -> Result<(), String> {
+        let Shared { channels, mutex, permits } = &*self.shared;
         let mut jobs = HashMap::new();
         let job = |jobs: &HashMap<&String, Job>, name: &String| match jobs.get(name) {
             Some(job) => job.clone(),
@@ -91,6 +128,26 @@ impl Trace {
                     finally(self.block(block), self.block(cleanup)).await?
                 }
                 Step::Shield(block) => non_cancellable(self.block(block)).await?,
+                Step::Lock(block) => {
+                    let _guard = mutex.lock().await;
+                    self.block(block).await?
+                }
+                Step::Permit(block) => permits.with_permit(self.block(block)).await?,
+                Step::Send(channel, value) => match channels[*channel].0.send(*value).await {
+                    Ok(()) => self.record(format!("sent {value}")),
+                    Err(_) => self.record(format!("refused {value}")),
+                },
+                Step::Recv(tag, channel) => {
+                    self.record_received(tag, channels[*channel].1.recv().await)
+                }
+                Step::Select(tag, from, ms) => {
+                    let receives = any(from.iter().map(|&channel| channels[channel].1.on_recv()));
+                    match select((receives, on_timeout(Duration::from_millis(*ms)))).await {
+                        Selected::First((_, received)) => self.record_received(tag, received),
+                        Selected::Second(()) => self.record(format!("{tag} idle")),
+                    }
+                }
+                Step::Close(channel) => _ = channels[*channel].0.close(),
             }
         }
         Ok(())

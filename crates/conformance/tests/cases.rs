@@ -24,6 +24,11 @@ fn job_programs_give_kotlins_traces() {
 }
 
 #[test]
+fn channel_programs_give_kotlins_traces() {
+    assert_eq!(run(Path::new("cases/channels.jsonl")), (true, "300 passed, 0 failed\n".to_owned()));
+}
+
+#[test]
 fn a_wrong_trace_and_a_bad_line_fail_by_name() {
     let wrong = r#"{"id":"late","steps":[["delay",6]],"expect":[[5,"done"]]}"#;
     let unknown = r#"{"id":"odd","steps":[["juggle",3]],"expect":[]}"#;
