@@ -3,7 +3,10 @@
 use std::cell::Cell;
 use std::error::Error;
 
+use coscope::channel::{Builder, Closed, Receiver, SendError, Sender, TryRecvError, TrySendError};
 use coscope::policy::{Supervised, Try};
+use coscope::select::{Any, OnRecv, OnSend, OnTimeout, Selected};
+use coscope::sync::*;
 use coscope::time::{Delay, Ticker};
 use coscope::*;
 
@@ -22,9 +25,16 @@ const _: () = {
     shared::<(Scope<'_>, TryScope<'_, Unshared>, SupervisorScope<'_>)>();
     shared::<(Deferred<u8>, SupervisedDeferred<u8, String>, Lease<u8>)>();
     shared::<(Delay, Ticker)>();
+    shared::<(Sender<Unshared>, Receiver<Unshared>, Builder<Unshared>)>();
+    shared::<(Mutex<Unshared>, Box<Mutex<dyn Send>>)>();
+    shared::<(MutexGuard<'_, u8>, OwnedMutexGuard<u8>)>();
+    shared::<(Semaphore, Permit<'_>, OwnedPermit, SingleFlight<String, u8, String>)>();
+    shared::<(OnTimeout, Any<OnTimeout>, Selected<u8, u8>)>();
 
     send::<(Deferred<Unshared>, SupervisedDeferred<Unshared, Unshared>, Lease<Unshared>)>();
     send::<(Outcome<Unshared, Unshared>, Panic, Failure)>();
+    send::<(OnRecv<'_, Unshared>, OnSend<'_, Unshared>)>();
+    send::<(MutexGuard<'_, Unshared>, OwnedMutexGuard<Unshared>)>();
 
     unpin::<Deferred<std::marker::PhantomPinned>>();
     unpin::<SupervisedDeferred<std::marker::PhantomPinned, String>>();
@@ -32,4 +42,8 @@ const _: () = {
     error::<TimedOut>();
     error::<Cancelled>();
     error::<Stragglers>();
+    error::<Closed>();
+    error::<SendError<u8>>();
+    error::<TrySendError<u8>>();
+    error::<TryRecvError>();
 };

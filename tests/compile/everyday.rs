@@ -15,7 +15,7 @@ use crate::support::{ms, within_time_limit};
 
 const AMPLE: Duration = Duration::from_secs(60);
 
-trait Store: Send + Sync {
+pub(crate) trait Store: Send + Sync {
     fn size(&self, key: &str) -> usize;
     fn grow(&mut self);
 }
@@ -30,16 +30,16 @@ impl Store for usize {
     }
 }
 
-fn store() -> Box<dyn Store> {
+pub(crate) fn store() -> Box<dyn Store> {
     Box::new(0)
 }
 
-async fn size(store: &dyn Store, key: &str) -> usize {
+pub(crate) async fn size(store: &dyn Store, key: &str) -> usize {
     yield_now().await;
     store.size(key)
 }
 
-async fn fetch(store: &dyn Store, key: &str) -> anyhow::Result<usize> {
+pub(crate) async fn fetch(store: &dyn Store, key: &str) -> anyhow::Result<usize> {
     Some(size(store, key).await).filter(|&size| size > 0).context("empty")
 }
 
@@ -70,6 +70,7 @@ macro_rules! cases {
         }
     )*};
 }
+pub(crate) use cases;
 
 cases! {
     fn scope_with_borrowed_children_and_values(store, keys) {

@@ -4,4 +4,5 @@
 mod support;
 
 mod auto_traits;
+mod coordination;
 mod everyday;
