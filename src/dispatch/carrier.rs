@@ -1,13 +1,19 @@
 //! Running coroutines as tokio tasks.
 //!
-//! A ready coroutine rides a *carrier*, a tokio task that has no other passenger. So tokio's own
-//! rules of fairness, stealing, budget and `block_in_place` apply to it, and a suspended coroutine
-//! costs tokio nothing. A few empty carriers are kept, since waking one is cheaper than a spawn.
+//! Ready coroutines wait at a *stop* for a *carrier*: a tokio task that runs a few of them in each
+//! turn, one at a time. A suspended coroutine costs tokio nothing.
+//!
+//! - A1: a stop has a carrier on its way for each waiting coroutine, up to one more than tokio has
+//!   workers. Such a carrier is queued in tokio and not running, and each worker can keep only one
+//!   from being stolen. So nobody waits behind a coroutine that computes, or is in `block_in_place`,
+//!   while a worker is free.
+//! - A2: tokio drops a carrier early only when it shuts down. That closes the stop, and whoever waits
+//!   there or comes later is dropped, and so reported.
 
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
+use std::collections::VecDeque;
+use std::mem::{self, ManuallyDrop};
 use std::pin::Pin;
-use std::ptr;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -15,16 +21,19 @@ use crossbeam_utils::CachePadded;
 
 use crate::context::{Execute, Occasion};
 use crate::job::{Root, Runnable};
-use crate::platform::sync::Mutex;
-use crate::platform::tokio_bridge::{self, Handle};
+use crate::platform::sync::{Mutex, MutexGuard};
+use crate::platform::tokio_bridge::{self, Handle, Id};
 
-const SPARES_PER_SHARD: usize = 256;
-/// How many coroutines that each woke the next may share one turn of tokio's.
-const LONGEST_CHAIN: u32 = 8;
+/// Idle carriers kept at each stop, since waking one is cheaper than a spawn.
+const SPARES: usize = 256;
+/// How many polls may share one turn of tokio's.
+const POLLS_PER_TURN: u32 = 16;
+/// A stop that held a burst gives the memory back when it is empty.
+const KEPT_CAPACITY: usize = 1024;
 
 thread_local! {
-    /// The depot of the carrier on this thread, while it is between two passengers.
-    static BOARDING: Cell<*const Depot> = const { Cell::new(ptr::null()) };
+    /// The runtime of the carrier on this thread, while it is between two passengers.
+    static BOARDING: Cell<Option<Id>> = const { Cell::new(None) };
     /// It is empty outside that window, so it needs no destructor.
     static BOARDED: Cell<ManuallyDrop<Option<Runnable>>> = const { Cell::new(ManuallyDrop::new(None)) };
 }
@@ -35,58 +44,103 @@ fn replace_boarded(task: Option<Runnable>) -> Option<Runnable> {
 
 /// Sends on the task that was to run next on this thread, because the thread is about to block.
 pub(super) fn disembark() {
-    BOARDING.set(ptr::null());
+    BOARDING.set(None);
     if let Some(task) = replace_boarded(None) {
         task.execute(Occasion::Wake);
     }
 }
 
-type Spares = Mutex<Vec<Arc<Seat>>>;
+struct Stop {
+    tokio: Handle,
+    /// A1.
+    enough: usize,
+    line: CachePadded<Mutex<Line>>,
+}
 
-struct Depot(Box<[CachePadded<Spares>]>);
+#[derive(Default)]
+struct Line {
+    waiting: VecDeque<Runnable>,
+    on_their_way: usize,
+    spares: Vec<Waker>,
+    closed: bool,
+}
 
-impl Depot {
-    fn shard(&self) -> &Spares {
-        &self.0[Root::thread_number() % self.0.len()]
+impl Stop {
+    /// Restores A1 after `line` has gained a coroutine or lost a carrier, and unlocks it.
+    fn summon(self: &Arc<Self>, mut line: MutexGuard<'_, Line>) {
+        if line.on_their_way >= line.waiting.len().min(self.enough) {
+            return;
+        }
+        line.on_their_way += 1;
+        let spare = line.spares.pop();
+        drop(line);
+        match spare {
+            Some(spare) => spare.wake(),
+            None => {
+                self.tokio.spawn(Carrier { stop: Some(self.clone()), yielded: None });
+            }
+        }
+    }
+
+    fn pick_up(self: &Arc<Self>, arriving: bool) -> Option<Runnable> {
+        let mut line = self.line.lock();
+        line.on_their_way = line.on_their_way.saturating_sub(arriving.into());
+        let task = line.waiting.pop_front();
+        if task.is_none() {
+            line.waiting.shrink_to(KEPT_CAPACITY);
+        }
+        self.summon(line);
+        task
+    }
+
+    /// Runs `task`, then whichever its end woke, then those who wait. Gives one that needs a new turn.
+    fn carry(self: &Arc<Self>, mut task: Runnable) -> Option<Runnable> {
+        for _ in 0..POLLS_PER_TURN {
+            let polled = task.poll();
+            BOARDING.set(Some(self.tokio.id()));
+            let yielded = polled.settle();
+            if yielded.is_some() {
+                disembark();
+                return yielded;
+            }
+            BOARDING.set(None);
+            task = replace_boarded(None).or_else(|| self.pick_up(false))?;
+            if !tokio_bridge::has_budget_remaining() {
+                break;
+            }
+        }
+        Some(task)
     }
 }
 
-struct Seat {
-    carrier: Waker,
-    /// `None` once tokio has dropped the carrier.
-    passenger: Mutex<Option<Option<Runnable>>>,
-}
-
 pub(super) struct TokioExecutor {
-    tokio: Handle,
-    depot: Arc<Depot>,
+    /// Several, so that threads rarely share a lock.
+    stops: Box<[Arc<Stop>]>,
 }
 
 impl TokioExecutor {
     pub(super) fn new(tokio: Handle) -> Self {
-        let shards = (0..crate::platform::shards()).map(|_| CachePadded::default());
-        Self { tokio, depot: Arc::new(Depot(shards.collect())) }
-    }
-
-    /// Gives `task` back if there is no spare carrier.
-    fn seat(&self, task: Runnable) -> Option<Runnable> {
-        let Some(seat) = self.depot.shard().lock().pop() else { return Some(task) };
-        match &mut *seat.passenger.lock() {
-            Some(empty) => *empty = Some(task),
-            None => return Some(task),
-        }
-        seat.carrier.wake_by_ref();
-        None
+        let enough = tokio.metrics().num_workers() + 1;
+        let stop =
+            |_| Arc::new(Stop { tokio: tokio.clone(), enough, line: CachePadded::default() });
+        Self { stops: (0..crate::platform::shards()).map(stop).collect() }
     }
 }
 
 impl Execute for TokioExecutor {
     fn execute(&self, task: Runnable, occasion: Occasion) {
-        let boards = occasion == Occasion::Wake && ptr::eq(BOARDING.get(), &*self.depot);
-        let task = if boards { replace_boarded(Some(task)) } else { Some(task) };
-        if let Some(task) = task.and_then(|task| self.seat(task)) {
-            self.tokio.spawn(Carrier { ready: Some(task), seat: None, depot: self.depot.clone() });
+        let stop = &self.stops[Root::thread_number() % self.stops.len()];
+        let boards = occasion == Occasion::Wake && BOARDING.get() == Some(stop.tokio.id());
+        let Some(task) = (if boards { replace_boarded(Some(task)) } else { Some(task) }) else {
+            return;
+        };
+        let mut line = stop.line.lock();
+        if line.closed {
+            drop(line);
+            return drop(task);
         }
+        line.waiting.push_back(task);
+        stop.summon(line);
     }
 
     fn name(&self) -> &str {
@@ -100,61 +154,43 @@ impl Execute for TokioExecutor {
 }
 
 struct Carrier {
-    ready: Option<Runnable>,
-    seat: Option<Arc<Seat>>,
-    depot: Arc<Depot>,
-}
-
-impl Carrier {
-    /// Runs `task`, and then whichever its end woke. Gives a task that needs a new turn.
-    fn carry(&self, mut task: Runnable) -> Option<Runnable> {
-        for _ in 0..LONGEST_CHAIN {
-            let polled = task.poll();
-            BOARDING.set(&*self.depot);
-            let yielded = polled.settle();
-            if yielded.is_some() {
-                disembark();
-                return yielded;
-            }
-            BOARDING.set(ptr::null());
-            task = replace_boarded(None)?;
-            if !tokio_bridge::has_budget_remaining() {
-                break;
-            }
-        }
-        Some(task)
-    }
+    /// `None` once it has retired.
+    stop: Option<Arc<Stop>>,
+    /// It goes behind tokio's other tasks, with this carrier.
+    yielded: Option<Runnable>,
 }
 
 impl Future for Carrier {
     type Output = ();
 
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let seated = |seat: &Arc<Seat>| seat.passenger.lock().as_mut()?.take();
-        let Some(task) = self.ready.take().or_else(|| seated(self.seat.as_ref()?)) else {
-            return Poll::Pending;
-        };
-        self.ready = self.carry(task);
-        if self.ready.is_some() {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        let Some(stop) = &this.stop else { return Poll::Ready(()) };
+        let first = this.yielded.take().or_else(|| stop.pick_up(true));
+        this.yielded = first.and_then(|task| stop.carry(task));
+        if this.yielded.is_some() {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        let Self { seat, depot, .. } = &mut *self;
-        let mut spares = depot.shard().lock();
-        if spares.len() >= SPARES_PER_SHARD {
-            return Poll::Ready(());
+        let mut line = stop.line.lock();
+        if line.spares.len() < SPARES {
+            // The waker is tokio's own, so cloning it here runs no user code.
+            line.spares.push(cx.waker().clone());
+            return Poll::Pending;
         }
-        // The waker is tokio's own, so cloning it here runs no user code.
-        let new =
-            || Arc::new(Seat { carrier: cx.waker().clone(), passenger: Mutex::new(Some(None)) });
-        spares.push(seat.get_or_insert_with(new).clone());
-        Poll::Pending
+        drop(line);
+        this.stop = None;
+        Poll::Ready(())
     }
 }
 
 impl Drop for Carrier {
+    /// A2.
     fn drop(&mut self) {
-        let stranded = self.seat.as_ref().map(|seat| seat.passenger.lock().take());
-        drop(stranded);
+        if let Some(stop) = &self.stop {
+            let closed = Line { closed: true, ..Line::default() };
+            let stranded = mem::replace(&mut *stop.line.lock(), closed);
+            drop(stranded);
+        }
     }
 }

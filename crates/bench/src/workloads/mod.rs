@@ -1,10 +1,12 @@
 //! The workloads, each with its implementations and its target.
 
+mod channels;
 mod compute;
 mod http;
 mod io;
 mod latency;
 mod launch_join;
+mod mutex;
 mod request;
 mod sleepers;
 mod tree;
@@ -25,6 +27,9 @@ pub(crate) const ALL: &[Workload] = &[
     io::HOP,
     io::FILES,
     io::SLEEPY,
+    channels::PING_PONG,
+    channels::MPMC,
+    mutex::MUTEX,
     compute::CPU_FANOUT,
     launch_join::HOSTED,
     request::HOSTED,
