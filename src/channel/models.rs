@@ -1,1 +1,164 @@
+//! Loom models of waiting in line: H1 to H3 of `state.rs`, K1 and K2 of a select's claim, and G1 of
+//! the permits. A lost wake-up shows as a deadlock.
+//!
+//! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib channel`.
 
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Waker};
+
+use loom::future::block_on;
+use loom::thread::spawn;
+
+use super::{Builder, Receiver, bounded};
+use crate::platform::sync::model;
+use crate::select::Selected::{First, Second};
+use crate::select::select;
+use crate::sync::Semaphore;
+
+/// Explores `body` with no buffer, and with a buffer of one.
+fn at_both_capacities(preemptions: usize, body: fn(usize)) {
+    for capacity in [0, 1] {
+        model(preemptions, move || body(capacity));
+    }
+}
+
+/// Puts `future` in line, with a waker that tells nobody.
+fn waiting<F: Future>(future: F) -> Pin<Box<F>> {
+    let mut future = Box::pin(future);
+    assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    future
+}
+
+fn drain(receiver: &Receiver<u8>) -> Vec<u8> {
+    std::iter::from_fn(|| block_on(receiver.recv()).ok()).collect()
+}
+
+#[test]
+fn values_are_handed_over_in_order() {
+    at_both_capacities(3, |capacity| {
+        let (sender, receiver) = bounded(capacity);
+        let sending = spawn(move || (1..=2).for_each(|n| block_on(sender.send(n)).unwrap()));
+        assert_eq!(drain(&receiver), [1, 2]);
+        sending.join().unwrap();
+    });
+}
+
+#[test]
+fn a_send_that_races_closing_is_received_or_refused() {
+    at_both_capacities(2, |capacity| {
+        let (sender, receiver) = bounded(capacity);
+        let closer = sender.clone();
+        let closing = spawn(move || closer.close());
+        let sending = spawn(move || block_on(sender.send(1)).is_ok());
+        let received = drain(&receiver);
+        assert_eq!(received, Vec::from_iter(sending.join().unwrap().then_some(1)));
+        closing.join().unwrap();
+    });
+}
+
+#[test]
+fn cancelling_gives_a_waiting_sender_its_value_back() {
+    at_both_capacities(3, |capacity| {
+        let (hook, undelivered) = std::sync::mpsc::channel();
+        let (sender, receiver) =
+            Builder::new(capacity).on_undelivered(move |n| hook.send(n).unwrap()).build();
+        (0..capacity).for_each(|n| sender.try_send(n).unwrap());
+        let sending = spawn(move || block_on(sender.send(7)).unwrap_err().value);
+        receiver.cancel();
+        assert_eq!(sending.join().unwrap(), 7);
+        assert!(undelivered.try_iter().eq(0..capacity));
+    });
+}
+
+#[test]
+fn a_dropped_send_is_received_or_back_in_its_slot() {
+    at_both_capacities(3, |capacity| {
+        let (sender, receiver) = bounded(capacity);
+        let mut expected = vec![0; capacity];
+        expected.iter().for_each(|&n| sender.try_send(n).unwrap());
+        let mut slot = Some(1);
+        let send = waiting(sender.send_from(&mut slot));
+        let receiving = spawn(move || drain(&receiver));
+        drop(send);
+        drop(sender);
+        expected.extend(slot.is_none().then_some(1));
+        assert_eq!(receiving.join().unwrap(), expected);
+    });
+}
+
+#[test]
+fn a_dropped_receive_passes_its_turn_on() {
+    at_both_capacities(2, |capacity| {
+        let (sender, receiver) = bounded(capacity);
+        let (other, _stays_open) = (receiver.clone(), sender.clone());
+        let first_in_line = waiting(receiver.recv());
+        let sending = spawn(move || block_on(sender.send(1)).unwrap());
+        let receiving = spawn(move || block_on(other.recv()));
+        drop(first_in_line);
+        assert_eq!(receiving.join().unwrap(), Ok(1));
+        sending.join().unwrap();
+    });
+}
+
+#[test]
+fn a_rendezvous_with_a_dropped_receiver_fails() {
+    model(3, || {
+        let (sender, receiver) = bounded(0);
+        let receive = waiting(receiver.recv());
+        let sending = spawn(move || block_on(sender.send(1)).unwrap_err().value);
+        drop(receive);
+        drop(receiver);
+        assert_eq!(sending.join().unwrap(), 1);
+    });
+}
+
+#[test]
+fn two_crossed_selects_agree_on_one_hand_off() {
+    model(3, || {
+        let ((to_a, from_a), (to_b, from_b)) = (bounded(0), bounded(0));
+        let _stay_open = (to_a.clone(), from_a.clone(), to_b.clone(), from_b.clone());
+        let sides = [(1, to_a, from_b), (2, to_b, from_a)].map(|(value, to, from)| {
+            spawn(move || {
+                let mut slot = Some(value);
+                let received = match block_on(select((to.on_send(&mut slot), from.on_recv()))) {
+                    First(sent) => sent.map(|()| None),
+                    Second(received) => received.map(Some),
+                };
+                (slot, received.unwrap())
+            })
+        });
+        let ends = sides.map(|side| side.join().unwrap());
+        let agreed = [[(None, None), (Some(2), Some(1))], [(Some(1), Some(2)), (None, None)]];
+        assert!(agreed.contains(&ends), "{ends:?}");
+    });
+}
+
+#[test]
+fn a_select_sends_to_only_one_of_two_receivers() {
+    model(2, || {
+        let ((to_a, from_a), (to_b, from_b)) = (bounded(0), bounded(0));
+        let receiving = [from_a, from_b].map(|from| spawn(move || block_on(from.recv()).ok()));
+        let (mut a, mut b) = (Some(1), Some(2));
+        let expected = match block_on(select((to_a.on_send(&mut a), to_b.on_send(&mut b)))) {
+            First(_) => ([Some(1), None], [None, Some(2)]),
+            Second(_) => ([None, Some(2)], [Some(1), None]),
+        };
+        drop((to_a, to_b));
+        assert_eq!((receiving.map(|thread| thread.join().unwrap()), [a, b]), expected);
+    });
+}
+
+#[test]
+fn a_dropped_waiter_passes_a_released_permit_on() {
+    model(3, || {
+        let semaphore = Arc::new(Semaphore::new(1));
+        let held = block_on(semaphore.clone().acquire_owned());
+        let first_in_line = waiting(semaphore.acquire());
+        let other = semaphore.clone();
+        let threads = [spawn(|| drop(held)), spawn(move || drop(block_on(other.acquire())))];
+        drop(first_in_line);
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        assert_eq!(semaphore.available_permits(), 1);
+    });
+}
