@@ -29,6 +29,7 @@
 //! received. It is *cancelled* when it is told to, or when its last receiver is dropped: what was
 //! sent is discarded.
 
+mod buffer;
 mod builder;
 mod error;
 mod owned_by_job;

@@ -55,12 +55,7 @@ impl<P> Spawner<P> {
         if job.state() == JobState::New {
             sender.0.start_on_first_use(job.clone());
         }
-        let to_cancel = job.clone();
-        sender.on_close(move |closed| {
-            if closed.is_cancelled() {
-                to_cancel.cancel();
-            }
-        });
+        *sender.0.producer.lock() = Some(job.clone());
         job.on_completion(move |outcome| {
             sender.0.close(Closed { cause: cause("producer", outcome), cancelled: false }, false);
         });

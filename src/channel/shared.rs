@@ -22,6 +22,8 @@ pub(crate) struct Shared<T> {
     /// A lazy producer or actor, which the first operation starts.
     lazy: Mutex<Option<Job>>,
     has_lazy: AtomicBool,
+    /// Cancelled with the channel.
+    pub(super) producer: Mutex<Option<Job>>,
     pub(super) senders: AtomicUsize,
     pub(super) receivers: AtomicUsize,
 }
@@ -43,6 +45,7 @@ impl<T> Shared<T> {
             on_close: Mutex::default(),
             lazy: Mutex::default(),
             has_lazy: AtomicBool::new(false),
+            producer: Mutex::default(),
             senders: AtomicUsize::new(0),
             receivers: AtomicUsize::new(0),
         }
@@ -137,6 +140,9 @@ impl<T> Shared<T> {
         let (refused, discarded) = self.with(|state, wakes| {
             (state.close(closed, wakes), discard.then(|| state.discard(wakes)))
         });
+        if let Some(producer) = discard.then(|| self.producer.lock().take()).flatten() {
+            producer.cancel();
+        }
         discarded.into_iter().flatten().for_each(|value| self.undeliver(Some(value)));
         if refused.is_none() {
             let callbacks = std::mem::take(&mut *self.on_close.lock());

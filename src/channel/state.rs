@@ -10,11 +10,9 @@
 use std::collections::VecDeque;
 use std::task::Poll;
 
+use super::buffer::Buffer;
 use super::{Closed, Overflow};
 use crate::wait::{Key, Line, NeedsWaker, Ticket, WakerSource, Wakes};
-
-/// A buffer that held a burst gives the memory back when it is empty.
-const KEPT_CAPACITY: usize = 4096;
 
 /// What one poll of an operation may do.
 #[derive(Clone, Copy)]
@@ -38,13 +36,14 @@ enum Turn<T> {
     Called,
     /// It was called in vain, and goes back to the front.
     Disappointed,
-    Handed(T),
+    /// With its number in the order of handing over.
+    Handed(T, u64),
 }
 
 pub(super) struct State<T> {
     pub(super) capacity: usize,
     overflow: Overflow,
-    buffer: VecDeque<T>,
+    buffer: Buffer<T>,
     /// A place is empty once its value has been taken.
     senders: Line<Option<T>>,
     receivers: Line<Turn<T>>,
@@ -63,7 +62,7 @@ pub(super) enum Offer<T> {
 
 impl<T> State<T> {
     pub(super) fn new(capacity: usize, overflow: Overflow) -> Self {
-        let (buffer, senders, receivers) = (VecDeque::new(), Line::new(), Line::new());
+        let (buffer, senders, receivers) = (Buffer::new(), Line::new(), Line::new());
         Self {
             capacity,
             overflow,
@@ -97,11 +96,16 @@ impl<T> State<T> {
             while !self.buffer.is_empty()
                 && let Some(turn) = self.receivers.serve(wakes)
             {
-                *turn = self.buffer.pop_front().map_or(Turn::Waiting, Turn::Handed);
+                *turn = self
+                    .buffer
+                    .hand_out()
+                    .map_or(Turn::Waiting, |(value, n)| Turn::Handed(value, n));
             }
             let has_room = self.buffer.len() < self.capacity;
             let Some(place) = has_room.then(|| self.senders.serve(wakes)).flatten() else { break };
-            self.buffer.extend(place.take());
+            if let Some(value) = place.take() {
+                self.buffer.push_back(value);
+            }
         }
         while self.capacity == 0
             && self.called < self.senders.waiting()
@@ -122,7 +126,7 @@ impl<T> State<T> {
         if self.receivers.waiting() > 0
             && let Some(turn) = self.receivers.serve(wakes)
         {
-            *turn = Turn::Handed(value);
+            *turn = Turn::Handed(value, self.buffer.next_number());
             return Offer::Accepted(None);
         }
         let evicted = match self.overflow {
@@ -185,9 +189,7 @@ impl<T> State<T> {
     pub(super) fn take(&mut self, wakes: &mut Wakes) -> Option<T> {
         let mut value = self.buffer.pop_front();
         if value.is_none() {
-            if self.buffer.capacity() > KEPT_CAPACITY {
-                self.buffer = VecDeque::new();
-            }
+            self.buffer.shrink();
             if self.senders.waiting() <= self.called {
                 return None;
             }
@@ -208,14 +210,14 @@ impl<T> State<T> {
     ) -> Result<Poll<Option<T>>, NeedsWaker> {
         let turn = place.map(|key| self.receivers.payload(key));
         if mode.ticket().is_some() {
-            let is_served = matches!(turn, Some(Turn::Called | Turn::Handed(_)));
+            let is_served = matches!(turn, Some(Turn::Called | Turn::Handed(..)));
             let has_value = !self.buffer.is_empty() || self.senders.waiting() > self.called;
             if is_served || has_value || self.is_drained() {
                 return Ok(Poll::Ready(None));
             }
         } else {
             let value = match turn.map(|turn| (std::mem::replace(turn, Turn::Waiting), turn)) {
-                Some((Turn::Handed(value), _)) => Some(value),
+                Some((Turn::Handed(value, _), _)) => Some(value),
                 Some((Turn::Called, turn)) => {
                     *turn = Turn::Disappointed;
                     self.called -= 1;
@@ -257,8 +259,8 @@ impl<T> State<T> {
     /// H1. Gives a value that can no longer go back, because the channel was cancelled.
     pub(super) fn withdraw_recv(&mut self, key: Key, wakes: &mut Wakes) -> Option<T> {
         match self.receivers.leave(key, wakes) {
-            Turn::Handed(value) if self.discards => return Some(value),
-            Turn::Handed(value) => self.buffer.push_front(value),
+            Turn::Handed(value, _) if self.discards => return Some(value),
+            Turn::Handed(value, number) => self.buffer.put_back(value, number),
             Turn::Called => self.called -= 1,
             Turn::Waiting | Turn::Disappointed => {}
         }
@@ -280,7 +282,7 @@ impl<T> State<T> {
     pub(super) fn discard(&mut self, wakes: &mut Wakes) -> VecDeque<T> {
         self.discards = true;
         while self.senders.notify(wakes).is_some() {}
-        let discarded = std::mem::take(&mut self.buffer);
+        let discarded = self.buffer.take_all();
         self.settle(wakes);
         discarded
     }

@@ -72,7 +72,8 @@ where
 pub fn in_parallel<T: Send + 'static>(
     work: impl Future<Output = T> + Send + 'static,
 ) -> impl Future<Output = T> + Send {
-    scope(|s| s.spawn(work))
+    let site = Location::caller();
+    scope(move |s| s.spawn_at(site, work))
 }
 
 /// What [`fan_out`] returns. Outputs come in the order of their items, unless

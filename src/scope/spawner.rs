@@ -8,7 +8,7 @@ use super::Deferred;
 use super::policy::{Launches, Plain, Spawns, sealed::Policy};
 use crate::context::{Context, Dispatcher, Occasion, is_in_span};
 use crate::dispatch::{base_env, new_local_task};
-use crate::job::{Birth, Flags, Job, Node, Output, Runnable, new_task};
+use crate::job::{Birth, Flags, Job, Node, Output, Runnable, Site, new_task};
 
 /// When a child takes its first step.
 #[doc(alias = "CoroutineStart")]
@@ -93,7 +93,19 @@ impl<P: Policy> Spawner<P> {
         P: Spawns<R, Value: Send + 'static>,
         R: 'static,
     {
-        let birth = self.birth(Flags::HANDLE);
+        self.spawn_at(Location::caller(), child)
+    }
+
+    #[inline]
+    pub(crate) fn spawn_at<R: 'static>(
+        &self,
+        site: Site,
+        child: impl Future<Output = R> + Send + 'static,
+    ) -> P::Handle
+    where
+        P: Spawns<R, Value: Send + 'static>,
+    {
+        let birth = Birth { site, ..self.birth(Flags::HANDLE) };
         P::handle(Deferred::new(self.begin(new_task(&self.node, birth, base_env, child, P::split))))
     }
 

@@ -79,15 +79,11 @@ pin_project! {
 }
 
 impl<Set: Clause> Selecting<Set> {
-    /// With `may_act` false, only a clause that another party has completed can win.
     #[inline]
-    fn poll_winner(self: Pin<&mut Self>, cx: &mut Context<'_>, may_act: bool) -> Poll<Set::Output> {
+    fn poll_winner(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Set::Output> {
         let mut this = self.project();
         if let Some(leaf) = this.claim.as_ref().and_then(Claim::shut) {
             return this.set.attempt(leaf, cx);
-        }
-        if !may_act {
-            return Poll::Pending;
         }
         let order = (0..this.set.leaves()).map(|i| this.order.get(i).copied().unwrap_or(i));
         for leaf in order.clone() {
@@ -130,7 +126,7 @@ impl<Set: Clause> Future for Selecting<Set> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Set::Output> {
         ready!(budget::spend(cx));
-        let winner = ready!(self.as_mut().poll_winner(cx, true));
+        let winner = ready!(self.as_mut().poll_winner(cx));
         let _ = self.project().set.withdraw(cx);
         Poll::Ready(winner)
     }
@@ -141,16 +137,15 @@ impl<Set: Clause> Stream for Selecting<Set> {
     type Item = Set::Output;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Set::Output>> {
-        if !self.is_decided {
-            let is_cancelled = current::is_cancelled();
-            if !is_cancelled {
-                ready!(budget::spend(cx));
-            }
-            let winner = self.as_mut().poll_winner(cx, !is_cancelled);
-            *self.as_mut().project().is_decided = winner.is_ready() || is_cancelled;
-            if winner.is_ready() || !is_cancelled {
-                return winner.map(Some);
-            }
+        if !self.is_decided && !current::is_cancelled() {
+            ready!(budget::spend(cx));
+            let winner = ready!(self.as_mut().poll_winner(cx));
+            *self.project().is_decided = true;
+            return Poll::Ready(Some(winner));
+        }
+        // When cancelled, a value that was handed over goes back as its clause is withdrawn.
+        if let Some(claim) = &self.claim {
+            claim.shut();
         }
         self.project().set.withdraw(cx).map(|()| None)
     }

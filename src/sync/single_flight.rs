@@ -4,10 +4,12 @@ use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::fmt::{self, Debug};
 use std::hash::Hash;
+use std::panic::Location;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::bridge::SharedDeferred;
-use crate::job::{Job, Outcome};
+use crate::context::Context;
+use crate::job::{Job, Outcome, Site};
 use crate::scope::{Later, OwnedScope, Start};
 
 type Entries<K, V, E> = Mutex<HashMap<K, SharedDeferred<V, E>>>;
@@ -50,6 +52,12 @@ where
         Self::default()
     }
 
+    /// Makes an empty cache whose loads get `context`, such as a dispatcher or a failure handler.
+    #[track_caller]
+    pub fn with_context(context: impl Into<Context>) -> Self {
+        Self { loads: OwnedScope::with_context(context), entries: Arc::default() }
+    }
+
     /// The value for `key`. It calls `load` only if there is neither a value nor a load under way.
     ///
     /// # Errors
@@ -60,20 +68,25 @@ where
     ///
     /// # Cancellation
     /// The load goes on, for the other callers and for the cache.
-    pub async fn get<Fut>(
+    #[track_caller]
+    pub fn get<Fut>(
         &self,
         key: K,
         load: impl FnOnce() -> Fut + Send + 'static,
-    ) -> Result<V, E>
+    ) -> impl Future<Output = Result<V, E>>
     where
         Fut: Future<Output = Result<V, E>> + Send + 'static,
     {
-        let known = lock(&self.entries).get(&key).filter(|entry| !entry.is_cancelled()).cloned();
-        match known.unwrap_or_else(|| self.begin(key, Later::new(load))).await {
-            Outcome::Completed(value) => Ok(value),
-            Outcome::Failed(error) => Err(error),
-            Outcome::Panicked(panic) => panic.resume(),
-            Outcome::Cancelled(cancelled) => panic!("the cache's load was {cancelled}"),
+        let site = Location::caller();
+        async move {
+            let known =
+                lock(&self.entries).get(&key).filter(|entry| !entry.is_cancelled()).cloned();
+            match known.unwrap_or_else(|| self.begin(key, Later::new(load), site)).await {
+                Outcome::Completed(value) => Ok(value),
+                Outcome::Failed(error) => Err(error),
+                Outcome::Panicked(panic) => panic.resume(),
+                Outcome::Cancelled(cancelled) => panic!("the cache's load was {cancelled}"),
+            }
         }
     }
 
@@ -82,8 +95,9 @@ where
         &self,
         key: K,
         load: impl Future<Output = Result<V, E>> + Send + 'static,
+        site: Site,
     ) -> SharedDeferred<V, E> {
-        let ours = self.loads.starting(Start::Lazy).spawn(load).shared();
+        let ours = self.loads.starting(Start::Lazy).spawn_at(site, load).shared();
         let (for_map, mut entries) = (key.clone(), lock(&self.entries));
         if let Some(theirs) = entries.get(&key).filter(|entry| !entry.is_cancelled()) {
             let theirs = theirs.clone();
