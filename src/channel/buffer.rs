@@ -10,11 +10,13 @@ pub(super) struct Buffer<T> {
     /// The numbers of the first values, as far as they were handed out and put back. Ascending.
     returned: VecDeque<u64>,
     handed_out: u64,
+    /// Values that were handed out, and may yet come back.
+    out: usize,
 }
 
 impl<T> Buffer<T> {
     pub(super) fn new() -> Self {
-        Self { values: VecDeque::new(), returned: VecDeque::new(), handed_out: 0 }
+        Self { values: VecDeque::new(), returned: VecDeque::new(), handed_out: 0, out: 0 }
     }
 
     #[inline]
@@ -38,19 +40,30 @@ impl<T> Buffer<T> {
         self.values.pop_front()
     }
 
-    /// The number for a value that is handed out, which it needs in order to be put back.
+    /// Counts a value as handed out, and gives the number that it needs in order to be put back.
     #[inline]
     pub(super) fn next_number(&mut self) -> u64 {
-        self.handed_out += 1;
+        (self.out, self.handed_out) = (self.out + 1, self.handed_out + 1);
         self.handed_out
     }
 
     pub(super) fn hand_out(&mut self) -> Option<(T, u64)> {
-        let number = self.returned.pop_front().unwrap_or_else(|| self.next_number());
-        Some((self.values.pop_front()?, number))
+        let (value, fresh) = (self.values.pop_front()?, self.next_number());
+        Some((value, self.returned.pop_front().unwrap_or(fresh)))
+    }
+
+    /// A value that was handed out will not come back.
+    #[inline]
+    pub(super) fn write_off(&mut self) {
+        self.out -= 1;
+    }
+
+    pub(super) fn may_get_values_back(&self) -> bool {
+        self.out > 0
     }
 
     pub(super) fn put_back(&mut self, value: T, number: u64) {
+        self.write_off();
         let place = self.returned.partition_point(|&earlier| earlier < number);
         self.returned.insert(place, number);
         self.values.insert(place, value);

@@ -6,38 +6,60 @@ use std::sync::Arc;
 
 /// The channel is closed and, for a receiver, drained.
 #[doc(alias = "ClosedReceiveChannelException", alias = "RecvError")]
-#[derive(Clone, Debug)]
-pub struct Closed {
-    pub(super) cause: Option<Arc<dyn Error + Send + Sync>>,
-    pub(super) cancelled: bool,
+#[derive(Clone)]
+// One word, so that a receive's result fits in registers.
+pub struct Closed(Option<Arc<Details>>);
+
+struct Details {
+    cause: Option<Cause>,
+    cancelled: bool,
 }
 
+pub(super) type Cause = Box<dyn Error + Send + Sync>;
+
 impl Closed {
+    pub(super) fn by_sender(cause: Option<Cause>) -> Self {
+        Self(cause.map(|cause| Arc::new(Details { cause: Some(cause), cancelled: false })))
+    }
+
+    pub(super) fn by_receiver(cause: Option<Cause>) -> Self {
+        Self(Some(Arc::new(Details { cause, cancelled: true })))
+    }
+
     /// What was given to [`Sender::close_with`](super::Sender::close_with), or why the channel's
     /// producer or actor did not complete.
     pub fn cause(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
-        self.cause.as_deref()
+        self.0.as_ref()?.cause.as_deref()
     }
 
     /// Whether the receiving side ended it, so that values may have been discarded.
     pub fn is_cancelled(&self) -> bool {
-        self.cancelled
+        self.0.as_ref().is_some_and(|details| details.cancelled)
     }
 }
 
 /// Two are equal if they have the very same cause, or none.
 impl PartialEq for Closed {
     fn eq(&self, other: &Self) -> bool {
-        let cause = |this: &Self| this.cause.as_ref().map(|cause| Arc::as_ptr(cause).addr());
-        self.cancelled == other.cancelled && cause(self) == cause(other)
+        let cause = |this: &Self| this.cause().and(this.0.as_ref()).map(Arc::as_ptr);
+        self.is_cancelled() == other.is_cancelled() && cause(self) == cause(other)
     }
 }
 
 impl Eq for Closed {}
 
+impl fmt::Debug for Closed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Closed")
+            .field("cause", &self.cause())
+            .field("cancelled", &self.is_cancelled())
+            .finish()
+    }
+}
+
 impl fmt::Display for Closed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.cancelled {
+        f.write_str(if self.is_cancelled() {
             "the channel was cancelled"
         } else {
             "the channel is closed"

@@ -1,8 +1,6 @@
 //! Channels whose one end is a child of a scope.
 
-use std::error::Error;
-use std::sync::Arc;
-
+use super::error::Cause;
 use super::{Builder, Closed, Receiver, Sender};
 use crate::job::{JobState, Outcome};
 use crate::scope::policy::Launches;
@@ -10,14 +8,13 @@ use crate::scope::{Later, Spawner};
 
 /// What the other end is told about a job that did not complete. The failure itself goes to the
 /// job's scope.
-fn cause(role: &str, outcome: Outcome) -> Option<Arc<dyn Error + Send + Sync>> {
-    let cause: Box<dyn Error + Send + Sync> = match outcome {
+fn cause(role: &str, outcome: Outcome) -> Option<Cause> {
+    Some(match outcome {
         Outcome::Completed(()) => return None,
         Outcome::Cancelled(cancelled) => cancelled.into(),
         Outcome::Failed(()) => format!("its {role} failed").into(),
         Outcome::Panicked(panic) => format!("its {role} panicked: {:?}", panic.message()).into(),
-    };
-    Some(cause.into())
+    })
 }
 
 impl<P> Spawner<P> {
@@ -57,7 +54,7 @@ impl<P> Spawner<P> {
         }
         *sender.0.producer.lock() = Some(job.clone());
         job.on_completion(move |outcome| {
-            sender.0.close(Closed { cause: cause("producer", outcome), cancelled: false }, false);
+            sender.0.close(Closed::by_sender(cause("producer", outcome)));
         });
         receiver
     }
@@ -87,7 +84,7 @@ impl<P> Spawner<P> {
             sender.0.start_on_first_use(job.clone());
         }
         job.on_completion(move |outcome| {
-            receiver.shared.close(Closed { cause: cause("actor", outcome), cancelled: true }, true);
+            receiver.shared.close(Closed::by_receiver(cause("actor", outcome)));
         });
         sender
     }

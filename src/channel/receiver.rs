@@ -9,6 +9,7 @@ use std::task::{Context, Poll, ready};
 use futures_util::Stream;
 
 use super::shared::{Receiving, Shared};
+use super::state::State;
 use super::{Closed, Mode, TryRecvError};
 use crate::job::budget;
 use crate::platform::sync::{Mutex, Ordering};
@@ -18,7 +19,7 @@ use crate::wait::{Key, block_on};
 ///
 /// It is also a [`Stream`], which ends when the channel is drained; [`recv`](Self::recv) then tells
 /// why. A stream that has been polled keeps its place in line, and a value that is handed to it,
-/// until it is polled again or dropped.
+/// until it is polled again or dropped, or the same handle receives in another way.
 #[doc(alias = "ReceiveChannel")]
 pub struct Receiver<T> {
     pub(super) shared: Arc<Shared<T>>,
@@ -36,10 +37,24 @@ impl<T> Receiver<T> {
     #[inline]
     fn channel(&self) -> &Shared<T> {
         if self.has_streamed {
-            let mut place = self.streaming.lock().take();
-            self.shared.withdraw_recv(&mut place);
+            self.stop_streaming();
         }
         &self.shared
+    }
+
+    #[cold]
+    fn stop_streaming(&self) {
+        let mut place = self.streaming.lock().take();
+        self.shared.withdraw_recv(&mut place);
+    }
+
+    /// Leaves the stream in line, and tells `look` whether it has been handed a value.
+    fn inspect<R>(&self, look: impl FnOnce(&State<T>, bool) -> R) -> R {
+        let place = self.streaming.lock();
+        self.shared.with(|state, _| {
+            let holds_value = place.is_some_and(|key| state.holds_value(key));
+            look(state, holds_value)
+        })
     }
 
     #[inline]
@@ -120,18 +135,18 @@ impl<T> Receiver<T> {
 
     /// Closes the channel, discards its buffer, and gives waiting senders their values back.
     pub fn cancel(&self) {
-        self.channel().close(Closed { cause: None, cancelled: true }, true);
+        self.shared.close(Closed::by_receiver(None));
     }
 
     /// Whether it is closed and drained.
     #[doc(alias = "isClosedForReceive")]
     pub fn is_closed(&self) -> bool {
-        self.channel().with(|state, _| state.is_drained())
+        self.inspect(|state, holds_value| state.is_drained() && !holds_value)
     }
 
     /// How many values are in the buffer.
     pub fn len(&self) -> usize {
-        self.channel().with(|state, _| state.len())
+        self.inspect(|state, holds_value| state.len() + usize::from(holds_value))
     }
 
     /// Whether the buffer is empty.

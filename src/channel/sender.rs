@@ -81,13 +81,13 @@ impl<T> Sender<T> {
     /// Refuses further sends. Buffered values, and those of senders that are already waiting, are
     /// still received. Returns whether this call closed the channel.
     pub fn close(&self) -> bool {
-        self.0.close(Closed { cause: None, cancelled: false }, false)
+        self.0.close(Closed::by_sender(None))
     }
 
     /// Like [`close`](Self::close), with a [cause](Closed::cause) that senders see at once, and
     /// receivers after the last value.
     pub fn close_with(&self, cause: impl Into<Box<dyn Error + Send + Sync>>) -> bool {
-        self.0.close(Closed { cause: Some(cause.into().into()), cancelled: false }, false)
+        self.0.close(Closed::by_sender(Some(cause.into())))
     }
 
     /// Whether a new send would be refused.

@@ -7,9 +7,9 @@ use super::state::{Mode, Offer, State};
 use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
 use crate::dispatch::with_current_env;
 use crate::job::{Job, Undelivered};
-use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, Ordering};
+use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
 use crate::platform::unwind;
-use crate::wait::{Key, Wakes, with_waker};
+use crate::wait::{Key, NeedsWaker, WakerSource, Wakes, with_waker};
 
 pub(super) type Hook<T> = Box<dyn Fn(T) + Send + Sync>;
 pub(super) type OnClose = Box<dyn FnOnce(&Closed) + Send>;
@@ -53,16 +53,14 @@ impl<T> Shared<T> {
 
     #[inline]
     pub(super) fn with<R>(&self, f: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
-        let mut wakes = Wakes::default();
-        let result = f(&mut self.state.lock(), &mut wakes);
-        wakes.run();
-        result
+        Wakes::after(|wakes| f(&mut self.state.lock(), wakes))
     }
 
     pub(super) fn closed(&self) -> Option<Closed> {
         self.state.lock().closed.clone()
     }
 
+    #[cold]
     fn why_closed(&self) -> Closed {
         self.closed().expect("a channel never reopens")
     }
@@ -89,8 +87,13 @@ impl<T> Shared<T> {
     #[inline]
     pub(super) fn undeliver(&self, value: Option<T>) {
         if let Some(value) = value {
-            guarded(|| self.undelivered.as_ref().map_or((), |hook| hook(value)));
+            self.call_hook(value);
         }
+    }
+
+    #[inline(never)]
+    fn call_hook(&self, value: T) {
+        guarded(|| self.undelivered.as_ref().map_or((), |hook| hook(value)));
     }
 
     #[inline]
@@ -123,20 +126,56 @@ impl<T> Shared<T> {
         cx: &Context<'_>,
     ) -> Poll<Option<T>> {
         self.note_use();
+        let mut state = self.state.lock();
+        if place.is_none()
+            && !matches!(mode, Mode::Register(_))
+            && let Some(value) = state.take_quietly()
+        {
+            return Poll::Ready(Some(value));
+        }
+        self.wait(state, cx, |state, waker, wakes| state.poll_recv(place, mode, waker, wakes))
+    }
+
+    /// The part of an operation that may involve waiters, kept out of its caller's loop.
+    #[inline(never)]
+    fn wait(
+        &self,
+        state: MutexGuard<'_, State<T>>,
+        cx: &Context<'_>,
+        mut poll: impl FnMut(
+            &mut State<T>,
+            &mut WakerSource<'_>,
+            &mut Wakes,
+        ) -> Result<Poll<Option<T>>, NeedsWaker>,
+    ) -> Poll<Option<T>> {
+        let mut locked = Some(state);
         with_waker(cx.waker(), |waker| {
-            self.with(|state, wakes| state.poll_recv(place, mode, waker, wakes))
+            Wakes::after(|wakes| {
+                poll(&mut locked.take().unwrap_or_else(|| self.state.lock()), waker, wakes)
+            })
         })
     }
 
     #[inline]
     pub(super) fn withdraw_recv(&self, place: &mut Option<Key>) {
         if let Some(key) = place.take() {
-            self.undeliver(self.with(|state, wakes| state.withdraw_recv(key, wakes)));
+            self.leave_receivers(key);
         }
     }
 
-    /// Returns whether this call closed it. With `discard` it also drops what was sent.
-    pub(super) fn close(&self, closed: Closed, discard: bool) -> bool {
+    #[inline(never)]
+    fn leave_receivers(&self, key: Key) {
+        self.undeliver(self.with(|state, wakes| state.withdraw_recv(key, wakes)));
+    }
+
+    #[inline(never)]
+    fn leave_senders(&self, key: Key) -> Option<T> {
+        self.with(|state, wakes| state.withdraw_send(key, wakes))
+    }
+
+    /// Returns whether this call closed it. A cancellation also drops what was sent.
+    pub(super) fn close(&self, closed: Closed) -> bool {
+        let discard = closed.is_cancelled();
         let (refused, discarded) = self.with(|state, wakes| {
             (state.close(closed, wakes), discard.then(|| state.discard(wakes)))
         });
@@ -220,8 +259,12 @@ impl<'a, T> Sending<'a, T> {
     ) -> Poll<()> {
         let Self { channel, place } = self;
         channel.note_use();
-        let polled = with_waker(cx.waker(), |waker| {
-            channel.with(|state, wakes| state.poll_send(value, place, mode, waker, wakes))
+        let mut state = channel.state.lock();
+        if place.is_none() && !matches!(mode, Mode::Register(_)) && state.put_quietly(value) {
+            return Poll::Ready(());
+        }
+        let polled = channel.wait(state, cx, |state, waker, wakes| {
+            state.poll_send(value, place, mode, waker, wakes)
         });
         polled.map(|dropped| channel.undeliver(dropped))
     }
@@ -236,7 +279,7 @@ impl<'a, T> Sending<'a, T> {
     #[inline]
     pub(crate) fn withdraw(&mut self, value: &mut Option<T>) {
         if let Some(key) = self.place.take() {
-            *value = self.channel.with(|state, wakes| state.withdraw_send(key, wakes));
+            *value = self.channel.leave_senders(key);
         }
     }
 }

@@ -80,7 +80,14 @@ impl<T> State<T> {
     }
 
     pub(super) fn is_drained(&self) -> bool {
-        self.closed.is_some() && self.buffer.is_empty() && self.senders.waiting() == 0
+        self.closed.is_some()
+            && self.buffer.is_empty()
+            && self.senders.waiting() == 0
+            && (self.discards || !self.buffer.may_get_values_back())
+    }
+
+    pub(super) fn holds_value(&mut self, receiver: Key) -> bool {
+        matches!(self.receivers.payload(receiver), Turn::Handed(..))
     }
 
     /// H3.
@@ -115,6 +122,24 @@ impl<T> State<T> {
             self.called += 1;
         }
         while self.is_drained() && self.receivers.notify(wakes).is_some() {}
+    }
+
+    /// The common send, which wakes nobody: moves `value` into the buffer if that is all it takes.
+    #[inline]
+    pub(super) fn put_quietly(&mut self, value: &mut Option<T>) -> bool {
+        let is_quiet = self.buffer.len() < self.capacity
+            && self.receivers.waiting() == 0
+            && self.closed.is_none();
+        if is_quiet && let Some(value) = value.take() {
+            self.buffer.push_back(value);
+        }
+        is_quiet
+    }
+
+    /// The common receive, which wakes nobody. By H3 no receiver waits while the buffer has values.
+    #[inline]
+    pub(super) fn take_quietly(&mut self) -> Option<T> {
+        (self.senders.waiting() == 0).then(|| self.buffer.pop_front())?
     }
 
     /// A send that does not wait.
@@ -217,7 +242,13 @@ impl<T> State<T> {
             }
         } else {
             let value = match turn.map(|turn| (std::mem::replace(turn, Turn::Waiting), turn)) {
-                Some((Turn::Handed(value, _), _)) => Some(value),
+                Some((Turn::Handed(value, _), _)) => {
+                    self.buffer.write_off();
+                    if self.closed.is_some() {
+                        self.settle(wakes);
+                    }
+                    Some(value)
+                }
                 Some((Turn::Called, turn)) => {
                     *turn = Turn::Disappointed;
                     self.called -= 1;
@@ -256,7 +287,7 @@ impl<T> State<T> {
         }
     }
 
-    /// H1. Gives a value that can no longer go back, because the channel was cancelled.
+    /// H1. Gives a value that the policy drops, or that cannot go back to a cancelled channel.
     pub(super) fn withdraw_recv(&mut self, key: Key, wakes: &mut Wakes) -> Option<T> {
         match self.receivers.leave(key, wakes) {
             Turn::Handed(value, _) if self.discards => return Some(value),
@@ -265,7 +296,8 @@ impl<T> State<T> {
             Turn::Waiting | Turn::Disappointed => {}
         }
         self.settle(wakes);
-        None
+        let evicts = self.overflow == Overflow::DropOldest && self.buffer.len() > self.capacity;
+        evicts.then(|| self.buffer.pop_front()).flatten()
     }
 
     /// Gives `closed` back if the channel was already closed.

@@ -189,6 +189,18 @@ impl State {
         self.update(|state| Some(state.woken())) == Some(true)
     }
 
+    /// Wakes a suspended task and drops a reference to it, in one step, or else does neither. The
+    /// task has not finished, so the tree's reference remains.
+    #[inline]
+    pub(super) fn wake_and_release(&self) -> bool {
+        self.update(|state| {
+            let is_suspended = state & (Flags::TASK | Flags::ACTIVE) == Flags::TASK;
+            is_suspended
+                .then(|| (Flags::from_bits_retain(state.bits() - REFERENCE) | Flags::ACTIVE, ()))
+        })
+        .is_some()
+    }
+
     /// Gives up a task's `Runnable` after a poll, unless it was woken meanwhile.
     #[inline]
     pub(super) fn suspend(&self) -> bool {

@@ -122,7 +122,7 @@ impl ToNotify {
     #[inline]
     pub(super) fn notify(self, finished: &Node, env: &Env) {
         match self {
-            Self::Lone(node) => node.map_or((), |node| node.wake()),
+            Self::Lone(node) => node.map_or((), Node::into_wake),
             Self::Many(first, others) => {
                 // Callbacks come first, so that whoever was waiting sees their effects.
                 let mut wakers = Vec::new();

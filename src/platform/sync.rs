@@ -44,14 +44,18 @@ mod shipped {
 
         #[cold]
         fn lock_contended(&self) -> MutexGuard<'_, T> {
+            // Waiting a microsecond or two lets the holder do a run of short critical sections with
+            // the cache line on its own core, which beats taking turns.
+            const FIRST_SPINS: u32 = 128;
             const NAP: Duration = Duration::from_micros(20);
-            let backoff = crossbeam_utils::Backoff::new();
+            let mut tries = 0u32;
             loop {
-                if backoff.is_completed() {
-                    std::thread::sleep(NAP)
-                } else {
-                    backoff.snooze()
+                match tries {
+                    0..3 => (0..FIRST_SPINS << tries).for_each(|_| std::hint::spin_loop()),
+                    3..10 => std::thread::yield_now(),
+                    _ => std::thread::sleep(NAP),
                 }
+                tries = tries.saturating_add(1);
                 if !self.0.is_locked()
                     && let Some(guard) = self.0.try_lock()
                 {

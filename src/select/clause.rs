@@ -134,6 +134,9 @@ pub struct OnSend<'a, T>(SendFrom<'a, T>);
 impl<T> Sender<T> {
     /// A [`select`](super::select()) clause that sends the value in `slot`, as
     /// [`send_from`](Self::send_from) does. A closed channel counts as ready.
+    ///
+    /// With no buffer it is never ready at once, since the receiver has to run before it owns the
+    /// value. So it always loses to a default branch; use [`try_send`](Self::try_send) there.
     #[doc(alias = "onSend")]
     pub fn on_send<'a>(&'a self, slot: &'a mut Option<T>) -> OnSend<'a, T> {
         OnSend(self.sending_from(slot))

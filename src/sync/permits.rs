@@ -39,10 +39,7 @@ impl Permits {
 
     #[inline]
     fn with<R>(&self, f: impl FnOnce(&mut State, &mut Wakes) -> R) -> R {
-        let mut wakes = Wakes::default();
-        let result = f(&mut self.0.lock(), &mut wakes);
-        wakes.run();
-        result
+        Wakes::after(|wakes| f(&mut self.0.lock(), wakes))
     }
 
     pub(super) fn available(&self) -> usize {

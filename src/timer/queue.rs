@@ -77,7 +77,7 @@ impl TimerQueue {
             for (mut target, cancels) in due.drain(..) {
                 match target.take() {
                     Unpacked::Node(node) if cancels => node.cancel(CancelCause::Timeout),
-                    Unpacked::Node(node) => node.wake(),
+                    Unpacked::Node(node) => node.into_wake(),
                     Unpacked::Boxed(waker) => unwind::wake(*waker),
                     Unpacked::Empty => {}
                 }

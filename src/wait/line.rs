@@ -3,6 +3,7 @@
 //! A waiter keeps its place, and what is in it, after it has been served: until it collects that
 //! or is cancelled. Its owner's lock guards the line.
 
+use std::num::NonZeroUsize;
 use std::task::Waker;
 
 use super::{NeedsWaker, Ticket, WakerSource, Wakes};
@@ -12,7 +13,20 @@ const KEPT_PLACES: usize = 256;
 const NOWHERE: usize = usize::MAX;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Key(usize);
+pub(crate) struct Key(NonZeroUsize);
+
+impl Key {
+    /// It is stored off by one, so that an `Option<Key>` is one word.
+    #[inline]
+    fn new(index: usize) -> Self {
+        Self(NonZeroUsize::MIN.saturating_add(index))
+    }
+
+    #[inline]
+    fn index(self) -> usize {
+        self.0.get() - 1
+    }
+}
 
 struct Place<P> {
     payload: Option<P>,
@@ -46,7 +60,7 @@ impl<P> Line<P> {
 
     #[inline]
     pub(crate) fn is_waiting(&self, key: Key) -> bool {
-        self.places[key.0].waker.is_some()
+        self.places[key.index()].waker.is_some()
     }
 
     /// Takes a place, without joining the line.
@@ -56,15 +70,15 @@ impl<P> Line<P> {
         let Some(place) = self.places.get_mut(self.vacant) else {
             let (payload, previous, next) = (Some(payload), NOWHERE, NOWHERE);
             self.places.push(Place { payload, waker: None, ticket: None, previous, next });
-            return Key(self.places.len() - 1);
+            return Key::new(self.places.len() - 1);
         };
         place.payload = Some(payload);
-        Key(std::mem::replace(&mut self.vacant, place.next))
+        Key::new(std::mem::replace(&mut self.vacant, place.next))
     }
 
     #[inline]
     pub(crate) fn payload(&mut self, key: Key) -> &mut P {
-        self.places[key.0].payload.as_mut().expect("a key's place is occupied")
+        self.places[key.index()].payload.as_mut().expect("a key's place is occupied")
     }
 
     /// Joins the line, or stays in it with an up-to-date waker. One who was served, and found
@@ -78,7 +92,7 @@ impl<P> Line<P> {
         at_front: bool,
         wakes: &mut Wakes,
     ) -> Result<(), NeedsWaker> {
-        let place = &mut self.places[key.0];
+        let place = &mut self.places[key.index()];
         if let Some(current) = &place.waker {
             if !waker.matches(current) {
                 wakes.discard(place.waker.replace(waker.take()?));
@@ -90,8 +104,8 @@ impl<P> Line<P> {
             place.ticket = ticket.cloned();
         }
         let (previous, next) = if at_front { (NOWHERE, self.first) } else { (self.last, NOWHERE) };
-        self.join_up(previous, key.0);
-        self.join_up(key.0, next);
+        self.join_up(previous, key.index());
+        self.join_up(key.index(), next);
         self.waiting += 1;
         Ok(())
     }
@@ -114,11 +128,11 @@ impl<P> Line<P> {
     /// Gives up the place.
     #[inline]
     pub(crate) fn leave(&mut self, key: Key, wakes: &mut Wakes) -> P {
-        wakes.discard(self.unlink(key.0));
-        let place = &mut self.places[key.0];
+        wakes.discard(self.unlink(key.index()));
+        let place = &mut self.places[key.index()];
         let payload = place.payload.take().expect("a key's place is occupied");
         place.ticket = None;
-        place.next = std::mem::replace(&mut self.vacant, key.0);
+        place.next = std::mem::replace(&mut self.vacant, key.index());
         self.occupied -= 1;
         if self.occupied == 0 && self.places.len() > KEPT_PLACES {
             *self = Self::new();

@@ -37,14 +37,25 @@ impl Wakes {
         }
     }
 
+    /// Calls `locked`, which takes and releases a lock, and then deals with the wakers it set aside.
     #[inline]
-    pub(crate) fn run(self) {
-        if let Some(first) = self.first {
+    pub(crate) fn after<T>(locked: impl FnOnce(&mut Self) -> T) -> T {
+        let mut wakes = Self::default();
+        let result = locked(&mut wakes);
+        if let Some(first) = wakes.first {
             unwind::wake(first);
         }
-        if let Some(rest) = self.rest {
-            rest.to_wake.into_iter().for_each(unwind::wake);
+        if let Some(rest) = wakes.rest {
+            rest.run();
         }
+        result
+    }
+}
+
+impl Rest {
+    #[inline(never)]
+    fn run(self) {
+        self.to_wake.into_iter().for_each(unwind::wake);
     }
 }
 

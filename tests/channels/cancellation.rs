@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use coscope::channel::Overflow::Wait;
 use coscope::{channel, delay, race, scope, with_timeout, yield_now};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 
 use crate::support::{ms, within_time_limit};
 use crate::{CANCELLED, drain, fill, hooked, waiting, why};
@@ -109,4 +109,42 @@ fn always_ready_loops_yield_and_are_cancelled() {
         });
         assert!((1..=512).contains(&steps), "{operation} ran {steps} times");
     }
+}
+
+#[test]
+fn a_channel_is_not_drained_while_a_value_can_come_back() {
+    let (tx, rx) = channel::bounded(4);
+    let handed = waiting(rx.recv());
+    tx.try_send(1).unwrap();
+    drop(tx);
+    let later = waiting(rx.recv());
+    drop(handed);
+    assert_eq!(later.now_or_never(), Some(Ok(1)));
+}
+
+#[test]
+fn a_conflated_channel_keeps_only_the_latest_after_a_cancelled_receive() {
+    let (tx, rx) = channel::conflated();
+    let handed = waiting(rx.recv());
+    (1..=2).for_each(|n| tx.try_send(n).unwrap());
+    drop(handed);
+    assert_eq!(drain(&rx), [2]);
+}
+
+#[coscope::test]
+async fn asking_for_the_length_keeps_a_stream_in_line() {
+    let (tx, mut rx) = channel::bounded(4);
+    scope(async |s| {
+        s.launch(async move {
+            delay(ms(5)).await;
+            tx.try_send(1).unwrap();
+        });
+        let next = std::future::poll_fn(|cx| {
+            let polled = rx.poll_next_unpin(cx);
+            assert!(rx.is_empty());
+            polled
+        });
+        assert_eq!(with_timeout(ms(10), next).await, Ok(Some(1)));
+    })
+    .await;
 }

@@ -215,10 +215,6 @@ pub(crate) async fn round(capacity: usize, mut rng: Rng) {
     }
     drop(senders);
     run_all(workers).await;
-    // An interrupted receive can put a value back after the others have left.
-    for receiver in receivers {
-        ledger.received(std::iter::from_fn(|| receiver.try_recv().ok()));
-    }
 
     for (value, entry) in ledger.0.lock().unwrap().iter().enumerate() {
         assert_eq!(entry.fates.len(), 1, "value {value}: {entry:?}");

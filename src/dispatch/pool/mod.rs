@@ -154,9 +154,13 @@ impl Pool {
     /// wakes no other never pays for this.
     #[inline]
     fn wake_monitor(&'static self) {
-        if !self.idle.take_monitor_asleep() {
-            return;
+        if self.idle.take_monitor_asleep() {
+            self.unpark_or_start_monitor();
         }
+    }
+
+    #[cold]
+    fn unpark_or_start_monitor(&'static self) {
         if let Some(monitor) = self.monitor.get() {
             return monitor.unpark();
         }

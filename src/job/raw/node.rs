@@ -7,8 +7,8 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
-use super::Scheduled;
 use super::task::TaskVtable;
+use super::{Runnable, Scheduled};
 use crate::context::Occasion;
 use crate::job::state::{Flags, Reach, State};
 use crate::job::watch::Watchers;
@@ -240,6 +240,16 @@ impl Node {
         }
     }
 
+    /// Like `wake` and then a drop, with one atomic operation fewer.
+    #[inline]
+    pub(crate) fn into_wake(self) {
+        if !self.state().wake_and_release() {
+            return self.wake();
+        }
+        // SAFETY: S1; the transition chose us, and took our reference.
+        unsafe { Runnable::new(self.into_raw()) }.dispatch(Occasion::Wake);
+    }
+
     /// Starts a lazy job, and returns whether this call did.
     #[inline]
     pub(crate) fn start(&self) -> bool {
@@ -328,7 +338,7 @@ static WAKER: RawWakerVTable = RawWakerVTable::new(
         RawWaker::new(data, &WAKER)
     },
     // SAFETY: N1; `Waker` passes its own data, and gives up its reference.
-    |data| ManuallyDrop::into_inner(unsafe { waker_node(data) }).wake(),
+    |data| ManuallyDrop::into_inner(unsafe { waker_node(data) }).into_wake(),
     // SAFETY: N1; `Waker` passes its own data.
     |data| unsafe { waker_node(data) }.wake(),
     // SAFETY: N1; `Waker` passes its own data, and gives up its reference.
