@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
-use crate::job::{Job, Outcome};
+use crate::job::{Job, Outcome, budget};
 use crate::platform::sync::Mutex;
 use crate::scope::{Deferred, SupervisedDeferred};
 
@@ -77,6 +77,9 @@ impl<T: Clone, E: Clone> Future for SharedDeferred<T, E> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
+        if this.is_finished() {
+            ready!(budget::spend(cx));
+        }
         this.start();
         ready!(this.shared.job.0.poll_finished(cx, &mut this.place));
         Poll::Ready(this.get().expect("it has finished").clone())

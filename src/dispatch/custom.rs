@@ -62,13 +62,10 @@ impl Drop for Task {
         if !job.flags().contains(Flags::SHIELD) {
             job.cancel(CancelCause::Shutdown);
         }
-        let env = Runtime::shared(runnable.env()).base_env().on(Dispatcher::io());
+        // The real pool: in a test that has ended, `io` is the very loop that closed.
+        let env = Runtime::standalone().base_env().on(Dispatcher::io());
         let birth = Birth { env: Some(env), ..Birth::new(Flags::SHIELD, job.site()) };
-        let step = async move {
-            if let Some(again) = runnable.run() {
-                again.dispatch(Occasion::Yield);
-            }
-        };
+        let step = async move { Self::new(runnable).run() };
         if let (_, Some(carrier)) = new_task(Node::nobody(), birth, base_env, step, Ok) {
             carrier.dispatch(Occasion::Launch);
         }

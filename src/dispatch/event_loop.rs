@@ -9,7 +9,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
@@ -21,7 +21,11 @@ use crate::job::{
 use crate::platform::sync::Mutex;
 
 thread_local! {
-    static HOME: RefCell<Option<Arc<Home>>> = const { RefCell::new(None) };
+    static HOME: RefCell<Weak<Home>> = const { RefCell::new(Weak::new()) };
+}
+
+fn this_threads_home() -> Option<Arc<Home>> {
+    HOME.try_with(|home| home.borrow().upgrade()).ok()?
 }
 
 enum Turn {
@@ -46,10 +50,7 @@ struct Queue {
 
 impl Queue {
     fn is_this_threads(&self) -> bool {
-        let is_ours = |home: &RefCell<Option<Arc<Home>>>| {
-            home.borrow().as_ref().is_some_and(|home| std::ptr::eq(&*home.0, self))
-        };
-        HOME.try_with(is_ours).unwrap_or(false)
+        this_threads_home().is_some_and(|home| std::ptr::eq(&*home.0, self))
     }
 }
 
@@ -131,9 +132,9 @@ impl EventLoop {
     pub(crate) fn new(notify: Option<Waker>) -> Option<Self> {
         let queue = Queue { line: Mutex::default(), thread: thread::current(), notify };
         let home = Arc::new(Home(Arc::new(queue)));
-        let vacant = HOME.with_borrow(Option::is_none);
+        let vacant = this_threads_home().is_none();
         vacant.then(|| {
-            HOME.set(Some(home.clone()));
+            let _ = HOME.try_with(|own| own.replace(Arc::downgrade(&home)));
             Self { home, _thread_bound: PhantomData }
         })
     }
@@ -147,10 +148,20 @@ impl EventLoop {
         crate::platform::unparker(self.home.0.thread.clone())
     }
 
-    /// Runs the tasks that are queued now.
+    /// Runs as many tasks as are queued now. They stay in line until their turn, because one may
+    /// open a modal dialog, whose nested loop must be told of the rest and be able to run them.
     pub(super) fn run_pending(&self) {
-        let round = std::mem::take(&mut self.home.0.line.lock().turns);
-        for turn in round {
+        let queue = &self.home.0;
+        let (count, mut notify) = (queue.line.lock().turns.len(), queue.notify.as_ref());
+        for _ in 0..count {
+            let mut line = queue.line.lock();
+            let (Some(turn), more) = (line.turns.pop_front(), !line.turns.is_empty()) else {
+                break;
+            };
+            drop(line);
+            if let Some(notify) = notify.take_if(|_| more) {
+                notify.wake_by_ref();
+            }
             let _ = self.take_turn(turn, pin!(std::future::pending::<()>()), Waker::noop());
         }
     }
@@ -202,8 +213,7 @@ impl EventLoop {
     /// Cancels the local tasks that were launched into scopes outside the loop, since nothing can
     /// run them later, and runs them to their end.
     pub(crate) fn finish_local_tasks(&self, root: &Root, idle: &mut impl Idle) {
-        const OWN_REFERENCES: usize = 2;
-        while Arc::strong_count(&self.home) > OWN_REFERENCES {
+        while Arc::strong_count(&self.home) > 1 {
             let home = Some(Executor::Shared(self.home.clone()));
             let mut left = Vec::new();
             for root in [root, Runtime::process_root()] {
@@ -224,7 +234,7 @@ impl EventLoop {
 
 impl Drop for EventLoop {
     fn drop(&mut self) {
-        HOME.set(None);
+        let _ = HOME.try_with(RefCell::take);
         let mut line = self.home.0.line.lock();
         line.closed = true;
         let left = std::mem::take(&mut line.turns);
@@ -263,7 +273,7 @@ pub(crate) fn new_local_task<R, T: 'static>(
     future: impl Future<Output = R> + 'static,
     split: impl Fn(R) -> Result<T, Box<dyn ErrorValue>> + Copy + Send + 'static,
 ) -> (Output<T>, Option<Runnable>) {
-    let Some(home) = HOME.with_borrow(Option::clone) else {
+    let Some(home) = this_threads_home() else {
         panic!(
             "`launch_local` and `spawn_local` need a thread-bound loop: call them from the body of \
              `run_blocking`, a local child or a `MainLoop`'s thread, or use `launch` with a future that is `Send`"

@@ -24,13 +24,17 @@ static RUNTIMES: LazyLock<Mutex<HashMap<Id, Arc<Runtime>>>> = LazyLock::new(Mute
 /// those of `spawn_blocking`.
 struct HoldsClock(Handle);
 
+impl HoldsClock {
+    const NAME: &str = "tokio's blocking pool";
+}
+
 impl Execute for HoldsClock {
     fn execute(&self, runnable: Runnable, _: Occasion) {
         self.0.spawn_blocking(|| runnable.run().map(|again| again.execute(Occasion::Yield)));
     }
 
     fn name(&self) -> &str {
-        "tokio's blocking pool"
+        Self::NAME
     }
 }
 
@@ -127,11 +131,19 @@ impl Drop for Sentinel {
         let known = RUNTIMES.lock().remove(&self.id);
         drop(known);
         Runtime::process_root().for_each(|node| {
-            if node.flags().contains(Flags::TASK)
-                && node.shared_env().is_some_and(|env| env.executor == self.executor)
+            let flags = node.flags();
+            let is_running = flags.contains(Flags::TASK)
+                && !flags.intersects(Flags::BODY_DONE | Flags::FINISHED);
+            let Some(env) = is_running.then(|| node.shared_env()).flatten() else { return };
+            if std::ptr::eq(Runtime::of(&env), &*self.runtime)
+                && env.executor.name() == HoldsClock::NAME
             {
-                node.wake();
+                // The blocking pool may still run it, but nothing will fire its timers.
+                node.lose_runtime();
+            } else if env.executor != self.executor {
+                return;
             }
+            node.wake();
         });
     }
 }

@@ -8,6 +8,7 @@ use super::{hosted, main_loop, pool};
 use crate::context::{Context, Dispatcher, Executor};
 use crate::job::{Env, Host, Root, current};
 use crate::platform::tokio_bridge::{self, EnterGuard, Handle, Id};
+use crate::platform::unwind;
 use crate::timer::Clock;
 
 static PROCESS_ROOT: LazyLock<Root> = LazyLock::new(|| Root::new(crate::platform::shards()));
@@ -75,19 +76,23 @@ impl Runtime {
     /// Makes this the thread's runtime: tokio's sockets, timers and `spawn` work, and code that
     /// runs between coroutines, such as a completion callback, has their clock.
     pub(crate) fn enter(self: &Arc<Self>) -> Entered<'_> {
-        let tokio = self.tokio().enter();
-        Entered { outer: ENTERED.replace(Some((self.tokio().id(), self.clone()))), _tokio: tokio }
+        // A task can run from a thread-local's destructor, when the others may be gone.
+        let tokio = tokio_bridge::enter(self.tokio());
+        let entry = Some((self.tokio().id(), self.clone()));
+        Entered { outer: ENTERED.try_with(|entered| entered.replace(entry)).ok().flatten(), tokio }
     }
 }
 
 pub(crate) struct Entered<'a> {
     outer: Option<(Id, Arc<Runtime>)>,
-    _tokio: EnterGuard<'a>,
+    tokio: Option<EnterGuard<'a>>,
 }
 
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
-        drop(ENTERED.replace(self.outer.take()));
+        drop(ENTERED.try_with(|entered| entered.replace(self.outer.take())));
+        // It panics if a coroutine has kept a guard of its own across a suspension.
+        unwind::contain(|| self.tokio = None);
     }
 }
 

@@ -18,7 +18,8 @@ pub(crate) use {
 
 #[cfg(not(coscope_loom))]
 mod shipped {
-    use std::time::Duration;
+    use std::cell::Cell;
+    use std::time::{Duration, Instant};
 
     use spin::mutex::SpinMutex;
     pub(crate) use spin::mutex::SpinMutexGuard as MutexGuard;
@@ -44,25 +45,38 @@ mod shipped {
 
         #[cold]
         fn lock_contended(&self) -> MutexGuard<'_, T> {
-            // Waiting a microsecond or two lets the holder do a run of short critical sections with
-            // the cache line on its own core, which beats taking turns.
-            const FIRST_SPINS: u32 = 128;
-            const NAP: Duration = Duration::from_micros(20);
-            let mut tries = 0u32;
             loop {
-                match tries {
-                    0..3 => (0..FIRST_SPINS << tries).for_each(|_| std::hint::spin_loop()),
-                    3..10 => std::thread::yield_now(),
-                    _ => std::thread::sleep(NAP),
-                }
-                tries = tries.saturating_add(1);
-                if !self.0.is_locked()
-                    && let Some(guard) = self.0.try_lock()
-                {
+                back_off(&|| !self.0.is_locked());
+                if let Some(guard) = self.0.try_lock() {
                     return guard;
                 }
             }
         }
+    }
+
+    /// A thread that collides again right after its last collision is doing little but fight for a
+    /// cache line. It waits twice as long, so that the other core gets through a run of critical
+    /// sections at full speed.
+    fn back_off(is_free: &dyn Fn() -> bool) {
+        const SHORTEST: Duration = Duration::from_nanos(500);
+        const LONGEST: Duration = Duration::from_micros(32);
+        const RIGHT_AFTER: Duration = Duration::from_micros(2);
+        const YIELDS: usize = 8;
+        thread_local!(static LAST: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) });
+
+        let began = Instant::now();
+        let recent = LAST.get().filter(|&(ended, _)| began - ended < RIGHT_AFTER);
+        let wait = recent.map_or(SHORTEST, |(_, wait)| (wait * 2).min(LONGEST));
+        while began.elapsed() < wait {
+            std::hint::spin_loop();
+        }
+        if wait == LONGEST {
+            // The holder may have been preempted.
+            for tries in (0..).take_while(|_| !is_free()) {
+                if tries < YIELDS { std::thread::yield_now() } else { std::thread::sleep(LONGEST) }
+            }
+        }
+        LAST.set(Some((Instant::now(), wait)));
     }
 }
 

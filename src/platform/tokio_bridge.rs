@@ -19,6 +19,12 @@ pub(crate) fn side_runtime() -> &'static Handle {
     RUNTIME.handle()
 }
 
+/// `None` if this thread is exiting, and tokio's state for it is gone.
+pub(crate) fn enter(runtime: &Handle) -> Option<EnterGuard<'_>> {
+    let is_gone = Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed());
+    (!is_gone).then(|| runtime.enter())
+}
+
 /// Tokio lets only a current-thread runtime pause its clock.
 pub(crate) fn can_pause(runtime: &Handle) -> bool {
     runtime.runtime_flavor() == RuntimeFlavor::CurrentThread

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod endings;
 mod fixtures;
 mod inheritance;
 mod main_loop;

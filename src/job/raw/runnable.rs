@@ -153,12 +153,7 @@ impl Runnable {
 
     /// Ends the task without letting it wait for anything.
     fn abandon(self) {
-        let node = self.job();
-        if !node.is_cancelled() {
-            drop(Undelivered::runtime_gone(&node));
-        }
-        node.set(Flags::ABANDONED);
-        node.cancel(CancelCause::Shutdown);
+        self.job().lose_runtime();
         let again = self.run();
         debug_assert!(again.is_none(), "an abandoned task ends in one step");
     }
@@ -202,7 +197,12 @@ impl Polled {
 
 impl Drop for Runnable {
     fn drop(&mut self) {
-        one_at_a_time(Self(self.0), Self::abandon);
+        let this = Self(self.0);
+        // T3: only its own thread may drop a local task's future.
+        if this.node().home().is_some_and(|home| !home.is_here()) {
+            return this.execute(Occasion::Wake);
+        }
+        one_at_a_time(this, Self::abandon);
     }
 }
 
@@ -259,6 +259,15 @@ impl Node {
     unsafe fn limit(&self) -> Option<&Ref<Limit>> {
         // SAFETY: the caller's promise.
         unsafe { self.env() }.limit.as_ref().filter(|_| !self.flags().contains(Flags::LOCAL))
+    }
+
+    /// Makes this task's next poll drop its future, whatever holds it, and reports the lost work.
+    pub(crate) fn lose_runtime(&self) {
+        if !self.is_cancelled() {
+            drop(Undelivered::runtime_gone(self));
+        }
+        self.set(Flags::ABANDONED);
+        self.cancel(CancelCause::Shutdown);
     }
 
     /// Ends a cancelled task that is still in its executor's queue, without that executor.
