@@ -41,7 +41,7 @@ enum Turn<T> {
 }
 
 pub(super) struct State<T> {
-    pub(super) capacity: usize,
+    capacity: usize,
     overflow: Overflow,
     buffer: Buffer<T>,
     /// A place is empty once its value has been taken.

@@ -12,13 +12,14 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use crossbeam_utils::CachePadded;
 
+use super::standby::Standby;
 use crate::context::{Execute, Occasion};
 use crate::job::{Root, Runnable};
 use crate::platform::sync::{Mutex, MutexGuard};
@@ -34,18 +35,14 @@ const KEPT_CAPACITY: usize = 1024;
 thread_local! {
     /// The runtime of the carrier on this thread, while it is between two passengers.
     static BOARDING: Cell<Option<Id>> = const { Cell::new(None) };
-    /// It is empty outside that window, so it needs no destructor.
-    static BOARDED: Cell<ManuallyDrop<Option<Runnable>>> = const { Cell::new(ManuallyDrop::new(None)) };
-}
-
-fn replace_boarded(task: Option<Runnable>) -> Option<Runnable> {
-    ManuallyDrop::into_inner(BOARDED.replace(ManuallyDrop::new(task)))
+    /// It is empty outside that window.
+    static BOARDED: Standby = const { Standby::new() };
 }
 
 /// Sends on the task that was to run next on this thread, because the thread is about to block.
 pub(super) fn disembark() {
     BOARDING.set(None);
-    if let Some(task) = replace_boarded(None) {
+    if let Some(task) = BOARDED.with(Standby::take) {
         task.execute(Occasion::Wake);
     }
 }
@@ -104,7 +101,7 @@ impl Stop {
                 return yielded;
             }
             BOARDING.set(None);
-            task = replace_boarded(None).or_else(|| self.pick_up(false))?;
+            task = BOARDED.with(Standby::take).or_else(|| self.pick_up(false))?;
             if !tokio_bridge::has_budget_remaining() {
                 break;
             }
@@ -131,7 +128,9 @@ impl Execute for TokioExecutor {
     fn execute(&self, task: Runnable, occasion: Occasion) {
         let stop = &self.stops[Root::thread_number() % self.stops.len()];
         let boards = occasion == Occasion::Wake && BOARDING.get() == Some(stop.tokio.id());
-        let Some(task) = (if boards { replace_boarded(Some(task)) } else { Some(task) }) else {
+        let Some(task) =
+            (if boards { BOARDED.with(|next| next.replace(task)) } else { Some(task) })
+        else {
             return;
         };
         let mut line = stop.line.lock();

@@ -42,17 +42,15 @@ impl Task {
 
     /// Runs the coroutine to its next suspension. Its panics do not come out here.
     pub fn run(mut self) {
-        if let Some(again) = self.0.take().and_then(run_in_its_runtime) {
+        let Some(runnable) = self.0.take() else { return };
+        let runtime = Runtime::shared(runnable.env());
+        let entered = runtime.enter();
+        let again = runnable.run();
+        drop(entered);
+        if let Some(again) = again {
             again.dispatch(Occasion::Yield);
         }
     }
-}
-
-/// [`Runnable::run`], on a thread that may not have entered the task's runtime.
-pub(super) fn run_in_its_runtime(runnable: Runnable) -> Option<Runnable> {
-    let runtime = Runtime::shared(runnable.env());
-    let _entered = runtime.enter();
-    runnable.run()
 }
 
 impl Drop for Task {

@@ -10,8 +10,8 @@ use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Wake};
 
-use super::Runtime;
 use super::carrier::TokioExecutor;
+use super::{Runtime, pool};
 use crate::context::{Execute, Executor, Occasion};
 use crate::job::{Env, Flags, Runnable};
 use crate::platform::sync::{AtomicWaker, Mutex};
@@ -24,17 +24,13 @@ static RUNTIMES: LazyLock<Mutex<HashMap<Id, Arc<Runtime>>>> = LazyLock::new(Mute
 /// those of `spawn_blocking`.
 struct HoldsClock(Handle);
 
-impl HoldsClock {
-    const NAME: &str = "tokio's blocking pool";
-}
-
 impl Execute for HoldsClock {
     fn execute(&self, runnable: Runnable, _: Occasion) {
         self.0.spawn_blocking(|| runnable.run().map(|again| again.execute(Occasion::Yield)));
     }
 
     fn name(&self) -> &str {
-        Self::NAME
+        "tokio's blocking pool"
     }
 }
 
@@ -135,9 +131,9 @@ impl Drop for Sentinel {
             let is_running = flags.contains(Flags::TASK)
                 && !flags.intersects(Flags::BODY_DONE | Flags::FINISHED);
             let Some(env) = is_running.then(|| node.shared_env()).flatten() else { return };
-            if std::ptr::eq(Runtime::of(&env), &*self.runtime)
-                && env.executor.name() == HoldsClock::NAME
-            {
+            let chosen = &env.dispatcher().executor;
+            let holds_clock = pool::serves(chosen) && env.executor != *chosen;
+            if holds_clock && std::ptr::eq(Runtime::of(&env), &*self.runtime) {
                 // The blocking pool may still run it, but nothing will fire its timers.
                 node.lose_runtime();
             } else if env.executor != self.executor {

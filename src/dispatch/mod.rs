@@ -7,6 +7,7 @@ mod hosted;
 mod main_loop;
 mod pool;
 mod runtime;
+mod standby;
 mod thread_pool;
 mod unconfined;
 mod view;

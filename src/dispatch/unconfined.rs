@@ -1,19 +1,15 @@
 //! Running a coroutine on whichever thread makes it ready.
 
-use super::custom::run_in_its_runtime;
+use super::Task;
 use crate::context::{Dispatcher, Execute, Executor, Occasion};
 use crate::job::Runnable;
 use crate::platform::trampoline::{Trampoline, trampoline};
 
-trampoline!(static INLINE: Runnable);
+trampoline!(static INLINE: Task);
 
 /// Runs `runnable` now or, inside another such run, after it, so that the stack stays flat.
 pub(super) fn run_inline(runnable: Runnable) {
-    Trampoline::bounce(&INLINE, runnable, |runnable| {
-        if let Some(again) = run_in_its_runtime(runnable) {
-            again.dispatch(Occasion::Yield);
-        }
-    });
+    Trampoline::bounce(&INLINE, Task::new(runnable), Task::run);
 }
 
 /// It has a field so that it has an address of its own.

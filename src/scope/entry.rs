@@ -50,15 +50,14 @@ pub fn run_blocking<T>(body: impl Future<Output = T>) -> T {
 /// Calls `run` with a new loop, outside whatever coroutine or task this thread was running.
 #[track_caller]
 pub(crate) fn on_this_thread<T>(run: impl FnOnce(&EventLoop) -> T) -> T {
-    let held = current::with_dispatcher(|dispatcher| {
+    let dispatcher = current::with_dispatcher(Dispatcher::clone);
+    let may_block = dispatcher.as_ref().is_none_or(|dispatcher| {
         let is_view = dispatcher.limit.is_some() && *dispatcher != Dispatcher::io();
-        (dispatcher.executor.replaces_blocked_threads() && !is_view)
-            .then(|| dispatcher.limit.clone())
+        dispatcher.executor.replaces_blocked_threads() && !is_view
     });
-    let finished = held.unwrap_or(Some(None)).and_then(|quota| {
-        let event_loop = EventLoop::new(None)?;
+    let finished = may_block.then(|| EventLoop::new(None)).flatten().and_then(|event_loop| {
         dispatch::prepare_to_block();
-        let _quota = quota.map(LentPlace::new);
+        let _quota = dispatcher.and_then(|dispatcher| dispatcher.limit).map(LentPlace::new);
         tokio_bridge::block_in_place(|| current::leave(|| run(&event_loop)))
     });
     finished.expect(

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::mem::ManuallyDrop;
 use std::time::{Duration, Instant};
 
 use super::idle::Sleeper;
@@ -11,6 +10,7 @@ use super::slot::{Glance, Slot, Work};
 use super::{Assignment, POOL, Pool, settings};
 use crate::context::Occasion;
 use crate::dispatch::Runtime;
+use crate::dispatch::standby::Standby;
 use crate::job::Runnable;
 use crate::timer;
 
@@ -39,12 +39,8 @@ enum Tenure {
 
 thread_local! {
     static TENURE: Cell<Tenure> = const { Cell::new(Tenure::None) };
-    /// It is empty whenever the tenure is not `MayClaim`, so it needs no destructor.
-    static SUCCESSOR: Cell<ManuallyDrop<Option<Runnable>>> = const { Cell::new(ManuallyDrop::new(None)) };
-}
-
-fn take_successor() -> Option<Runnable> {
-    ManuallyDrop::into_inner(SUCCESSOR.take())
+    /// It is empty whenever the tenure is not `MayClaim`.
+    static SUCCESSOR: Standby = const { Standby::new() };
 }
 
 /// A thread that is back from one blocking task runs the next itself. Otherwise gives `task` back.
@@ -52,7 +48,7 @@ pub(super) fn keep_for_this_thread(task: Runnable) -> Option<Runnable> {
     if !matches!(TENURE.get(), Tenure::MayClaim) {
         return Some(task);
     }
-    ManuallyDrop::into_inner(SUCCESSOR.replace(ManuallyDrop::new(Some(task))))
+    SUCCESSOR.with(|next| next.replace(task))
 }
 
 #[inline]
@@ -70,9 +66,7 @@ pub(super) fn slot_for_new_work(pool: &'static Pool) -> Option<usize> {
         Tenure::None => None,
         Tenure::MayClaim => {
             // A thread with more blocking work to do would only have to hand the slot on again.
-            let successor = take_successor();
-            let is_free = successor.is_none();
-            SUCCESSOR.set(ManuallyDrop::new(successor));
+            let is_free = SUCCESSOR.with(Standby::is_empty);
             is_free.then(|| pool.idle.claim())?.inspect(|&slot| TENURE.set(Tenure::Holds(slot)))
         }
     }
@@ -84,7 +78,7 @@ pub(crate) fn without_slot() {
     if let Tenure::Holds(slot) = TENURE.replace(Tenure::None) {
         POOL.vacate(slot);
     }
-    if let Some(successor) = take_successor() {
+    if let Some(successor) = SUCCESSOR.with(Standby::take) {
         POOL.assign(Assignment::Blocking(successor));
     }
 }
@@ -315,6 +309,6 @@ impl Worker {
         if held_slot().is_none() {
             TENURE.set(Tenure::None);
         }
-        take_successor().map(Work::Blocking)
+        SUCCESSOR.with(Standby::take).map(Work::Blocking)
     }
 }

@@ -1,4 +1,4 @@
-//! The unsafe core of the job tree. What it exports is safe to call from anywhere in the crate.
+//! The unsafe core of the job tree.
 //!
 //! - N1: a [`Node`] is a counted reference to an allocation that starts with a `Header`.
 //! - N2: a node that is linked to a parent counts one reference for the tree. It is unlinked only
