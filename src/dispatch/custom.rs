@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Runtime, base_env};
 use crate::context::{self, Dispatcher, Execute, Occasion};
 use crate::job::{Birth, CancelCause, Flags, Node, Runnable, new_task};
+use crate::platform::unwind;
 
 /// Anything that can run a [`Task`] later, and so serve as a [`Dispatcher`]. Closures implement it.
 ///
@@ -44,7 +45,8 @@ impl Task {
     pub fn run(mut self) {
         let Some(runnable) = self.0.take() else { return };
         let runtime = Runtime::shared(runnable.env());
-        let entered = runtime.enter();
+        // As on the pool, the task runs even if the side runtime cannot start.
+        let entered = unwind::catch(|| runtime.enter());
         let again = runnable.run();
         drop(entered);
         if let Some(again) = again {
@@ -84,7 +86,7 @@ struct Named<E> {
 impl<E: Executor> Execute for Named<E> {
     fn execute(&self, runnable: Runnable, _: Occasion) {
         // If it panics, the task is dropped as by a closed executor, and our caller is not to blame.
-        crate::platform::unwind::contain(|| self.executor.execute(Task::new(runnable)));
+        unwind::contain(|| self.executor.execute(Task::new(runnable)));
     }
 
     fn name(&self) -> &str {

@@ -16,6 +16,7 @@ use crate::context::{Execute, Executor, Occasion};
 use crate::job::{Env, Flags, Runnable};
 use crate::platform::sync::{AtomicWaker, Mutex};
 use crate::platform::tokio_bridge::{self, Handle, Id};
+use crate::platform::unwind;
 use crate::timer::{Clock, TimerQueue};
 
 static RUNTIMES: LazyLock<Mutex<HashMap<Id, Arc<Runtime>>>> = LazyLock::new(Mutex::default);
@@ -26,7 +27,14 @@ struct HoldsClock(Handle);
 
 impl Execute for HoldsClock {
     fn execute(&self, runnable: Runnable, _: Occasion) {
-        self.0.spawn_blocking(|| runnable.run().map(|again| again.execute(Occasion::Yield)));
+        let queued = Arc::new(Mutex::new(Some(runnable)));
+        let take = move || queued.lock().take();
+        let take_back = take.clone();
+        let run = move || take()?.run().map(|again| again.execute(Occasion::Yield));
+        // When it is refused a thread, tokio panics but keeps the call queued.
+        if unwind::catch(|| self.0.spawn_blocking(run)).is_err() {
+            drop(take_back());
+        }
     }
 
     fn name(&self) -> &str {

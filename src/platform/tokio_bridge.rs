@@ -1,6 +1,6 @@
 //! Everything that coscope asks of tokio. No other module names it.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::time::Instant;
 
 use tokio::runtime::{Builder, Runtime, RuntimeFlavor};
@@ -11,12 +11,15 @@ use super::unwind;
 
 /// The runtime whose reactor serves coroutines outside a tokio application. It has worker threads
 /// so that `tokio::spawn` and `block_in_place` behave as they do under `#[tokio::main]`.
+///
+/// If it cannot start, this panics and the next call retries.
 pub(crate) fn side_runtime() -> &'static Handle {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    let start = || {
         let built = Builder::new_multi_thread().thread_name("coscope-tokio").enable_all().build();
         built.unwrap_or_else(|error| panic!("coscope could not start its tokio runtime: {error}"))
-    });
-    RUNTIME.handle()
+    };
+    RUNTIME.get_or_init(start).handle()
 }
 
 /// `None` if this thread is exiting, and tokio's state for it is gone.

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst};
 use std::task::Poll;
 
 use coscope::{
@@ -95,6 +95,9 @@ fn the_borrowed_children_of_a_leaked_scope_never_run_again() {
             }));
         }));
         assert!(leaked.as_mut().poll(&mut idle).is_pending());
+        // Keeps this one future reachable, so that a leak checker passes over it.
+        static LEAKED: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
+        LEAKED.store(std::ptr::from_ref(&*leaked).cast_mut().cast(), SeqCst);
         std::mem::forget(leaked);
     }
     let (waker, job) = escaped.into_inner().unwrap().unwrap();

@@ -263,8 +263,4 @@ impl<A: From<usize>> Idle<A> {
     pub(super) fn take_monitor_asleep(&self) -> bool {
         self.monitor_is_asleep() && self.monitor_asleep.swap(false, Ordering::Relaxed)
     }
-
-    pub(super) fn monitor_was_refused(&self) {
-        self.monitor_asleep.store(true, Ordering::Relaxed);
-    }
 }

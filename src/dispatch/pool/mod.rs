@@ -6,6 +6,8 @@
 //! A hop to `io()` stays on its thread. If calls from that place in the source have been quick, the
 //! thread only *lends* its slot, and the monitor takes it away should the call last. If they have
 //! been slow, the thread hands the slot on before it blocks.
+//!
+//! The monitor starts before any work is accepted, since only it can retry a refused thread.
 
 mod config;
 mod idle;
@@ -19,7 +21,8 @@ mod worker;
 mod models;
 
 use std::collections::VecDeque;
-use std::sync::{LazyLock, OnceLock};
+use std::io;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::{self, Thread};
 
 use crossbeam_utils::CachePadded;
@@ -42,6 +45,7 @@ static POOL: LazyLock<Pool> = LazyLock::new(|| {
         idle: CachePadded::new(Idle::new(slots)),
         predictor: Predictor::new(),
         monitor: OnceLock::new(),
+        workers: Arc::new(()),
     }
 });
 
@@ -66,6 +70,8 @@ struct Pool {
     idle: CachePadded<Idle<Assignment>>,
     predictor: Predictor,
     monitor: OnceLock<Thread>,
+    /// Each worker thread holds a clone.
+    workers: Arc<()>,
 }
 
 impl Pool {
@@ -74,10 +80,6 @@ impl Pool {
         let Some(slot) = worker::slot_for_new_work(self) else {
             self.injected.push(runnable);
             self.staff(self.idle.announce_work());
-            if self.monitor.get().is_none() {
-                // It may have been refused, and only it retries a worker that was.
-                self.wake_monitor();
-            }
             return;
         };
         let slot = &self.slots[slot];
@@ -144,10 +146,18 @@ impl Pool {
         }
     }
 
-    fn start_worker(&'static self) -> std::io::Result<()> {
-        let thread = thread::Builder::new().name("coscope-worker".into());
-        let started = thread.spawn(move || worker::run(self));
+    fn start_worker(&'static self) -> io::Result<()> {
+        let (thread, alive) =
+            (thread::Builder::new().name("coscope-worker".into()), self.workers.clone());
+        let started = thread.spawn(move || {
+            let _alive = alive;
+            worker::run(self, settings().keep_alive);
+        });
         started.map(drop).inspect_err(|_| self.idle.thread_was_refused())
+    }
+
+    fn has_workers(&self) -> bool {
+        Arc::strong_count(&self.workers) > 1
     }
 
     /// Called by whoever leaves work waiting for a slot or a thread. A task that is woken alone and
@@ -155,23 +165,25 @@ impl Pool {
     #[inline]
     fn wake_monitor(&'static self) {
         if self.idle.take_monitor_asleep() {
-            self.unpark_or_start_monitor();
+            self.monitor.wait().unpark();
         }
     }
 
+    #[inline]
+    fn ensure_monitor(&'static self) -> io::Result<()> {
+        if self.monitor.get().is_some() { Ok(()) } else { self.start_monitor() }
+    }
+
     #[cold]
-    fn unpark_or_start_monitor(&'static self) {
-        if let Some(monitor) = self.monitor.get() {
-            return monitor.unpark();
+    fn start_monitor(&'static self) -> io::Result<()> {
+        static STARTING: Mutex<()> = Mutex::new(());
+        let _alone = STARTING.lock();
+        if self.monitor.get().is_none() {
+            let thread = thread::Builder::new().name("coscope-monitor".into());
+            let started = thread.spawn(move || monitor::run(self))?;
+            self.monitor.get_or_init(|| started.thread().clone());
         }
-        let monitor = thread::Builder::new().name("coscope-monitor".into()).spawn(move || {
-            self.monitor.get_or_init(thread::current);
-            monitor::run(self);
-        });
-        if let Err(error) = monitor {
-            self.idle.monitor_was_refused();
-            unwind::complain(format_args!("could not start the pool's monitor thread: {error}"));
-        }
+        Ok(())
     }
 
     /// Moves a fair share of the injected work to `batch`.
@@ -194,6 +206,11 @@ static BLOCKING: Side = Side::Blocking;
 
 impl Execute for Side {
     fn execute(&self, runnable: Runnable, occasion: Occasion) {
+        if let Err(error) = POOL.ensure_monitor() {
+            // The pool has no thread, and nobody to ask for one later. The drop is reported.
+            unwind::complain(format_args!("could not start the pool's monitor thread: {error}"));
+            return drop(runnable);
+        }
         match self {
             Self::Cpu => POOL.run_on_cpu(runnable, occasion),
             Self::Blocking => POOL.run_blocking(runnable),
@@ -216,6 +233,8 @@ impl Side {
     /// Reads the settings now, so that a bad variable stops the caller and not some later waker.
     fn executor(&'static self) -> Executor {
         settings();
+        // Early, while threads are likelier to be had. A refusal matters only once there is work.
+        let _ = POOL.ensure_monitor();
         Executor::Static(self)
     }
 }

@@ -2,14 +2,16 @@
 
 use std::collections::VecDeque;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::slot::Glance;
-use super::{Assignment, Pool};
+use super::{Assignment, Pool, worker};
 
 /// The monitor looks this often after it has had to act, and backs off while all is well.
 const SHORTEST_PERIOD: Duration = Duration::from_micros(100);
 const LONGEST_PERIOD: Duration = Duration::from_millis(1);
+/// How long work waits for the pool's only worker to start, before the monitor runs it.
+const PATIENCE_WITH_REFUSALS: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Default)]
 struct Seen {
@@ -20,7 +22,11 @@ struct Seen {
 pub(super) fn run(pool: &'static Pool) {
     let mut seen = vec![Seen::default(); pool.slots.len()];
     let mut period = SHORTEST_PERIOD;
+    let mut unmanned_since = None;
     loop {
+        while pool.idle.monitor_is_asleep() {
+            thread::park();
+        }
         thread::sleep(period);
         period = (period * 2).min(LONGEST_PERIOD);
         for (index, seen) in seen.iter_mut().enumerate() {
@@ -28,16 +34,24 @@ pub(super) fn run(pool: &'static Pool) {
                 period = SHORTEST_PERIOD;
             }
         }
-        for _ in 0..pool.idle.take_refused() {
-            // A refusal is counted again, for the next round.
-            let _ = pool.start_worker();
-        }
+        retry_refused(pool, &mut unmanned_since);
         if pool.idle.monitor_may_sleep() {
-            while pool.idle.monitor_is_asleep() {
-                thread::park();
-            }
             period = SHORTEST_PERIOD;
         }
+    }
+}
+
+/// Asks again for the threads that were refused. If there is never room for one, the monitor does
+/// the work itself; with no worker, it has nothing else to watch.
+fn retry_refused(pool: &'static Pool, unmanned_since: &mut Option<Instant>) {
+    // A refusal is counted again, for the next round.
+    let refusals = (0..pool.idle.take_refused()).filter(|_| pool.start_worker().is_err()).count();
+    if pool.has_workers() {
+        *unmanned_since = None;
+    } else if refusals > 0
+        && unmanned_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE_WITH_REFUSALS
+    {
+        worker::run(pool, Duration::ZERO);
     }
 }
 

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use super::idle::Sleeper;
 use super::predictor::Predictor;
 use super::slot::{Glance, Slot, Work};
-use super::{Assignment, POOL, Pool, settings};
+use super::{Assignment, POOL, Pool};
 use crate::context::Occasion;
 use crate::dispatch::Runtime;
 use crate::dispatch::standby::Standby;
 use crate::job::Runnable;
+use crate::platform::unwind;
 use crate::timer;
 
 /// How long one task and what follows from it may go ahead of the tasks that are waiting.
@@ -83,7 +84,8 @@ pub(crate) fn without_slot() {
     }
 }
 
-pub(super) fn run(pool: &'static Pool) {
+/// Returns when it has had nothing to do for `keep_alive`.
+pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
     let sleeper = Sleeper::new();
     let mut worker = Worker {
         pool,
@@ -102,7 +104,7 @@ pub(super) fn run(pool: &'static Pool) {
         let staffing = pool.idle.fall_idle(&sleeper, slot, || !pool.injected.is_empty());
         staffing.into_iter().for_each(|staffing| pool.staff(staffing));
         // A thread that had a slot has just spent its time looking for work.
-        let mut next = match pool.idle.wait(&sleeper, slot.is_none(), settings().keep_alive) {
+        let mut next = match pool.idle.wait(&sleeper, slot.is_none(), keep_alive) {
             None => return,
             Some(Assignment::Blocking(task)) => Some(Work::Blocking(task)),
             Some(Assignment::Slot(slot)) => {
@@ -112,7 +114,8 @@ pub(super) fn run(pool: &'static Pool) {
         };
         while let Some(work) = next {
             let runtime = Runtime::shared(work.task().env());
-            let _entered = runtime.enter();
+            // If the side runtime cannot start, only the tasks that use tokio need fail.
+            let _entered = unwind::catch(|| runtime.enter());
             next = worker.run_for(&runtime, work);
         }
     }
