@@ -1,80 +1,100 @@
-//! Times coscope beside its Rust peers, and compares the ratios with their targets.
+//! Times coscope beside its peers, and compares the ratios with their targets.
 
+mod args;
 mod hosts;
 mod libraries;
 mod measure;
+mod peers;
+mod record;
 mod report;
 mod runner;
+mod selection;
+mod wide;
 mod workloads;
 
 use std::io::{self, Write};
-use std::num::NonZeroUsize;
+use std::path::Path;
+use std::{fs, process};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
-use clap::builder::PossibleValuesParser;
 
+use args::Args;
 use measure::Scale;
-use workloads::Workload;
-
-/// Times coscope beside its Rust peers. Lower values are better.
-#[derive(Parser)]
-struct Args {
-    /// Print a JSON object for each value, instead of the table
-    #[arg(long)]
-    json: bool,
-
-    /// Multiply the size of each workload by X
-    #[arg(long, value_name = "X", default_value = "1", allow_negative_numbers = true)]
-    scale: Scale,
-
-    /// Run only this implementation of one workload, in this process, and print its value
-    #[arg(long = "impl", value_name = "NAME", hide = true, conflicts_with = "json")]
-    alone: Option<String>,
-
-    /// How many runs each median is taken from
-    #[arg(long, value_name = "N", default_value = "7", hide = true)]
-    runs: NonZeroUsize,
-
-    /// The workloads to run; all of them if none is given
-    #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(workloads::names()))]
-    workloads: Vec<String>,
-}
+use report::Report;
+use selection::Selection;
 
 fn main() -> Result<()> {
-    let args = Args::parse();
-    hosts::confine_to_worker_count()?;
-    let chosen: Vec<_> = workloads::ALL
-        .iter()
-        .filter(|workload| {
-            args.workloads.is_empty() || args.workloads.contains(&workload.name.into())
-        })
-        .collect();
-    let out = &mut io::stdout();
-    match (&args.alone, &chosen[..]) {
-        (None, _) => compare(out, &chosen, &args),
-        (Some(name), [workload]) => {
-            let value = runner::in_process(workload, workload.find(name)?, args.scale, args.runs);
-            Ok(writeln!(out, "{value}")?)
-        }
-        (Some(_), _) => bail!("--impl takes exactly one workload"),
+    match run(&Args::parse()) {
+        Err(error) if is_broken_pipe(&error) => process::exit(0),
+        ended => ended,
     }
 }
 
-fn compare(out: &mut impl Write, workloads: &[&Workload], args: &Args) -> Result<()> {
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn run(args: &Args) -> Result<()> {
+    let chosen = Selection::of(&args.names);
+    if let Some(name) = &args.alone {
+        return Ok(writeln!(io::stdout(), "{}", measure_alone(name, &chosen, args)?)?);
+    }
+    let mut report = Report::new(io::stdout(), args.format());
+    match &args.from {
+        Some(path) => replay(path, &chosen, args, &mut report)?,
+        None => measure(&chosen, args, &mut report)?,
+    }
+    report.finish()
+}
+
+fn measure(chosen: &Selection, args: &Args, report: &mut Report<impl Write>) -> Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("warning: this is a debug build; pass --release to cargo");
     }
-    if !args.json {
-        report::heading(out)?;
+    if args.peers {
+        ensure!(args.scale == Scale::FULL, "Kotlin and Go run at full size only: drop --scale");
+        peers::build()?;
     }
-    for workload in workloads {
-        let rows = runner::isolated(workload, args.scale, args.runs)?;
-        if args.json {
-            report::json(out, workload, &rows)?;
-        } else {
-            report::table(out, workload, &rows)?;
+    for workload in &chosen.workloads {
+        let mut records = runner::isolated(workload, args.scale, args.runs)?;
+        if args.peers {
+            records.extend(peers::run(workload)?);
         }
+        report.add_workload(workload, records)?;
+    }
+    for feature in &chosen.features {
+        report.add_feature(feature, args.matrix.measure(feature, args.scale, args.runs)?)?;
     }
     Ok(())
+}
+
+fn replay(
+    path: &Path,
+    chosen: &Selection,
+    args: &Args,
+    report: &mut Report<impl Write>,
+) -> Result<()> {
+    let read = || record::parse(&fs::read_to_string(path)?);
+    let mut records = read().with_context(|| format!("cannot read {}", path.display()))?;
+    records.retain(|record| args.matrix.includes(record));
+    let named = |name| records.iter().filter(|record| record.workload == name).cloned().collect();
+    for workload in &chosen.workloads {
+        report.add_workload(workload, named(workload.name))?;
+    }
+    for feature in &chosen.features {
+        report.add_feature(feature, named(feature.name))?;
+    }
+    Ok(())
+}
+
+fn measure_alone(name: &str, chosen: &Selection, args: &Args) -> Result<f64> {
+    match (&chosen.workloads[..], &chosen.features[..]) {
+        ([workload], []) => {
+            hosts::confine_to_cores(hosts::WORKERS)?;
+            Ok(runner::in_process(workload, workload.find(name)?, args.scale, args.runs))
+        }
+        ([], [feature]) => args.matrix.measure_here(feature, name, args.scale, args.runs),
+        _ => bail!("--impl takes exactly one workload or feature"),
+    }
 }

@@ -5,10 +5,11 @@ use std::str::FromStr;
 use std::time::Instant;
 
 /// The factor by which a workload's size is multiplied.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Scale(f64);
 
 impl Scale {
+    pub(crate) const FULL: Self = Self(1.0);
     const MAX: f64 = 1000.0;
 
     /// `size` scaled, and at least one.

@@ -7,20 +7,26 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use crate::measure::{Scale, median};
-use crate::report::Row;
+use crate::record::Record;
 use crate::workloads::{Impl, Unit, Workload};
 
 const WARM_UPS: usize = 2;
 
 /// Measures each implementation in a process of its own, where no other has left idle threads or
 /// allocator state.
-pub(crate) fn isolated(workload: &Workload, scale: Scale, runs: NonZeroUsize) -> Result<Vec<Row>> {
+pub(crate) fn isolated(
+    workload: &Workload,
+    scale: Scale,
+    runs: NonZeroUsize,
+) -> Result<Vec<Record>> {
     let processes = if workload.unit == Unit::Bytes { runs.get() } else { 1 };
+    let (scale, runs) = (format!("--scale={scale}"), format!("--runs={runs}"));
     let measure = |&Impl(name, _)| {
-        let values = (0..processes).map(|_| in_child(workload, name, scale, runs));
+        let values =
+            (0..processes).map(|_| in_child(&[workload.name, "--impl", name, &scale, &runs]));
         let values = values.collect::<Result<_>>();
         let values = values.with_context(|| format!("{} failed on {name}", workload.name))?;
-        Ok(Row { name, value: median(values) })
+        Ok(Record::new(workload.name, name, median(values)))
     };
     workload.impls.iter().map(measure).collect()
 }
@@ -41,12 +47,13 @@ pub(crate) fn in_process(
     median((0..runs.get()).map(|_| run(scale)).collect())
 }
 
-fn in_child(workload: &Workload, name: &str, scale: Scale, runs: NonZeroUsize) -> Result<f64> {
-    let output = Command::new(env::current_exe()?)
-        .args([workload.name, "--impl", name])
-        .args([format!("--scale={scale}"), format!("--runs={runs}")])
-        .stderr(Stdio::inherit())
-        .output()?;
+/// The value that this program prints when it is run with `args`.
+pub(crate) fn in_child(args: &[&str]) -> Result<f64> {
+    Ok(output_of(Command::new(env::current_exe()?).args(args))?.trim().parse()?)
+}
+
+pub(crate) fn output_of(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "its process ended with {}", output.status);
-    Ok(str::from_utf8(&output.stdout)?.trim().parse()?)
+    Ok(String::from_utf8(output.stdout)?)
 }

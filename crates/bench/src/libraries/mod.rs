@@ -33,7 +33,7 @@ pub(crate) trait Library: 'static {
     }
 }
 
-async fn add_up(handles: impl IntoIterator<Item: Future<Output = u64>>) -> u64 {
+pub(crate) async fn add_up(handles: impl IntoIterator<Item: Future<Output = u64>>) -> u64 {
     let mut total = 0;
     for handle in handles {
         total += handle.await;

@@ -45,7 +45,8 @@ pub(super) const PING_PONG: Workload = Workload::timed(
             on_tokio(ping_pong!(Coscope, s, coscope::channel::rendezvous()))
         }),
     ],
-);
+)
+.per("A round trip over two rendezvous channels");
 
 const SIDES: u64 = 4;
 const CAPACITY: usize = 64;
@@ -95,4 +96,5 @@ pub(super) const MPMC: Workload = Workload::timed(
             on_tokio(mpmc!(Coscope, s, coscope::channel::bounded::<u64>))
         }),
     ],
-);
+)
+.per("A value through 64 slots, 4 senders and 4 receivers");

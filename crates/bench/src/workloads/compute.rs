@@ -17,7 +17,8 @@ pub(super) const CPU_FANOUT: Workload = Workload::timed(
         Impl("tokio", |scale| on_tokio(run(scale, in_children::<TokioSpawn>))),
         Impl("rayon", |scale| on_rayon(run(scale, in_rayon))),
     ],
-);
+)
+.per("One of 2000 children that compute");
 
 const FACTOR: u32 = 0x9E37_79B1;
 

@@ -29,7 +29,8 @@ pub(super) const HOP: Workload = Workload::timed(
         Impl("ref:coscope-main", |scale| on_main(hop(scale, echo_on_io))),
         Impl("ref:coscope-hosted", |scale| on_tokio(hop(scale, echo_on_io))),
     ],
-);
+)
+.per("An empty block on `io`");
 
 /// Reading a cached 4 KiB file; 64 loops of 500.
 pub(super) const FILES: Workload = Workload::timed(
@@ -44,7 +45,8 @@ pub(super) const FILES: Workload = Workload::timed(
             on_tokio(files::<TokioSpawn, _>(scale, async |path| fs::read(path)))
         }),
     ],
-);
+)
+.per("Reading a cached 4 KiB file on `io`");
 
 /// A blocking sleep of 500 µs; 64 loops of 100.
 pub(super) const SLEEPY: Workload = Workload::timed(
@@ -54,7 +56,8 @@ pub(super) const SLEEPY: Workload = Workload::timed(
         Impl("coscope", |scale| on_pool(sleepy::<Coscope, _>(scale, blocking))),
         Impl("spawn_blocking", |scale| on_tokio(sleepy::<TokioSpawn, _>(scale, spawn_blocking))),
     ],
-);
+)
+.per("A blocking sleep of 500 µs, 64 at once");
 
 const LOOPS: u64 = 64;
 

@@ -21,7 +21,8 @@ pub(super) const WAKE: Workload = Workload::timed(
     1.0,
     &[Impl("coscope", |scale| on_pool(wake(scale))), Impl("tokio", |scale| on_tokio(wake(scale)))],
 )
-.measured_in(Unit::P99Nanos);
+.measured_in(Unit::P99Nanos)
+.per("p99 from a plain thread's wake to the poll");
 
 /// Delays of 1 to 50 ms, with every worker busy in polls of 10 µs.
 pub(super) const TIMER: Workload = Workload::timed(
@@ -32,7 +33,8 @@ pub(super) const TIMER: Workload = Workload::timed(
         Impl("tokio", |scale| on_tokio(timer::<TokioSpawn>(scale))),
     ],
 )
-.measured_in(Unit::P99Nanos);
+.measured_in(Unit::P99Nanos)
+.per("p99 lateness of a delay, with busy workers");
 
 async fn wake(scale: Scale) -> f64 {
     let wakes = scale.of(1000) as usize;

@@ -15,7 +15,8 @@ pub(super) const LAUNCH_JOIN: Workload = Workload::timed(
         Impl("JoinSet", |scale| on_tokio(run::<JoinSet>(scale))),
         Impl("ref:smol-static", |scale| on_smol_static(run::<SmolStatic>(scale))),
     ],
-);
+)
+.per("One of 100,000 empty children");
 
 pub(super) const HOSTED: Workload = Workload::timed(
     "hosted_launch_join",
@@ -24,7 +25,8 @@ pub(super) const HOSTED: Workload = Workload::timed(
         Impl("coscope", |scale| on_tokio(run::<Coscope>(scale))),
         Impl("JoinSet", |scale| on_tokio(run::<JoinSet>(scale))),
     ],
-);
+)
+.per("`launch_join` inside tokio");
 
 async fn run<L: Library>(scale: Scale) -> f64 {
     let count = scale.of(100_000);

@@ -1,4 +1,4 @@
-//! The workloads, each with its implementations and its target.
+//! The headline workloads, each with its implementations and its target.
 
 mod channels;
 mod compute;
@@ -39,12 +39,10 @@ pub(crate) const ALL: &[Workload] = &[
     latency::TIMER,
 ];
 
-pub(crate) fn names() -> impl Iterator<Item = &'static str> {
-    ALL.iter().map(|workload| workload.name)
-}
-
 pub(crate) struct Workload {
     pub(crate) name: &'static str,
+    /// What one operation is, in Markdown.
+    pub(crate) operation: &'static str,
     pub(crate) unit: Unit,
     /// What the best peer's value, divided by coscope's, should reach.
     pub(crate) target: f64,
@@ -74,7 +72,11 @@ impl Unit {
 
 impl Workload {
     const fn timed(name: &'static str, target: f64, impls: &'static [Impl]) -> Self {
-        Self { name, unit: Unit::Nanos, target, impls }
+        Self { name, operation: "", unit: Unit::Nanos, target, impls }
+    }
+
+    const fn per(self, operation: &'static str) -> Self {
+        Self { operation, ..self }
     }
 
     const fn measured_in(self, unit: Unit) -> Self {

@@ -38,4 +38,5 @@ pub(super) const MUTEX: Workload = Workload::timed(
             on_tokio(count!(Coscope, scale, coscope::sync::Mutex<u64>))
         }),
     ],
-);
+)
+.per("Lock, add and unlock a fair mutex");

@@ -18,7 +18,8 @@ pub(super) const REQUEST: Workload = Workload::timed(
         Impl("ref:tokio::spawn", |scale| on_tokio(run::<TokioSpawn>(scale))),
         Impl("ref:smol-static", |scale| on_smol_static(run::<SmolStatic>(scale))),
     ],
-);
+)
+.per("A timeout around three children that yield");
 
 pub(super) const HOSTED: Workload = Workload::timed(
     "hosted_request",
@@ -27,7 +28,8 @@ pub(super) const HOSTED: Workload = Workload::timed(
         Impl("coscope", |scale| on_tokio(run::<Coscope>(scale))),
         Impl("JoinSet", |scale| on_tokio(run::<JoinSet>(scale))),
     ],
-);
+)
+.per("`request` inside tokio");
 
 async fn run<L: Library>(scale: Scale) -> f64 {
     let request = || async {

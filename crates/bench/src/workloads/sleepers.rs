@@ -19,7 +19,8 @@ pub(super) const CANCEL: Workload = Workload::timed(
         Impl("ref:coscope-main", |scale| on_main(cancel(scale, in_scope))),
         Impl("ref:coscope-hosted", |scale| on_tokio(cancel(scale, in_scope))),
     ],
-);
+)
+.per("One of 100,000 sleeping children, cancelled and joined");
 
 pub(super) const MEMORY: Workload = Workload::timed(
     "memory",
@@ -31,7 +32,8 @@ pub(super) const MEMORY: Workload = Workload::timed(
         Impl("ref:coscope-hosted", |scale| on_tokio(memory(scale, in_scope))),
     ],
 )
-.measured_in(Unit::Bytes);
+.measured_in(Unit::Bytes)
+.per("Bytes for one of a million sleeping children");
 
 /// Static, so that counting adds nothing to a child's size.
 static STARTED: AtomicU64 = AtomicU64::new(0);

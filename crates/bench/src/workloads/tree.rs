@@ -17,7 +17,8 @@ pub(super) const TREE: Workload = Workload::timed(
         Impl("ref:coscope-main", |scale| on_main(run::<Coscope>(scale))),
         Impl("ref:coscope-hosted", |scale| on_tokio(run::<Coscope>(scale))),
     ],
-);
+)
+.per("A node of a 10-way tree of scopes, a million leaves");
 
 const WAYS: u64 = 10;
 

@@ -15,7 +15,8 @@ pub(super) const YIELD: Workload = Workload::timed(
         Impl("ref:coscope-main", |scale| on_main(run::<Coscope>(scale))),
         Impl("ref:coscope-hosted", |scale| on_tokio(run::<Coscope>(scale))),
     ],
-);
+)
+.per("One yield, among 100 coroutines");
 
 async fn run<L: Library>(scale: Scale) -> f64 {
     parallel_loops::<L, _>(100, scale.of(10_000), L::Runtime::yield_now).await

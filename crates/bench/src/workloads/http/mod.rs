@@ -25,7 +25,8 @@ pub(super) const HOSTED: Workload = Workload::timed(
         Impl("coscope", |scale| on_tokio(handlers::<Coscope>(scale))),
         Impl("JoinSet", |scale| on_tokio(handlers::<JoinSet>(scale))),
     ],
-);
+)
+.per("An axum request that fans out to three children");
 
 /// Hyper connections, each served by a child.
 pub(super) const POOL: Workload = Workload::timed(
@@ -35,7 +36,8 @@ pub(super) const POOL: Workload = Workload::timed(
         Impl("coscope", |scale| on_pool(connections::<Coscope>(scale))),
         Impl("tokio", |scale| on_tokio(connections::<TokioSpawn>(scale))),
     ],
-);
+)
+.per("A hyper request served on `cpu`");
 
 const CONNECTIONS: u64 = 32;
 const BODY: &str = "done";
