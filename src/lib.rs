@@ -33,6 +33,7 @@
 //! | Run a few futures side by side | [`join`], [`try_join`], [`race`], [`race_ok`] |
 //! | Work through a list, a few at a time | [`fan_out`], [`in_parallel`] |
 //! | Pass values between coroutines | [`channel`], [`select`], [`Spawner::produce`], [`Spawner::actor`] |
+//! | Transform values over time | [`flow`], [`flow::MutableSharedFlow`], [`flow::MutableStateFlow`] |
 //! | Share state | [`sync::Mutex`], [`sync::Semaphore`], [`sync::SingleFlight`] |
 //! | Wait, or limit time | [`delay`], [`with_timeout`], [`time::Ticker`] |
 //! | Clean up | [`finally`], [`using`], [`shutdown`] |
@@ -64,6 +65,7 @@ mod bridge;
 pub mod channel;
 mod context;
 mod dispatch;
+pub mod flow;
 mod job;
 mod platform;
 mod scope;

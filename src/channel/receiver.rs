@@ -138,6 +138,15 @@ impl<T> Receiver<T> {
         self.shared.close(Closed::by_receiver(None));
     }
 
+    pub(crate) fn closed(&self) -> Option<Closed> {
+        self.shared.closed()
+    }
+
+    /// Like [`Sender::close`](super::Sender::close).
+    pub(crate) fn refuse_sends(&self) {
+        self.shared.close(Closed::by_sender(None));
+    }
+
     /// Whether it is closed and drained.
     #[doc(alias = "isClosedForReceive")]
     pub fn is_closed(&self) -> bool {

@@ -22,7 +22,7 @@ const FRUITLESS_POLLS: u32 = 1024;
 pub(crate) type Ended<T> = Option<Result<T, Undelivered>>;
 
 /// A pinned future that can be dropped in place.
-pub(super) trait Body {
+pub(crate) trait Body {
     type Output;
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Self::Output>;

@@ -123,6 +123,25 @@ impl Undelivered {
         )
     }
 
+    /// An error of whatever code is running, which may be outside any coroutine.
+    #[cold]
+    #[track_caller]
+    pub(crate) fn error_here(error: Box<dyn ErrorValue>, env: &Env) -> Self {
+        let elsewhere = Location::caller();
+        let (id, site) = current::with(|node| {
+            node.map_or_else(|| (super::raw::next_id(), elsewhere), |node| (node.id(), node.site()))
+        });
+        Self::at(Fault::Error(error), id, site, Some(env))
+    }
+
+    /// Resumes a panic, and gives any other failure back.
+    pub(crate) fn unless_panic(self) -> Self {
+        if self.0.as_ref().is_some_and(|held| held.0.as_panic().is_some()) {
+            self.resume()
+        }
+        self
+    }
+
     pub(super) fn runtime_gone(node: &Node) -> Self {
         Self::new(Fault::RuntimeGone, node, node.shared_env().as_deref())
     }

@@ -5,8 +5,8 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::drive::drive;
 use super::{
-    Birth, CancelCause, Ended, ErrorValue, Finished, Flags, Node, Undelivered, budget, current,
-    new_task,
+    Birth, Body, CancelCause, Ended, ErrorValue, Finished, Flags, Node, Undelivered, budget,
+    current, new_task,
 };
 use crate::context::Occasion;
 use crate::platform::unwind;
@@ -19,16 +19,23 @@ pub(crate) struct Frame {
     registered: [usize; 2],
     /// A started child, which could yet start the lazy ones.
     starter: Option<Box<Finished>>,
+    stays_put: bool,
 }
 
 impl Frame {
     pub(super) fn new(node: Node) -> Self {
-        Self { node, registered: [0; 2], starter: None }
+        Self { node, registered: [0; 2], starter: None, stays_put: false }
     }
 
     #[inline]
     pub(crate) fn node(&self) -> &Node {
         &self.node
+    }
+
+    /// For a hold under a root: keeps it there, out of reach of whatever polls it.
+    pub(crate) fn stay_put(&mut self, stays_put: bool) {
+        assert!(!stays_put || self.node.flags().contains(Flags::AT_ROOT), "N4");
+        self.stays_put = stays_put;
     }
 
     /// Wraps each poll of the frame's owner, so that the node's wakes reach it.
@@ -39,7 +46,7 @@ impl Frame {
         inside: impl FnOnce(&mut Self, &mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
         let flags = self.node.take(Flags::NOTIFIED | Flags::OWED);
-        let watched = flags.contains(Flags::HOLD) && self.follow_poller();
+        let watched = flags.contains(Flags::HOLD) && !self.stays_put && self.follow_poller();
         // In normal running, wakes go straight to the owner. Once cancellation is under way they
         // pass through the node, which is how abandoned holders are found.
         let own_waker = (watched || flags.contains(Flags::CANCELLED)).then(|| self.node.waker());
@@ -92,12 +99,22 @@ impl Frame {
         value: &mut Option<T>,
         split: impl FnOnce(F::Output) -> Result<T, Box<dyn ErrorValue>>,
     ) -> Poll<()> {
-        if body.is_some() {
-            match ready!(drive(&self.node, cx, body, split)) {
-                Some(Ok(returned)) => *value = Some(returned),
-                Some(Err(failure)) => self.node.fail_frame(failure),
-                None => {}
-            }
+        if body.is_some() { self.poll_inside(cx, body, value, split) } else { Poll::Ready(()) }
+    }
+
+    /// Like `poll_body`, for any [`Body`] that has not ended.
+    #[inline]
+    pub(crate) fn poll_inside<B: Body, T>(
+        &self,
+        cx: &mut Context<'_>,
+        body: B,
+        value: &mut Option<T>,
+        split: impl FnOnce(B::Output) -> Result<T, Box<dyn ErrorValue>>,
+    ) -> Poll<()> {
+        match ready!(drive(&self.node, cx, body, split)) {
+            Some(Ok(returned)) => *value = Some(returned),
+            Some(Err(failure)) => self.node.fail_frame(failure),
+            None => {}
         }
         Poll::Ready(())
     }

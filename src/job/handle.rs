@@ -59,7 +59,7 @@ impl Job {
     /// The job that is running this code, if there is one. A task of a foreign executor is not a
     /// job, though the children that it launches are.
     pub fn current() -> Option<Self> {
-        current::with(|node| node?.find_upwards(is_job)).map(Self)
+        current::with_coroutine(|node| node?.find_upwards(is_job)).map(Self)
     }
 
     /// The job's id.

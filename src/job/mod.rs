@@ -24,7 +24,7 @@ mod watch;
 #[cfg(all(test, coscope_loom))]
 mod models;
 
-pub(crate) use drive::{Ended, park};
+pub(crate) use drive::{Body, Ended, park};
 pub(crate) use env::{Env, Host};
 pub use failure::Failure;
 pub(crate) use failure::{ErrorValue, Undelivered};

@@ -112,11 +112,13 @@ pub enum CancelCause {
     NeverStarted,
     /// It outlasted [`shutdown`](crate::shutdown), or the runtime or thread that ran it.
     Shutdown,
+    /// It produced a flow whose values were no longer wanted.
+    Unwanted,
 }
 
 impl CancelCause {
     /// Indexed by discriminant.
-    pub(super) const ALL: [Self; 8] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Requested,
         Self::Failure,
         Self::Timeout,
@@ -125,6 +127,7 @@ impl CancelCause {
         Self::ScopeFinished,
         Self::NeverStarted,
         Self::Shutdown,
+        Self::Unwanted,
     ];
 }
 
@@ -165,6 +168,7 @@ impl fmt::Display for Cancelled {
             CancelCause::ScopeFinished => "cancelled because its scope had already finished",
             CancelCause::NeverStarted => "cancelled because nobody could start it",
             CancelCause::Shutdown => "cancelled by shutdown",
+            CancelCause::Unwanted => "cancelled because its values were no longer wanted",
         })?;
         self.reason().map_or(Ok(()), |reason| write!(f, ": {reason:?}"))
     }

@@ -90,13 +90,13 @@ bitflags::bitflags! {
 }
 
 const CAUSE_SHIFT: u32 = 32;
-const REFERENCE_SHIFT: u32 = 35;
+const REFERENCE_SHIFT: u32 = 36;
 const REFERENCE: u64 = 1 << REFERENCE_SHIFT;
 
 impl Flags {
     /// Meaningful only with `CANCELLED`.
     pub(super) fn cause(self) -> CancelCause {
-        CancelCause::ALL[(self.bits() >> CAUSE_SHIFT) as usize & 0b111]
+        CancelCause::ALL[(self.bits() >> CAUSE_SHIFT) as usize & 0b1111]
     }
 
     fn cancelled(self, cause: CancelCause) -> Self {

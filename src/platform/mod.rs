@@ -1,6 +1,7 @@
 //! What every layer stands on: the standard library (or loom's model of it), tokio, and a few
 //! small tools.
 
+pub(crate) mod callee;
 pub(crate) mod list;
 pub(crate) mod sync;
 pub(crate) mod tokio_bridge;

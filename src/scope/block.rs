@@ -10,14 +10,14 @@ use crate::job::{Birth, Ended, ErrorValue, Flags, Frame, Node, current, park};
 
 /// Opens a hold on the current node, or on a root.
 #[inline]
-pub(super) fn open_hold(mut birth: Birth) -> Frame {
+pub(crate) fn open_hold(mut birth: Birth) -> Frame {
     birth.flags |= Flags::HOLD;
     current::with(|parent| Frame::open(parent.unwrap_or_else(|| Node::nobody()), birth, base_env))
 }
 
 /// What a holder does after cancellation has emptied it: it waits to be dropped.
 #[cold]
-pub(super) fn unwound<T>(cx: &Context<'_>) -> Poll<T> {
+pub(crate) fn unwound<T>(cx: &Context<'_>) -> Poll<T> {
     assert!(
         current::with(|node| node.is_some_and(Node::is_being_cancelled)),
         "a coscope future was polled after it had ended or had been cancelled. A timeout or a race \

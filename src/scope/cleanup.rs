@@ -111,7 +111,7 @@ impl<T, E: Debug + Send + 'static> CleanupOutput<Result<T, E>> for Result<(), E>
 pin_project! {
     /// `M` makes the cleanup from how the body ended. `V` is the body's value, and `C` the
     /// cleanup's output.
-    pub(super) struct Finally<F, V, M, G, C> {
+    pub(crate) struct Finally<F, V, M, G, C> {
         #[pin]
         body: Block<F, V>,
         make_cleanup: Option<M>,
@@ -140,7 +140,7 @@ where
 {
     /// `make_cleanup` must not panic; user code belongs in the future that it makes.
     #[track_caller]
-    pub(super) fn new(body: F, make_cleanup: M) -> Self {
+    pub(crate) fn new(body: F, make_cleanup: M) -> Self {
         Self {
             body: Block::new(body),
             make_cleanup: Some(make_cleanup),

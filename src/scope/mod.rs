@@ -22,10 +22,11 @@ mod unwind_on_drop;
 mod using;
 
 pub use await_all::{AwaitAll, await_all};
-pub(crate) use block::Later;
+pub(crate) use block::{Later, open_hold, unwound};
 pub(crate) use branches::Branch;
 pub use branches::{JoinBranches, RaceBranches};
 pub use checkpoint::{ensure_active, is_active, yield_now};
+pub(crate) use cleanup::Finally;
 pub use cleanup::{CleanupOutput, finally};
 pub use concurrent::{join, race, race_ok, try_join};
 pub(crate) use deferred::Mailbox;

@@ -15,7 +15,7 @@ use std::marker::PhantomData;
 use super::{Deferred, SupervisedDeferred};
 use crate::job::ErrorValue;
 
-pub(super) type Split<T> = Result<T, Box<dyn ErrorValue>>;
+pub(crate) type Split<T> = Result<T, Box<dyn ErrorValue>>;
 
 #[inline]
 pub(super) fn erase<T, E: Debug + Send + 'static>(result: Result<T, E>) -> Split<T> {
@@ -35,7 +35,7 @@ pub struct Try<E>(PhantomData<fn(E) -> E>);
 #[derive(Debug)]
 pub enum Supervised {}
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
     pub trait Policy: 'static {
         const SUPERVISES: bool = false;
     }
@@ -50,7 +50,7 @@ pub(super) mod sealed {
 }
 
 /// The type of an `async` block that never returns, which stable Rust cannot name directly.
-pub(super) type Never = <fn() -> ! as sealed::Returns>::Output;
+pub(crate) type Never = <fn() -> ! as sealed::Returns>::Output;
 
 impl sealed::Policy for Plain {}
 

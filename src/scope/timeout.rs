@@ -48,7 +48,7 @@ pub fn with_timeout<T>(
     limit: Duration,
     body: impl Future<Output = T>,
 ) -> impl Future<Output = Result<T, TimedOut>> {
-    let expiry = TimedOut { limit, site: Location::caller() };
+    let expiry = TimedOut::new(limit);
     Timeout { timer: Timer::new(0), block: Block::new(body), expiry }
 }
 
@@ -105,6 +105,12 @@ pub struct TimedOut {
 }
 
 impl TimedOut {
+    #[track_caller]
+    #[inline]
+    pub(crate) fn new(limit: Duration) -> Self {
+        Self { limit, site: Location::caller() }
+    }
+
     /// The limit that was given.
     pub fn limit(&self) -> Duration {
         self.limit

@@ -81,7 +81,7 @@ impl Future for Acquire<'_> {
             permits.with(|state, wakes| {
                 let key = match *place {
                     None if state.try_acquire() => return Ok(Poll::Ready(())),
-                    None => state.waiters.occupy(()),
+                    None => waker.reserve().map(|()| state.waiters.occupy(()))?,
                     Some(key) if state.waiters.is_waiting(key) => key,
                     Some(key) => {
                         *place = None;
@@ -89,13 +89,7 @@ impl Future for Acquire<'_> {
                         return Ok(Poll::Ready(()));
                     }
                 };
-                if let Err(needs_waker) = state.waiters.wait(key, waker, None, false, wakes) {
-                    // A new place that is out of the line would look as if it had been served.
-                    if place.is_none() {
-                        state.waiters.leave(key, wakes);
-                    }
-                    return Err(needs_waker);
-                }
+                state.waiters.wait(key, waker, None, false, wakes)?;
                 *place = Some(key);
                 Ok(Poll::Pending)
             })

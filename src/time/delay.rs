@@ -36,7 +36,7 @@ pin_project! {
 
 impl Delay {
     /// Without rounding.
-    pub(super) fn from_nanos(nanos: u64) -> Self {
+    pub(crate) fn from_nanos(nanos: u64) -> Self {
         Self { timer: Timer::new(nanos) }
     }
 }

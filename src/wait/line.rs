@@ -140,6 +140,11 @@ impl<P> Line<P> {
         payload
     }
 
+    #[inline]
+    pub(crate) fn first(&mut self) -> Option<&mut P> {
+        self.places.get_mut(self.first)?.payload.as_mut()
+    }
+
     /// Wakes the first waiter, only so that it looks again.
     #[inline]
     pub(crate) fn notify(&mut self, wakes: &mut Wakes) -> Option<&mut P> {

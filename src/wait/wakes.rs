@@ -75,6 +75,12 @@ impl WakerSource<'_> {
         self.cloned.take().or_else(own).ok_or(NeedsWaker)
     }
 
+    /// Makes sure that the next `take` succeeds.
+    #[inline]
+    pub(crate) fn reserve(&mut self) -> Result<(), NeedsWaker> {
+        self.take().map(|waker| self.cloned = Some(waker))
+    }
+
     #[inline]
     pub(super) fn matches(&self, other: &Waker) -> bool {
         self.waker.will_wake(other)

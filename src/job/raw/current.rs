@@ -19,6 +19,11 @@ const_thread_local! {
 }
 
 const_thread_local! {
+    /// The innermost job or task around the current node.
+    static COROUTINE: Cell<Pointer> = Cell::new(None);
+}
+
+const_thread_local! {
     /// The task that an executor gave this thread.
     static DISPATCHED: Cell<Pointer> = Cell::new(None);
 }
@@ -49,7 +54,9 @@ macro_rules! scoped {
 #[inline]
 pub(in crate::job) fn enter<T>(node: &Node, run: impl FnOnce() -> T) -> T {
     debug_assert!(!node.is_finished());
-    scoped!(CURRENT = Some(node.pointer()), run())
+    let is_coroutine = node.flags().intersects(Flags::JOB | Flags::TASK);
+    let coroutine = if is_coroutine { Some(node.pointer()) } else { COROUTINE.with(Cell::get) };
+    scoped!(COROUTINE = coroutine, scoped!(CURRENT = Some(node.pointer()), run()))
 }
 
 /// Runs `poll`, which polls `task` for its executor. Also tells whether the task woke itself.
@@ -81,7 +88,7 @@ pub(crate) fn with_dispatcher<T>(f: impl FnOnce(&Dispatcher) -> T) -> Option<T> 
 
 /// Runs `run` as code that belongs to no coroutine.
 pub(crate) fn leave<T>(run: impl FnOnce() -> T) -> T {
-    scoped!(DISPATCHED = None, scoped!(CURRENT = None, run()))
+    scoped!(DISPATCHED = None, scoped!(COROUTINE = None, scoped!(CURRENT = None, run())))
 }
 
 #[inline]
@@ -89,6 +96,21 @@ pub(crate) fn with<T>(f: impl FnOnce(Option<&Node>) -> T) -> T {
     // SAFETY: C1; the call of `enter` is further up this thread's stack.
     let node = CURRENT.with(Cell::get).map(|pointer| unsafe { Node::borrowed(pointer) });
     f(node.as_deref())
+}
+
+/// Calls `f` with the innermost job or task that this thread is polling.
+#[inline]
+pub(crate) fn with_coroutine<T>(f: impl FnOnce(Option<&Node>) -> T) -> T {
+    // SAFETY: C1; the call of `enter` is further up this thread's stack.
+    let node = COROUTINE.with(Cell::get).map(|pointer| unsafe { Node::borrowed(pointer) });
+    f(node.as_deref())
+}
+
+/// Equal wherever code runs in the same coroutine, with the same context.
+#[inline]
+pub(crate) fn whereabouts() -> [usize; 2] {
+    let coroutine = COROUTINE.with(Cell::get).map_or(0, |pointer| pointer.addr().get());
+    [coroutine, with_env(|env| env.map_or(0, |env| std::ptr::from_ref(env).addr()))]
 }
 
 #[inline]

@@ -159,6 +159,11 @@ impl Node {
     }
 
     #[inline]
+    pub(crate) fn has_children(&self) -> bool {
+        self.flags().contains(Flags::BUSY) && !self.lock().children.is_empty()
+    }
+
+    #[inline]
     pub(crate) fn has_holds(&self) -> bool {
         self.flags().contains(Flags::BUSY) && self.lock().holds().next().is_some()
     }

@@ -1,0 +1,115 @@
+//! Running the upstream of a flow in another context.
+
+use std::pin::Pin;
+use std::task::{Context as TaskContext, Poll, ready};
+
+use futures_util::FutureExt;
+use pin_project_lite::pin_project;
+
+use super::channel::{ChannelFlow, Producer};
+use super::drains::AsTheyCome;
+use super::queue::{Buffering, Queue};
+use super::{Concurrent, Producers};
+use crate::context::{Context, Dispatcher};
+use crate::dispatch::with_current_env;
+use crate::flow::engine::{Enclosure, Exit, Flowed, Fresh, Running, Sink, clone_recipe};
+use crate::flow::inline::once::{Once, Relays};
+use crate::flow::terminal::settle;
+use crate::flow::{BoxFlowOnce, Flow, Never};
+use crate::scope::{unwound, with_context, with_dispatcher};
+use crate::wait::Key;
+
+#[must_use = "a flow does nothing until it is collected"]
+pub struct FlowOn<F, T> {
+    running: Fresh<Option<BoxFlowOnce<'static, T>>>,
+    upstream: Option<F>,
+    context: Context,
+    buffering: Buffering,
+}
+
+clone_recipe!(FlowOn<F; T> { running, upstream, context, buffering });
+
+// The upstream moves before it is first polled.
+impl<F, T> Unpin for FlowOn<F, T> {}
+
+impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> FlowOn<F, T> {
+    pub(in crate::flow) fn new(mut upstream: F, context: Context) -> Self {
+        let buffering =
+            Buffering::surrender(upstream.buffering()).unwrap_or(Buffering::Unspecified);
+        Self { running: Fresh::default(), upstream: Some(upstream), context, buffering }
+    }
+
+    fn start(&self, upstream: F) -> BoxFlowOnce<'static, T> {
+        let context = self.context.clone();
+        let differs = |to: &&Dispatcher| with_current_env(|env| env.dispatcher() != *to);
+        let Some(dispatcher) = context.get().filter(differs).cloned() else {
+            let buffering = match self.buffering {
+                Buffering::Unspecified => Buffering::Lockstep,
+                given => given,
+            };
+            let producer = InContext {
+                flow: Some(upstream),
+                enclosure: Fresh::default(),
+                place: None,
+                context,
+            };
+            return BoxFlowOnce::erasing(Concurrent::<_, _, _, Never>::new(
+                producer, buffering, AsTheyCome,
+            ));
+        };
+        let feed = |(upstream, context, dispatcher): (F, Context, _), out: Producer<T>| {
+            let sending = async move { settle(upstream, |value| out.send(value)).await };
+            Once::new(with_dispatcher(dispatcher, with_context(context, sending)).boxed(), Relays)
+        };
+        let recipe = (upstream, context, dispatcher);
+        BoxFlowOnce::erasing(ChannelFlow::<_, _, _, Never>::new(recipe, self.buffering, feed))
+    }
+}
+
+impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> Flow for FlowOn<F, T> {
+    type Item = T;
+    type Error = F::Error;
+
+    fn buffering(&mut self) -> Option<&mut Buffering> {
+        Some(&mut self.buffering)
+    }
+
+    fn poll_flow(
+        mut self: Pin<&mut Self>,
+        sink: &mut impl Sink<T>,
+        cx: &mut TaskContext<'_>,
+    ) -> Poll<Flowed> {
+        if let Some(upstream) = self.upstream.take() {
+            *self.running.get() = Some(self.start(upstream));
+        }
+        Pin::new(self.running.get().as_mut().expect("it was made above")).poll_flow(sink, cx)
+    }
+}
+
+pin_project! {
+    struct InContext<F> {
+        #[pin]
+        flow: Option<F>,
+        enclosure: Fresh<Enclosure>,
+        place: Option<Key>,
+        context: Context,
+    }
+}
+
+impl<F: Flow> Producers<F::Item> for InContext<F> {
+    fn poll_fill(
+        self: Pin<&mut Self>,
+        queue: &mut Queue<F::Item>,
+        cx: &mut TaskContext<'_>,
+    ) -> Poll<Flowed> {
+        let this = self.project();
+        let enclosure = this.enclosure.get();
+        if enclosure.is_new() {
+            enclosure.open_in(with_current_env(|env| env.with(this.context)));
+        }
+        match ready!(enclosure.poll(cx, Running(this.flow, &mut queue.port(this.place)))) {
+            Exit::Cancelled => unwound(cx),
+            exit => Poll::Ready(exit.failure().map_or(Ok(()), |failure| Err(failure.into()))),
+        }
+    }
+}

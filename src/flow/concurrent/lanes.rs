@@ -1,0 +1,192 @@
+//! Flows that run side by side, each in a cancel frame of its own.
+
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker, ready};
+
+use pin_project_lite::pin_project;
+
+use super::queue::Queue;
+use crate::flow::Flow;
+use crate::flow::engine::{Enclosure, Fresh, Running, Sink};
+use crate::job::{CancelCause, current};
+use crate::platform::sync::{AtomicWaker, Mutex};
+use crate::wait::Key;
+
+pin_project! {
+    #[derive(Clone)]
+    pub(super) struct Lane<F> {
+        #[pin]
+        flow: Option<F>,
+        enclosure: Fresh<Enclosure>,
+        place: Option<Key>,
+        is_running: bool,
+    }
+}
+
+impl<F> Lane<F> {
+    pub(super) fn new(flow: Option<F>) -> Self {
+        Self { is_running: flow.is_some(), flow, enclosure: Fresh::default(), place: None }
+    }
+
+    pub(super) fn is_running(&self) -> bool {
+        self.is_running
+    }
+
+    /// Only while it is not running.
+    pub(super) fn start(self: Pin<&mut Self>, flow: F) {
+        let mut this = self.project();
+        if this.enclosure.get().has_exited() {
+            *this.enclosure = Fresh::default();
+        }
+        this.flow.set(Some(flow));
+        *this.is_running = true;
+    }
+
+    pub(super) fn cancel(self: Pin<&mut Self>) {
+        self.project().enclosure.get().cancel(CancelCause::Unwanted);
+    }
+
+    /// Closes the frame that a lane which is not running has kept.
+    pub(super) fn retire(self: Pin<&mut Self>) {
+        *self.project().enclosure = Fresh::default();
+    }
+}
+
+impl<F: Flow> Lane<F> {
+    /// Ready when it is not running. Its failure fails the current frame, and so its siblings.
+    pub(super) fn poll_into(
+        self: Pin<&mut Self>,
+        sink: &mut impl Sink<F::Item>,
+        reuse: bool,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        let this = self.project();
+        if *this.is_running {
+            let exit =
+                ready!(this.enclosure.get().poll_reusing(cx, Running(this.flow, sink), reuse));
+            *this.is_running = false;
+            if let Some(failure) = exit.failure() {
+                current::with(|all| all.map(|all| all.fail_frame(failure)));
+            }
+        }
+        Poll::Ready(())
+    }
+
+    pub(super) fn poll_fill(
+        mut self: Pin<&mut Self>,
+        queue: &mut Queue<F::Item>,
+        reuse: bool,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        let mut place = self.place;
+        let polled = self.as_mut().poll_into(&mut queue.port(&mut place), reuse, cx);
+        *self.project().place = place;
+        polled
+    }
+}
+
+#[derive(Default)]
+struct Woken {
+    lanes: Mutex<Vec<usize>>,
+    owner: AtomicWaker,
+}
+
+struct Signal {
+    lane: usize,
+    is_listed: AtomicBool,
+    woken: Arc<Woken>,
+}
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        // Pairs with the swap before the lane's poll, which then sees what this waker did.
+        if !self.is_listed.swap(true, Ordering::AcqRel) {
+            self.woken.lanes.lock().push(self.lane);
+            if let Some(owner) = self.woken.owner.take() {
+                owner.wake();
+            }
+        }
+    }
+}
+
+struct Slot<G> {
+    lane: Pin<Box<Lane<G>>>,
+    signal: Arc<Signal>,
+    waker: Waker,
+}
+
+/// Any number of lanes, of which only those that were woken are polled. `FuturesUnordered` cannot
+/// lend them the queue, and would allocate for each flow where this reuses a lane.
+pub(super) struct Lanes<G> {
+    slots: Vec<Slot<G>>,
+    free: Vec<usize>,
+    /// How many of the first in `free` are known to have no frame.
+    retired: usize,
+    started: Vec<usize>,
+    to_poll: Vec<usize>,
+    woken: Arc<Woken>,
+}
+
+impl<G> Default for Lanes<G> {
+    fn default() -> Self {
+        let (slots, free, started, to_poll, woken) = Default::default();
+        Self { slots, free, retired: 0, started, to_poll, woken }
+    }
+}
+
+impl<G> Lanes<G> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.free.len() == self.slots.len()
+    }
+
+    pub(super) fn start(&mut self, flow: G) {
+        let lane = self.free.pop().unwrap_or(self.slots.len());
+        self.retired = self.retired.min(self.free.len());
+        if lane == self.slots.len() {
+            let woken = self.woken.clone();
+            let signal = Arc::new(Signal { lane, is_listed: AtomicBool::new(false), woken });
+            let waker = signal.clone().into();
+            self.slots.push(Slot { lane: Box::pin(Lane::new(None)), signal, waker });
+        }
+        self.slots[lane].lane.as_mut().start(flow);
+        self.started.push(lane);
+    }
+
+    /// Gives how many lanes have ended. They keep their frames if there are `more_to_come`.
+    pub(super) fn poll_fill(
+        &mut self,
+        queue: &mut Queue<G::Item>,
+        more_to_come: bool,
+        cx: &Context<'_>,
+    ) -> usize
+    where
+        G: Flow,
+    {
+        let Self { slots, free, retired, started, to_poll, woken } = self;
+        woken.owner.register(cx.waker());
+        mem::swap(to_poll, &mut woken.lanes.lock());
+        for &lane in &*to_poll {
+            slots[lane].signal.is_listed.swap(false, Ordering::AcqRel);
+        }
+        let free_before = free.len();
+        for index in to_poll.drain(..).chain(started.drain(..)) {
+            let Slot { lane, waker, .. } = &mut slots[index];
+            let cx = &mut Context::from_waker(waker);
+            if lane.is_running() && lane.as_mut().poll_fill(queue, more_to_come, cx).is_ready() {
+                free.push(index);
+            }
+        }
+        if !more_to_come || current::is_cancelled() {
+            free[*retired..].iter().for_each(|&index| slots[index].lane.as_mut().retire());
+            *retired = free.len();
+        }
+        free.len() - free_before
+    }
+}

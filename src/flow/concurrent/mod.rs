@@ -1,0 +1,190 @@
+//! Flows whose upstream goes on while the collector is busy.
+//!
+//! They are all one mechanism. [`Producers`] put values in a [`Queue`], and a [`Drain`] takes them
+//! to the collector. Each side has its own cancel frame, and both run in the collector's task, so
+//! they may borrow and the queue needs no lock.
+
+pub(super) mod buffer;
+pub(super) mod channel;
+pub(super) mod cursor;
+pub(super) mod drains;
+pub(super) mod elsewhere;
+mod lanes;
+pub(super) mod producers;
+pub(super) mod queue;
+pub(super) mod timed;
+pub(super) mod zip;
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+
+use self::queue::{Buffering, Queue};
+use super::engine::{Enclosure, Exit, Flowed, Fresh, Halt, Sink, clone_recipe};
+use super::{Flow, FlowError};
+use crate::job::{Body, Undelivered, current, park};
+use crate::scope::unwound;
+
+pub trait Producers<T> {
+    /// Ready when all have ended. One of several that fails gives the failure to the current frame.
+    fn poll_fill(self: Pin<&mut Self>, queue: &mut Queue<T>, cx: &mut Context<'_>) -> Poll<Flowed>;
+}
+
+pub trait Drain<T> {
+    type Item;
+    /// Whether `buffer` may change the queue, which it may if values leave just as they came.
+    const FUSES: bool = false;
+    /// How many values it takes at once, before it has first been polled.
+    const APPETITE: usize = 1;
+    /// Whether a producer lets the others have a turn after each value.
+    const TAKES_TURNS: bool = false;
+
+    /// It is polled after the producers each time, so it needs no wake from the queue. To end at
+    /// once, it cancels the current frame.
+    fn poll_drain(
+        self: Pin<&mut Self>,
+        queue: &mut Queue<T>,
+        sink: &mut impl Sink<Self::Item>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flowed>;
+}
+
+struct Progress<T> {
+    queue: Queue<T>,
+    draining: Enclosure,
+    filling: Enclosure,
+    /// The first failure, and how the drain has ended.
+    halt: Halt,
+    was_cancelled: bool,
+}
+
+pin_project! {
+    #[must_use = "a flow does nothing until it is collected"]
+    pub struct Concurrent<P, D, T, E> {
+        #[pin]
+        drain: Option<D>,
+        #[pin]
+        producers: Option<P>,
+        buffering: Buffering,
+        progress: Fresh<Option<Progress<T>>>,
+        error: PhantomData<fn() -> E>,
+    }
+}
+
+clone_recipe!(Concurrent<P, D; T, E> { drain, producers, buffering, progress, error });
+
+impl<P, D, T, E> Concurrent<P, D, T, E> {
+    pub(super) fn new(producers: P, buffering: Buffering, drain: D) -> Self {
+        let (drain, producers) = (Some(drain), Some(producers));
+        Self { drain, producers, buffering, progress: Fresh::default(), error: PhantomData }
+    }
+}
+
+impl<T> Progress<T> {
+    fn new(queue: Queue<T>) -> Self {
+        let (draining, filling, halt) = Default::default();
+        Self { queue, draining, filling, halt, was_cancelled: false }
+    }
+
+    fn fail(&mut self, failure: Option<Undelivered>) {
+        self.halt.failure = self.halt.failure.take().or(failure);
+    }
+
+    fn producers_ended(&mut self, exit: Exit) {
+        if !matches!(exit, Exit::Cancelled) {
+            let failure = exit.failure();
+            self.queue.close(failure.is_some());
+            self.fail(failure);
+        }
+    }
+
+    fn drain_ended(&mut self, exit: Exit) {
+        match exit {
+            // What the producers ran into beyond the values that were taken is only reported.
+            Exit::Returned(Err(halt @ Halt { stop: Some(_), .. })) => self.halt = halt,
+            Exit::Failed(panic) => self.halt = panic.into(),
+            Exit::Cancelled => self.was_cancelled = true,
+            exit => self.fail(exit.failure()),
+        }
+        if !self.was_cancelled {
+            self.filling.cancel(self.halt.as_stop().0);
+        }
+    }
+}
+
+impl<P: Producers<T>, D: Drain<T>, T, E: FlowError> Flow for Concurrent<P, D, T, E> {
+    type Item = D::Item;
+    type Error = E;
+
+    fn buffering(&mut self) -> Option<&mut Buffering> {
+        D::FUSES.then_some(&mut self.buffering)
+    }
+
+    fn poll_flow(
+        self: Pin<&mut Self>,
+        sink: &mut impl Sink<D::Item>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flowed> {
+        let this = self.project();
+        let progress = this.progress.get();
+        if progress.is_none() && current::is_cancelled() {
+            return park(cx);
+        }
+        let progress = progress.get_or_insert_with(|| {
+            Progress::new(Queue::new(*this.buffering, D::APPETITE, D::TAKES_TURNS))
+        });
+        if !progress.filling.has_exited()
+            && let Poll::Ready(exit) =
+                progress.filling.poll(cx, Filling(this.producers, &mut progress.queue))
+        {
+            progress.producers_ended(exit);
+        }
+        if !progress.draining.has_exited()
+            && let Poll::Ready(exit) =
+                progress.draining.poll(cx, Draining(this.drain, &mut progress.queue, sink))
+        {
+            progress.drain_ended(exit);
+        }
+        if !(progress.filling.has_exited() && progress.draining.has_exited()) {
+            return Poll::Pending;
+        }
+        let Halt { stop, failure } = std::mem::take(&mut progress.halt);
+        if progress.was_cancelled && failure.is_none() {
+            return unwound(cx);
+        }
+        Poll::Ready(Halt { stop, failure: failure.map(Undelivered::unless_panic) }.into_flowed())
+    }
+}
+
+struct Filling<'a, P, T>(Pin<&'a mut Option<P>>, &'a mut Queue<T>);
+
+impl<P: Producers<T>, T> Body for Filling<'_, P, T> {
+    type Output = Flowed;
+
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Flowed> {
+        self.0.as_mut().as_pin_mut().expect("they have not ended").poll_fill(self.1, cx)
+    }
+
+    fn discard(&mut self) {
+        self.0.set(None);
+    }
+}
+
+struct Draining<'a, D, T, S>(Pin<&'a mut Option<D>>, &'a mut Queue<T>, &'a mut S);
+
+impl<D: Drain<T>, T, S: Sink<D::Item>> Body for Draining<'_, D, T, S> {
+    type Output = Flowed;
+
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Flowed> {
+        self.0.as_mut().as_pin_mut().expect("it has not ended").poll_drain(self.1, self.2, cx)
+    }
+
+    fn discard(&mut self) {
+        self.2.abort();
+        self.0.set(None);
+    }
+}

@@ -1,0 +1,99 @@
+//! Pairing two flows. The first runs in lockstep with the collector, and the second one value ahead.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use pin_project_lite::pin_project;
+
+use super::Drain;
+use super::queue::Queue;
+use crate::flow::Flow;
+use crate::flow::engine::{Flowed, Fresh, Handled, Parked, Sink, clone_recipe};
+use crate::job::{CancelCause, current};
+
+struct Waiting<T> {
+    value: Option<T>,
+    first: Parked,
+    is_emitting: bool,
+}
+
+impl<T> Default for Waiting<T> {
+    fn default() -> Self {
+        Self { value: None, first: Parked::default(), is_emitting: false }
+    }
+}
+
+pin_project! {
+    pub struct Zip<A, T> {
+        waiting: Fresh<Waiting<T>>,
+        #[pin]
+        first: A,
+    }
+}
+
+clone_recipe!(Zip<A; T> { waiting, first });
+
+impl<A, T> Zip<A, T> {
+    pub(in crate::flow) fn new(first: A) -> Self {
+        Self { waiting: Fresh::default(), first }
+    }
+}
+
+impl<A: Flow<Item = T>, T, U> Drain<U> for Zip<A, T> {
+    type Item = (T, U);
+    const APPETITE: usize = 0;
+
+    fn poll_drain(
+        self: Pin<&mut Self>,
+        queue: &mut Queue<U>,
+        sink: &mut impl Sink<(T, U)>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flowed> {
+        let this = self.project();
+        let waiting = this.waiting.get();
+        if queue.has_values() {
+            waiting.first.wake_before_polling(cx);
+        }
+        let polled = this.first.poll_flow(&mut Pairing { waiting, queue, sink }, cx);
+        if polled.is_pending() && queue.is_spent() && !waiting.is_emitting {
+            let cause =
+                if queue.has_failed() { CancelCause::Failure } else { CancelCause::Unwanted };
+            current::with(|frame| frame.map(|frame| frame.cancel(cause)));
+        }
+        polled
+    }
+}
+
+struct Pairing<'a, T, U, S> {
+    waiting: &'a mut Waiting<T>,
+    queue: &'a mut Queue<U>,
+    sink: &'a mut S,
+}
+
+impl<T, U, S: Sink<(T, U)>> Sink<T> for Pairing<'_, T, U, S> {
+    #[inline]
+    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
+        self.waiting.value = Some(item);
+        self.resume(cx)
+    }
+
+    #[inline]
+    fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
+        let handled = match self.waiting.value.take().map(|value| (value, self.queue.take())) {
+            None => self.sink.resume(cx),
+            Some((value, Some(partner))) => self.sink.emit((value, partner), cx),
+            Some((value, None)) => {
+                self.waiting.value = Some(value);
+                self.queue.want(1);
+                return self.waiting.first.wait(cx);
+            }
+        };
+        self.waiting.is_emitting = handled.is_pending();
+        handled
+    }
+
+    fn abort(&mut self) {
+        self.sink.abort();
+        (self.waiting.value, self.waiting.is_emitting) = (None, false);
+    }
+}

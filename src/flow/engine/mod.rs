@@ -1,0 +1,121 @@
+//! How a flow runs.
+//!
+//! A flow is its own state machine. Polling it pushes values into a [`Sink`], which each operator
+//! wraps on the stack, so a chain compiles to one loop. No state's type is a projection or an `async`
+//! block, which is what lets the compiler prove a chain over borrowed items `Send`.
+//!
+//! - P1: after a sink's `emit` or `resume` is pending, the next call on it is `resume` or `abort`.
+//!   After one has said [`Stop`], there is none but `abort`.
+//! - P2: an operator declares what it runs for a value before its upstream, so that a drop, like
+//!   everything else, goes from the inside out.
+//! - P3: an error travels as an [`Undelivered`], so one that is dropped on the way is reported. It
+//!   has the type of the `Error` of the flow that returns it.
+
+mod alarm;
+mod enclosure;
+mod error;
+mod fresh;
+mod parked;
+
+use std::task::{Context, Poll};
+
+pub(super) use alarm::Alarm;
+pub(super) use enclosure::{Enclosure, Exit, Running};
+pub use error::{Absorbs, Ending, FlowError, FlowOutput, Joins, Never, Raises, TimesOut};
+pub(super) use error::{hold, sealed};
+pub(super) use fresh::{Fresh, clone_recipe};
+pub(super) use parked::{Holding, Parked};
+
+use crate::job::{CancelCause, Node, Undelivered, budget, current, park};
+
+/// A sink wants no more values. Upstream work is cancelled with this cause.
+#[derive(Clone, Copy)]
+pub struct Stop(pub(super) CancelCause);
+
+pub(super) type Handled = Poll<Result<(), Stop>>;
+pub(super) const HANDLED: Handled = Poll::Ready(Ok(()));
+
+pub trait Sink<T> {
+    /// Ready once everything downstream has dealt with `item`.
+    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled;
+
+    /// Goes on with the latest item. Ready at once if that is done.
+    #[inline]
+    fn resume(&mut self, _: &mut Context<'_>) -> Handled {
+        HANDLED
+    }
+
+    /// Drops the work on the latest item.
+    #[inline]
+    fn abort(&mut self) {}
+}
+
+pub(super) struct Discard;
+
+impl<T> Sink<T> for Discard {
+    #[inline]
+    fn emit(&mut self, _: T, _: &mut Context<'_>) -> Handled {
+        HANDLED
+    }
+}
+
+/// Why a flow ended before its last value. It has a stop, a failure or both.
+#[derive(Default)]
+pub struct Halt {
+    /// What its sink said.
+    pub(super) stop: Option<Stop>,
+    pub(super) failure: Option<Undelivered>,
+}
+
+pub(super) type Flowed = Result<(), Halt>;
+
+impl Halt {
+    #[inline]
+    pub(super) fn into_flowed(self) -> Flowed {
+        if self.stop.is_none() && self.failure.is_none() { Ok(()) } else { Err(self) }
+    }
+
+    /// How an operator ends, given how its upstream did. `own` is why the operator stopped that, if
+    /// it did. The first failure wins.
+    #[inline]
+    pub(super) fn conclude(own: Option<Self>, upstream: Flowed) -> Flowed {
+        let Some(Self { stop, failure }) = own else { return upstream };
+        Self { stop, failure: failure.or(upstream.err().and_then(|h| h.failure)) }.into_flowed()
+    }
+
+    /// What to tell the upstream of an operator that has halted like this.
+    #[inline]
+    pub(super) fn as_stop(&self) -> Stop {
+        let failed = self.failure.is_some();
+        self.stop.unwrap_or(Stop(if failed { CancelCause::Failure } else { CancelCause::Unwanted }))
+    }
+}
+
+impl From<Stop> for Halt {
+    #[inline]
+    fn from(stop: Stop) -> Self {
+        Self { stop: Some(stop), failure: None }
+    }
+}
+
+impl From<Undelivered> for Halt {
+    #[inline]
+    fn from(failure: Undelivered) -> Self {
+        Self { stop: None, failure: Some(failure) }
+    }
+}
+
+/// Comes before each value that a loop emits: cancelled code gets no further, and other coroutines
+/// get their turn.
+#[inline]
+pub(super) fn checkpoint(cx: &Context<'_>) -> Poll<()> {
+    if current::is_cancelled() { park(cx) } else { budget::spend(cx) }
+}
+
+/// For a caller in a flow that was cancelled: parks it, unless it is in a shield, which would wait
+/// for ever.
+#[cold]
+pub(super) fn give_up(cx: &Context<'_>) -> Poll<()> {
+    let will_be_dropped = current::with(|node| node.is_some_and(Node::is_being_cancelled));
+    if will_be_dropped { park(cx) } else { Poll::Ready(()) }
+}

@@ -1,0 +1,15 @@
+//! Flows that exist whether or not anybody collects them.
+
+mod hub;
+mod log;
+mod shared;
+pub(super) mod sharing;
+mod state;
+mod subscription;
+
+pub use shared::{MutableSharedFlow, SharedBuilder, SharedFlow};
+pub use sharing::{
+    Commanded, Eagerly, Lazily, ShareError, SharingCommand, SharingStarted, WhileSubscribed,
+};
+pub use state::{MutableStateFlow, StateFlow};
+pub use subscription::Subscription;

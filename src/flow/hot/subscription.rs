@@ -1,0 +1,173 @@
+//! Reading a shared or a state flow.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use super::SharedFlow;
+use super::hub::Run;
+use crate::flow::engine::{Flowed, Fresh, Sink, checkpoint, clone_recipe};
+use crate::flow::{Flow, FlowError, Never};
+use crate::job::Undelivered;
+use crate::wait::{Key, with_waker};
+
+pub(super) type AreSame<T> = Option<fn(&T, &T) -> bool>;
+
+/// One subscriber's values, from the moment that it subscribed. Read them with
+/// [`next`](Self::next), or use it as a [`Flow`]. Dropping it unsubscribes.
+///
+/// A subscription that is kept and not read holds up an emitter that waits for room.
+#[must_use = "dropping it unsubscribes"]
+pub struct Subscription<T, E = Never> {
+    source: SharedFlow<T, E>,
+    run: Arc<Run<E>>,
+    next: u64,
+    /// It is kept between waits.
+    place: Option<Key>,
+    /// A state flow's test for a value that repeats `latest`.
+    are_same: AreSame<T>,
+    latest: Option<Arc<T>>,
+}
+
+impl<T, E> Subscription<T, E> {
+    pub(super) fn new(source: SharedFlow<T, E>, are_same: AreSame<T>) -> Self {
+        let (run, next) = source.hub.with(|state, after| {
+            let next = state.log.subscribe(state.is_closed());
+            if !state.is_closed() {
+                state.announce_count(after.wakes);
+            }
+            (state.run.clone(), next)
+        });
+        Self { source, run, next, place: None, are_same, latest: None }
+    }
+
+    #[inline]
+    fn poll_shared(&mut self, cx: &Context<'_>) -> Poll<Option<Arc<T>>> {
+        let Self { source, run, next, place, .. } = self;
+        with_waker(cx.waker(), |waker| {
+            source.hub.with(|state, after| {
+                let until = run.until();
+                let value = state.log.take(next, until.unwrap_or(u64::MAX), after);
+                if value.is_some() || until.is_some() {
+                    return Ok(Poll::Ready(value));
+                }
+                let readers = &mut state.log.readers;
+                let key = *place.get_or_insert_with(|| readers.occupy(()));
+                readers.wait(key, waker, None, false, after.wakes).map(|()| Poll::Pending)
+            })
+        })
+    }
+}
+
+impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
+    /// Waits for the next value, and gives `None` once the flow has closed. If the flow can fail, the
+    /// result is a `Result`.
+    ///
+    /// # Cancellation
+    /// No value is lost.
+    #[expect(clippy::should_implement_trait, reason = "it is what streams call it")]
+    pub fn next<R>(&mut self) -> impl Future<Output = R> + Unpin
+    where
+        E: FlowError<Output<Option<T>> = R>,
+    {
+        poll_fn(|cx| self.poll_value(cx).map(E::output))
+    }
+
+    #[inline]
+    fn poll_value(&mut self, cx: &Context<'_>) -> Poll<Result<Option<T>, Undelivered>> {
+        loop {
+            ready!(checkpoint(cx));
+            let Some(value) = ready!(self.poll_shared(cx)) else {
+                return Poll::Ready(self.ending());
+            };
+            let Some(are_same) = self.are_same else {
+                return Poll::Ready(Ok(Some(Arc::unwrap_or_clone(value))));
+            };
+            if !self.latest.as_ref().is_some_and(|latest| are_same(latest, &value)) {
+                return Poll::Ready(Ok(Some(T::clone(self.latest.insert(value)))));
+            }
+        }
+    }
+
+    #[cold]
+    fn ending(&self) -> Result<Option<T>, Undelivered> {
+        let Some((_, Some(error))) = self.run.ending.get() else { return Ok(None) };
+        let unseen = self.run.unseen.lock().take();
+        Err(unseen.unwrap_or_else(|| error.clone().hold()))
+    }
+}
+
+impl<T, E> Unpin for Subscription<T, E> {}
+
+impl<T: Clone, E: FlowError + Clone> Flow for Subscription<T, E> {
+    type Item = T;
+    type Error = E;
+
+    #[inline]
+    fn poll_flow(
+        mut self: Pin<&mut Self>,
+        sink: &mut impl Sink<T>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flowed> {
+        ready!(sink.resume(cx))?;
+        while let Some(value) = ready!(self.poll_value(cx))? {
+            ready!(sink.emit(value, cx))?;
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<T, E> Drop for Subscription<T, E> {
+    fn drop(&mut self) {
+        self.source.hub.with(|state, after| {
+            if let Some(key) = self.place {
+                state.log.readers.leave(key, after.wakes);
+            }
+            let until = self.run.until();
+            state.log.unsubscribe(self.next, until, after);
+            if until.is_none() {
+                state.announce_count(after.wakes);
+            }
+        });
+    }
+}
+
+impl<T, E> fmt::Debug for Subscription<T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscription").finish_non_exhaustive()
+    }
+}
+
+/// Subscribes when it is collected.
+#[must_use = "a flow does nothing until it is collected"]
+pub struct Subscribing<T, E> {
+    subscription: Fresh<Option<Subscription<T, E>>>,
+    source: SharedFlow<T, E>,
+    are_same: AreSame<T>,
+}
+
+clone_recipe!(Subscribing<; T, E> { subscription, source, are_same });
+
+impl<T, E> Subscribing<T, E> {
+    pub(super) fn new(source: SharedFlow<T, E>, are_same: AreSame<T>) -> Self {
+        Self { subscription: Fresh::default(), source, are_same }
+    }
+}
+
+impl<T: Clone, E: FlowError + Clone> Flow for Subscribing<T, E> {
+    type Item = T;
+    type Error = E;
+
+    #[inline]
+    fn poll_flow(
+        self: Pin<&mut Self>,
+        sink: &mut impl Sink<T>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flowed> {
+        let Self { subscription, source, are_same } = self.get_mut();
+        let subscribe = || Subscription::new(source.clone(), *are_same);
+        Pin::new(subscription.get().get_or_insert_with(subscribe)).poll_flow(sink, cx)
+    }
+}

@@ -1,0 +1,333 @@
+//! Flows that are written as a block which emits.
+//!
+//! The block cannot name its collector's type, so its [`Emitter`] reaches the sink as a [`Callee`].
+//! The collector therefore runs inside the emit, and inside whatever scopes and cleanup surround it.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::once::{Call, Ends, Once};
+use crate::flow::engine::{
+    Discard, Enclosure, Exit, Flowed, Fresh, HANDLED, Halt, Handled, Sink, Stop, checkpoint,
+    clone_recipe, give_up,
+};
+use crate::flow::{Ending, Flow, FlowError, FlowOutput};
+use crate::job::{Body, Node, Undelivered, current};
+use crate::platform::callee::Callee;
+use crate::scope::unwound;
+
+pub(in crate::flow) type Block<C, Fut, T, E> = Emitting<Once<Call<C, Emitter<T>, Fut>, Ends>, T, E>;
+
+/// A flow that runs `block` each time that it is collected. The block returns `()`, or
+/// `Result<(), E>` for a flow that can fail.
+///
+/// ```
+/// use coscope::delay;
+/// use coscope::flow::{Flow, flow};
+/// use std::time::Duration;
+///
+/// # coscope::test::run_test(async {
+/// let readings = flow(async |out| {
+///     for celsius in 18.. {
+///         delay(Duration::from_millis(200)).await;
+///         out.emit(celsius).await;
+///     }
+/// });
+/// assert_eq!(readings.clone().take(2).to_vec().await, [18, 19]);
+/// assert_eq!(readings.filter(|&celsius| celsius > 20).first().await, Some(21));
+/// # });
+/// ```
+///
+/// When the collector stops early or fails, the block is cancelled, and the collection ends once
+/// its scopes and cleanup have.
+#[doc(alias = "AbstractFlow")]
+pub fn flow<T, C, Fut, R>(block: C) -> Block<C, Fut, T, R::Error>
+where
+    C: FnOnce(Emitter<T>) -> Fut,
+    Fut: Future<Output = R>,
+    R: Ending,
+{
+    Emitting::new(|out| Once::new(Call::new(block, out, |block, out| block(out)), Ends))
+}
+
+/// Emits the values of a [`flow`] block, one at a time.
+///
+/// It works in the block's own coroutine and context only. To produce from children, threads or
+/// callbacks, use [`channel_flow`](crate::flow::channel_flow).
+#[doc(alias = "FlowCollector")]
+pub struct Emitter<T>(Callee<Request<T>, Poll<()>>);
+
+enum Request<T> {
+    Emit(T),
+    Resume,
+    Abort,
+}
+
+impl<T> Emitter<T> {
+    /// Hands `value` to the collector, and returns when that has dealt with it.
+    ///
+    /// # Panics
+    /// In another coroutine or context than the block's, or while another emit is under way.
+    ///
+    /// # Cancellation
+    /// The collector's work on the value is cancelled. Once the flow is cancelled or stopped no value
+    /// gets through: the caller is dropped here, or, in a shield or a cleanup, the value is.
+    #[inline]
+    pub fn emit(self, value: T) -> impl Future<Output = ()> + Unpin {
+        Emit { out: self, value: Some(value), is_under_way: false }
+    }
+
+    /// Emits every value of `flow`, and gives its failure if it can have one.
+    ///
+    /// # Panics
+    /// As [`emit`](Self::emit) does.
+    ///
+    /// # Cancellation
+    /// `flow` is cancelled, and the caller waits for it to unwind.
+    #[doc(alias = "emitAll")]
+    pub fn emit_all<F, E, R>(self, flow: F) -> impl Future<Output = R>
+    where
+        F: Flow<Item = T, Error = E>,
+        E: FlowError<Output<()> = R>,
+    {
+        self.relay(flow, E::output::<()> as fn(_) -> FlowOutput<(), E>)
+    }
+
+    pub(super) fn relay<F, R>(
+        self,
+        flow: F,
+        finish: fn(Result<(), Undelivered>) -> R,
+    ) -> Relay<F, T, R> {
+        Relay { emit: Emit { out: self, value: None, is_under_way: false }, flow, finish }
+    }
+}
+
+impl<T> Clone for Emitter<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Emitter<T> {}
+
+impl<T> fmt::Debug for Emitter<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Emitter").finish_non_exhaustive()
+    }
+}
+
+struct Emit<T> {
+    out: Emitter<T>,
+    value: Option<T>,
+    is_under_way: bool,
+}
+
+impl<T> Unpin for Emit<T> {}
+
+#[cold]
+fn misplaced_emit() -> ! {
+    panic!(
+        "`emit` was called outside its flow's own coroutine and context, or during another emit: \
+         use `channel_flow` to emit concurrently, and `flow_on` to change the context"
+    )
+}
+
+impl<T> Future for Emit<T> {
+    type Output = ();
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        if this.value.is_some() {
+            ready!(checkpoint(cx));
+        } else if !this.is_under_way {
+            return Poll::Ready(());
+        }
+        let request = this.value.take().map_or(Request::Resume, Request::Emit);
+        this.is_under_way = true;
+        ready!(this.out.0.call(request, cx).unwrap_or_else(|| misplaced_emit()));
+        this.is_under_way = false;
+        Poll::Ready(())
+    }
+}
+
+impl<T> Sink<T> for Emit<T> {
+    #[inline]
+    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
+        self.value = Some(item);
+        self.resume(cx)
+    }
+
+    #[inline]
+    fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
+        Pin::new(self).poll(cx).map(Ok)
+    }
+
+    #[inline]
+    fn abort(&mut self) {
+        self.value = None;
+        if std::mem::take(&mut self.is_under_way) {
+            self.out.0.call(Request::Abort, &mut Context::from_waker(std::task::Waker::noop()));
+        }
+    }
+}
+
+impl<T> Drop for Emit<T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.abort();
+    }
+}
+
+pin_project! {
+    pub struct Relay<F, T, R> {
+        emit: Emit<T>,
+        #[pin]
+        flow: F,
+        finish: fn(Result<(), Undelivered>) -> R,
+    }
+}
+
+impl<F: Flow<Item = T>, T, R> Future for Relay<F, T, R> {
+    type Output = R;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R> {
+        let this = self.project();
+        let flowed = ready!(this.flow.poll_flow(this.emit, cx));
+        Poll::Ready((this.finish)(flowed.or_else(|halt| halt.failure.map_or(Ok(()), Err))))
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+enum Outlet {
+    #[default]
+    Free,
+    Busy,
+    Stopped(Stop),
+}
+
+#[derive(Default)]
+struct Progress {
+    enclosure: Enclosure,
+    outlet: Outlet,
+}
+
+pin_project! {
+    /// Runs `inside`, whose own values do not count, and passes on what that gives to `out`.
+    #[must_use = "a flow does nothing until it is collected"]
+    pub struct Emitting<F, T, E> {
+        #[pin]
+        inside: Option<F>,
+        out: Emitter<T>,
+        progress: Fresh<Progress>,
+        error: PhantomData<fn() -> E>,
+    }
+}
+
+clone_recipe!(Emitting<F; T, E> { inside, out, progress, error });
+
+impl<F, T, E> Emitting<F, T, E> {
+    #[inline]
+    pub(in crate::flow) fn new(inside: impl FnOnce(Emitter<T>) -> F) -> Self {
+        let out = Emitter(Callee::new());
+        Self { inside: Some(inside(out)), out, progress: Fresh::default(), error: PhantomData }
+    }
+}
+
+impl<F: Flow, T, E: FlowError> Flow for Emitting<F, T, E> {
+    type Item = T;
+    type Error = E;
+
+    #[inline]
+    fn poll_flow(
+        self: Pin<&mut Self>,
+        sink: &mut impl Sink<T>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flowed> {
+        let this = self.project();
+        let Progress { enclosure, outlet } = this.progress.get();
+        let exit =
+            ready!(enclosure.poll(cx, Inside { flow: this.inside, out: *this.out, outlet, sink }));
+        let stop = if let Outlet::Stopped(stop) = *outlet { Some(stop) } else { None };
+        if stop.is_none() && matches!(exit, Exit::Stopped | Exit::Cancelled) {
+            return unwound(cx);
+        }
+        Poll::Ready(
+            Halt { stop, failure: exit.failure().map(Undelivered::unless_panic) }.into_flowed(),
+        )
+    }
+}
+
+struct Inside<'a, F, T, S> {
+    flow: Pin<&'a mut Option<F>>,
+    out: Emitter<T>,
+    outlet: &'a mut Outlet,
+    sink: &'a mut S,
+}
+
+impl<F, T, S: Sink<T>> Inside<'_, F, T, S> {
+    /// Runs `run` with the sink on offer.
+    #[inline]
+    fn connected<R>(&mut self, run: impl FnOnce(Pin<&mut Option<F>>) -> R) -> R {
+        let Self { flow, out, outlet, sink } = self;
+        current::with(|frame| {
+            let home = current::whereabouts();
+            let mut serve = |request, cx: &mut Context<'_>| {
+                let is_live = frame.is_none_or(|frame| !frame.is_cancelled());
+                let handled = match (request, **outlet) {
+                    (Request::Emit(item), Outlet::Free)
+                        if is_live && current::whereabouts() == home =>
+                    {
+                        **outlet = Outlet::Busy;
+                        sink.emit(item, cx)
+                    }
+                    (Request::Emit(_), _) if is_live => misplaced_emit(),
+                    (Request::Resume, Outlet::Busy) => sink.resume(cx),
+                    (Request::Abort, Outlet::Busy) => {
+                        sink.abort();
+                        HANDLED
+                    }
+                    (Request::Abort, _) => return Poll::Ready(()),
+                    _ => return give_up(cx),
+                };
+                match ready!(handled) {
+                    Ok(()) => {
+                        **outlet = Outlet::Free;
+                        Poll::Ready(())
+                    }
+                    Err(stop) => stop_block(frame, outlet, stop, cx),
+                }
+            };
+            out.0.offer(&mut serve, || run(flow.as_mut()))
+        })
+    }
+}
+
+#[cold]
+fn stop_block(frame: Option<&Node>, outlet: &mut Outlet, stop: Stop, cx: &Context<'_>) -> Poll<()> {
+    *outlet = Outlet::Stopped(stop);
+    frame.inspect(|frame| frame.cancel(stop.0));
+    give_up(cx)
+}
+
+impl<F: Flow, T, S: Sink<T>> Body for Inside<'_, F, T, S> {
+    type Output = Flowed;
+
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Flowed> {
+        self.connected(|flow| {
+            let flow = flow.as_pin_mut().expect("a flow was polled after it had ended");
+            flow.poll_flow(&mut Discard, cx)
+        })
+    }
+
+    fn discard(&mut self) {
+        self.connected(|mut flow| flow.set(None));
+        self.sink.abort();
+    }
+}

@@ -1,0 +1,181 @@
+//! Operators that run a flow, or a future, for each value.
+
+use std::marker::PhantomData;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+
+use super::block::Emitter;
+use super::once::{Ends, Kept, Once, Passed};
+use super::step::Stepped;
+use super::steps::Numbered;
+use crate::flow::engine::{Flowed, Fresh, HANDLED, Halt, Handled, Sink, clone_recipe};
+use crate::flow::{Flow, FlowError, Never};
+
+/// Makes the flow for a value.
+pub trait Expand<T> {
+    type Inner;
+
+    fn expand(&mut self, item: T) -> Self::Inner;
+}
+
+#[derive(Clone)]
+pub struct ToFlow<C>(pub C);
+
+impl<T, G, C: FnMut(T) -> G> Expand<T> for ToFlow<C> {
+    type Inner = G;
+
+    #[inline]
+    fn expand(&mut self, item: T) -> G {
+        self.0(item)
+    }
+}
+
+/// `M` says what the future's output means.
+#[derive(Clone)]
+pub struct ToFuture<C, M>(pub C, pub M);
+
+impl<T, Fut, C: FnMut(T) -> Fut, M: Copy> Expand<T> for ToFuture<C, M> {
+    type Inner = Once<Fut, M>;
+
+    #[inline]
+    fn expand(&mut self, item: T) -> Self::Inner {
+        Once::new(self.0(item), self.1)
+    }
+}
+
+#[derive(Clone)]
+pub struct ToVerdict<C>(pub C);
+
+impl<T: Clone, Fut, C: FnMut(T) -> Fut> Expand<T> for ToVerdict<C> {
+    type Inner = Once<Fut, Kept<T>>;
+
+    #[inline]
+    fn expand(&mut self, item: T) -> Self::Inner {
+        Once::new(self.0(item.clone()), Kept(item))
+    }
+}
+
+#[derive(Clone)]
+pub struct ToEffect<C>(pub C);
+
+impl<T: Clone, Fut, C: FnMut(T) -> Fut> Expand<T> for ToEffect<C> {
+    type Inner = Once<Fut, Passed<T>>;
+
+    #[inline]
+    fn expand(&mut self, item: T) -> Self::Inner {
+        Once::new(self.0(item.clone()), Passed(item))
+    }
+}
+
+pub struct ToBlock<C, U> {
+    pub block: C,
+    pub out: Emitter<U>,
+}
+
+clone_recipe!(ToBlock<C; U> { block, out });
+
+impl<T, U, Fut, C: FnMut(T, Emitter<U>) -> Fut> Expand<T> for ToBlock<C, U> {
+    type Inner = Once<Fut, Ends>;
+
+    #[inline]
+    fn expand(&mut self, item: T) -> Self::Inner {
+        Once::new((self.block)(item, self.out), Ends)
+    }
+}
+
+/// Pairs each inner flow's values with the number of that flow.
+#[derive(Clone)]
+pub struct Labelled<Op> {
+    op: Op,
+    next: usize,
+}
+
+pub(in crate::flow) type WithLabel<G> = Stepped<G, Numbered, Never>;
+
+impl<Op> Labelled<Op> {
+    pub(in crate::flow) fn new(op: Op) -> Self {
+        Self { op, next: 0 }
+    }
+}
+
+impl<T, Op: Expand<T>> Expand<T> for Labelled<Op> {
+    type Inner = WithLabel<Op::Inner>;
+
+    #[inline]
+    fn expand(&mut self, item: T) -> Self::Inner {
+        self.next += 1;
+        Stepped::new(self.op.expand(item), Numbered { next: self.next - 1, stride: 0 })
+    }
+}
+
+pin_project! {
+    #[must_use = "a flow does nothing until it is collected"]
+    pub struct Expanded<F, Op, G, E> {
+        #[pin]
+        inner: Fresh<Option<G>>,
+        op: Op,
+        #[pin]
+        upstream: F,
+        own: Fresh<Option<Halt>>,
+        error: PhantomData<fn() -> E>,
+    }
+}
+
+clone_recipe!(Expanded<F, Op; G, E> { inner, op, upstream, own, error });
+
+impl<F, Op, G, E> Expanded<F, Op, G, E> {
+    #[inline]
+    pub(in crate::flow) fn new(upstream: F, op: Op) -> Self {
+        Self { inner: Fresh::default(), op, upstream, own: Fresh::default(), error: PhantomData }
+    }
+}
+
+impl<F: Flow, Op: Expand<F::Item, Inner = G>, G: Flow, E: FlowError> Flow
+    for Expanded<F, Op, G, E>
+{
+    type Item = G::Item;
+    type Error = E;
+
+    #[inline]
+    fn poll_flow(
+        self: Pin<&mut Self>,
+        sink: &mut impl Sink<G::Item>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flowed> {
+        let this = self.project();
+        let own = this.own.get();
+        let mut expander = Expander { inner: this.inner.pinned(), op: this.op, own, sink };
+        let flowed = ready!(this.upstream.poll_flow(&mut expander, cx));
+        Poll::Ready(Halt::conclude(own.take(), flowed))
+    }
+}
+
+struct Expander<'a, Op, G, S> {
+    inner: Pin<&'a mut Option<G>>,
+    op: &'a mut Op,
+    own: &'a mut Option<Halt>,
+    sink: &'a mut S,
+}
+
+impl<T, Op: Expand<T, Inner = G>, G: Flow, S: Sink<G::Item>> Sink<T> for Expander<'_, Op, G, S> {
+    #[inline]
+    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
+        self.inner.set(Some(self.op.expand(item)));
+        self.resume(cx)
+    }
+
+    #[inline]
+    fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
+        let Some(inner) = self.inner.as_mut().as_pin_mut() else { return HANDLED };
+        let flowed = ready!(inner.poll_flow(self.sink, cx));
+        self.inner.set(None);
+        Poll::Ready(flowed.map_err(|halt| self.own.insert(halt).as_stop()))
+    }
+
+    fn abort(&mut self) {
+        self.sink.abort();
+        self.inner.set(None);
+    }
+}

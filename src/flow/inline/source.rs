@@ -1,0 +1,133 @@
+//! Flows from what Rust already has.
+
+use std::convert::identity;
+use std::fmt::Debug;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::{array, iter as iters};
+
+use futures_util::{Stream, stream};
+use pin_project_lite::pin_project;
+
+use super::once::{Call, Fallible, Once, Value};
+use super::step::Stepped;
+use super::steps::TryMap;
+use crate::channel::{Closed, Receiver};
+use crate::flow::engine::{Flowed, Sink, checkpoint, clone_recipe, hold};
+use crate::flow::{Flow, Never};
+
+/// A flow of the items of anything that can be iterated over.
+#[doc(alias = "flowOf", alias = "asFlow")]
+pub fn iter<I: IntoIterator>(items: I) -> FromStream<stream::Iter<I::IntoIter>> {
+    from_stream(stream::iter(items))
+}
+
+/// A flow with no values.
+#[doc(alias = "emptyFlow")]
+pub fn empty<T>() -> FromStream<stream::Iter<iters::Empty<T>>> {
+    iter(iters::empty())
+}
+
+type Failing<T, E> = Stepped<
+    FromStream<stream::Iter<array::IntoIter<Result<T, E>, 1>>>,
+    TryMap<fn(Result<T, E>) -> Result<T, E>>,
+    E,
+>;
+
+/// A flow that fails at once.
+pub fn fail<T, E: Debug + Send + 'static>(error: E) -> Failing<T, E> {
+    iter([Err(error)]).try_map(identity)
+}
+
+/// A flow of the one value that `call` makes, each time that it is collected.
+pub fn from_async<C: FnOnce() -> Fut, Fut: Future>(call: C) -> Once<Call<C, (), Fut>, Value> {
+    Once::new(Call::new(call, (), |call, ()| call()), Value)
+}
+
+/// Like [`from_async`], for a call that can fail.
+pub fn try_from_async<C, Fut, T, E>(call: C) -> Once<Call<C, (), Fut>, Fallible>
+where
+    C: FnOnce() -> Fut,
+    Fut: Future<Output = Result<T, E>>,
+    E: Debug + Send + 'static,
+{
+    Once::new(Call::new(call, (), |call, ()| call()), Fallible)
+}
+
+/// A flow of a stream's items. For a stream of `Result`s, follow it with `.try_map(|item| item)`.
+///
+/// A stream is polled only while the collector is free, and stopping early drops it.
+pub fn from_stream<S: Stream>(stream: S) -> FromStream<S> {
+    FromStream { stream }
+}
+
+pin_project! {
+    #[derive(Clone)]
+    #[must_use = "a flow does nothing until it is collected"]
+    pub struct FromStream<S> {
+        #[pin]
+        stream: S,
+    }
+}
+
+impl<S: Stream> Flow for FromStream<S> {
+    type Item = S::Item;
+    type Error = Never;
+
+    #[inline]
+    fn poll_flow(
+        self: Pin<&mut Self>,
+        sink: &mut impl Sink<S::Item>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flowed> {
+        let mut stream = self.project().stream;
+        ready!(sink.resume(cx))?;
+        loop {
+            ready!(checkpoint(cx));
+            let Some(item) = ready!(stream.as_mut().poll_next(cx)) else {
+                return Poll::Ready(Ok(()));
+            };
+            ready!(sink.emit(item, cx))?;
+        }
+    }
+}
+
+/// A flow of the values that `receiver` gets. It ends when the channel is drained, and fails if that
+/// was closed with a [cause](Closed::cause) or cancelled. [`from_stream`] ignores how it was closed.
+///
+/// Clones of the flow share the values out. As ever, dropping the last receiver cancels the channel,
+/// so pass a clone to keep the channel going after the collection.
+#[doc(alias = "receiveAsFlow", alias = "consumeAsFlow")]
+pub fn from_channel<T>(receiver: Receiver<T>) -> FromChannel<T> {
+    FromChannel { values: from_stream(receiver) }
+}
+
+#[must_use = "a flow does nothing until it is collected"]
+pub struct FromChannel<T> {
+    values: FromStream<Receiver<T>>,
+}
+
+clone_recipe!(FromChannel<; T> { values });
+
+impl<T> FromChannel<T> {
+    pub(in crate::flow) fn receiver(&self) -> &Receiver<T> {
+        &self.values.stream
+    }
+}
+
+impl<T> Flow for FromChannel<T> {
+    type Item = T;
+    type Error = Closed;
+
+    #[inline]
+    fn poll_flow(
+        mut self: Pin<&mut Self>,
+        sink: &mut impl Sink<T>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flowed> {
+        ready!(Pin::new(&mut self.values).poll_flow(sink, cx))?;
+        let closed = self.receiver().closed();
+        let fault = closed.filter(|closed| closed.cause().is_some() || closed.is_cancelled());
+        Poll::Ready(fault.map_or(Ok(()), |closed| Err(hold(closed).into())))
+    }
+}

@@ -1,0 +1,942 @@
+//! The `Flow` trait: the catalogue of operators and terminals. Each only picks a mechanism.
+#![expect(clippy::type_complexity, reason = "an opaque type would not be `Clone`")]
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::hash::Hash;
+use std::pin::Pin;
+use std::task::{Context as TaskContext, Poll};
+use std::time::Duration;
+
+use futures_util::future::{BoxFuture, Either};
+
+use super::concurrent::Concurrent;
+use super::concurrent::buffer::{Buffer, Merged};
+use super::concurrent::cursor::Reading;
+use super::concurrent::drains::{AsTheyCome, Combine, Results};
+use super::concurrent::elsewhere::FlowOn;
+use super::concurrent::producers::{Pair, Retires, Single, Spread, Switch};
+use super::concurrent::queue::Buffering;
+use super::concurrent::timed::{Batch, Debounce, Sample, Throttle, Timed};
+use super::concurrent::zip::Zip;
+use super::engine::{Flowed, Sink};
+use super::hot::sharing::{self, FirstState, Shareable, SharedError};
+use super::inline::block::{Block, Emitting};
+use super::inline::chain::{Catch, Chain, MapErr};
+use super::inline::completion::OnCompletion;
+use super::inline::expand::{Expanded, Labelled, ToBlock, ToEffect, ToFlow, ToFuture, ToVerdict};
+use super::inline::once::{Ends, Fallible, Kept, Once, Optional, Passed, Value};
+use super::inline::retry::Retry;
+use super::inline::step::Stepped;
+use super::inline::steps::{
+    Chunked, Distinct, DistinctKey, Filter, FilterMap, Fold, Map, Numbered, OnEach, Reduce,
+    Running, Skip, SkipWhile, Take, TakeWhile, TryMap,
+};
+use super::inline::watchdog::Watchdog;
+use super::shapes::{
+    Awaited, Collect, Combined, Effects, Merge, Read, SeveralAtOnce, Step, Switched, Transformed,
+    Windowed, Zipped,
+};
+use super::terminal::{self, Count, Decide, ForEach, Gather, GroupBy, Sole, Terminal};
+use super::{
+    Absorbs, Backoff, BoxFlow, BoxFlowOnce, Cursor, Emitter, Ending, FlowError, FlowOutput,
+    FlowStream, Hosts, Joins, Never, Raises, SharedFlow, SharingStarted, StateFlow, TimesOut, flow,
+    launching,
+};
+use crate::channel::{Overflow, Receiver};
+use crate::context::Context;
+use crate::job::{Job, Outcome};
+use crate::scope::{Spawner, TimedOut};
+
+/// A cold sequence of values, which may wait between them and may end in a failure.
+///
+/// Write one with [`flow`](super::flow()); the trait is not for implementing. An operator's result can
+/// be cloned, sent and shared whenever its upstream and its closure can, and all of them may borrow,
+/// except where a `'static` bound says otherwise.
+///
+/// | Group | Methods |
+/// |---|---|
+/// | Change values | [`map`](Self::map), [`filter`](Self::filter), [`filter_map`](Self::filter_map), [`on_each`](Self::on_each), each also `_async`; [`try_map`](Self::try_map), [`transform`](Self::transform), [`flat_map`](Self::flat_map), [`scan`](Self::scan), [`enumerate`](Self::enumerate), [`chunked`](Self::chunked), [`distinct_until_changed`](Self::distinct_until_changed) |
+/// | Take a part | [`take`](Self::take), [`take_while`](Self::take_while), [`skip`](Self::skip), [`skip_while`](Self::skip_while) |
+/// | Start and end | [`on_start`](Self::on_start), [`on_empty`](Self::on_empty), [`on_completion`](Self::on_completion), [`chain`](Self::chain), [`catch`](Self::catch), [`retry`](Self::retry), [`map_err`](Self::map_err) |
+/// | Run ahead | [`buffer`](Self::buffer), [`conflate`](Self::conflate), [`flow_on`](Self::flow_on), [`map_concurrent`](Self::map_concurrent), [`flat_map_merge`](Self::flat_map_merge), [`map_latest`](Self::map_latest), [`flat_map_latest`](Self::flat_map_latest) |
+/// | Join | [`merge`](Self::merge), [`zip`](Self::zip), [`combine`](Self::combine) |
+/// | By the clock | [`debounce`](Self::debounce), [`sample`](Self::sample), [`throttle`](Self::throttle), [`batch`](Self::batch), [`timeout`](Self::timeout) |
+/// | Terminals | [`for_each`](Self::for_each), [`with_cursor`](Self::with_cursor), [`to_vec`](Self::to_vec), [`collect`](Self::collect), [`first`](Self::first), [`fold`](Self::fold), [`count`](Self::count), [`any`](Self::any) and others |
+/// | Hand over | [`launch_in`](Self::launch_in), [`produce_in`](Self::produce_in), [`share_in`](Self::share_in), [`state_in`](Self::state_in), [`into_stream`](Self::into_stream), [`boxed`](Self::boxed) |
+///
+/// A terminal is a future. It gives a plain value if `Error` is [`Never`], and else a `Result`.
+///
+/// # Cancellation
+/// Cancelling a terminal cancels the collector's work on the present value, and then the upstream,
+/// and the caller waits for both to unwind. Work that was running ahead is cancelled at once, and
+/// buffered values are dropped.
+#[must_use = "a flow does nothing until it is collected"]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a flow",
+    note = "make one with `flow::iter`, `flow::from_stream` or `flow::from_async`; for a shared or state flow, call `subscribe` or `as_flow`"
+)]
+pub trait Flow: Sized {
+    /// The values.
+    type Item;
+    /// The failure, or [`Never`].
+    type Error: FlowError;
+
+    #[doc(hidden)]
+    fn poll_flow(
+        self: Pin<&mut Self>,
+        sink: &mut impl Sink<Self::Item>,
+        cx: &mut TaskContext<'_>,
+    ) -> Poll<Flowed>;
+
+    /// The buffer that this flow ends in, which a later one fuses with.
+    #[doc(hidden)]
+    fn buffering(&mut self) -> Option<&mut Buffering> {
+        None
+    }
+
+    /// Changes each value.
+    fn map<U, C: FnMut(Self::Item) -> U>(self, change: C) -> Step<Self, Map<C>> {
+        Stepped::new(self, Map(change))
+    }
+
+    /// Like [`map`](Self::map), one awaited call at a time.
+    #[doc(alias = "then")]
+    fn map_async<C, Fut>(self, change: C) -> Awaited<Self, C, Fut, Value, Self::Error>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future,
+    {
+        Expanded::new(self, ToFuture(change, Value))
+    }
+
+    /// Like [`map`](Self::map), and an `Err` fails the flow.
+    fn try_map<U, E, C>(self, change: C) -> Stepped<Self, TryMap<C>, E>
+    where
+        C: FnMut(Self::Item) -> Result<U, E>,
+        Self::Error: Raises<E>,
+    {
+        Stepped::new(self, TryMap(change))
+    }
+
+    /// Like [`map_async`](Self::map_async), and an `Err` fails the flow.
+    fn try_map_async<U, E, C, Fut>(self, change: C) -> Awaited<Self, C, Fut, Fallible, E>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = Result<U, E>>,
+        Self::Error: Raises<E>,
+    {
+        Expanded::new(self, ToFuture(change, Fallible))
+    }
+
+    /// Keeps the values that are `wanted`.
+    #[doc(alias = "filterNot")]
+    fn filter<C: FnMut(&Self::Item) -> bool>(self, wanted: C) -> Step<Self, Filter<C>> {
+        Stepped::new(self, Filter(wanted))
+    }
+
+    /// Like [`filter`](Self::filter), for a test that awaits. It is given a clone.
+    fn filter_async<C, Fut>(
+        self,
+        wanted: C,
+    ) -> Expanded<Self, ToVerdict<C>, Once<Fut, Kept<Self::Item>>, Self::Error>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = bool>,
+        Self::Item: Clone,
+    {
+        Expanded::new(self, ToVerdict(wanted))
+    }
+
+    /// Changes each value, and leaves out those that give `None`.
+    #[doc(alias = "mapNotNull", alias = "filterNotNull", alias = "filterIsInstance")]
+    fn filter_map<U, C: FnMut(Self::Item) -> Option<U>>(
+        self,
+        change: C,
+    ) -> Step<Self, FilterMap<C>> {
+        Stepped::new(self, FilterMap(change))
+    }
+
+    /// Like [`filter_map`](Self::filter_map), one awaited call at a time.
+    fn filter_map_async<U, C, Fut>(self, change: C) -> Awaited<Self, C, Fut, Optional, Self::Error>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = Option<U>>,
+    {
+        Expanded::new(self, ToFuture(change, Optional))
+    }
+
+    /// Calls `action` with each value before passing it on. It returns `()`, or a `Result` whose
+    /// `Err` fails the flow.
+    #[doc(alias = "inspect")]
+    fn on_each<R: Ending, E, C>(self, action: C) -> Stepped<Self, OnEach<C>, E>
+    where
+        C: FnMut(&Self::Item) -> R,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        Stepped::new(self, OnEach(action))
+    }
+
+    /// Like [`on_each`](Self::on_each), for an action that awaits. It is given a clone.
+    fn on_each_async<R: Ending, E, C, Fut>(
+        self,
+        action: C,
+    ) -> Expanded<Self, ToEffect<C>, Once<Fut, Passed<Self::Item>>, E>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = R>,
+        Self::Item: Clone,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        Expanded::new(self, ToEffect(action))
+    }
+
+    /// Runs `block` for each value, to emit any number of others. It returns `()` or a `Result`.
+    ///
+    /// ```
+    /// use coscope::flow::{self, Flow};
+    ///
+    /// # coscope::test::run_test(async {
+    /// let steps = flow::iter(["a", "b"]).transform(async |name, out| {
+    ///     out.emit(format!("{name} started")).await;
+    ///     out.emit(format!("{name} done")).await;
+    /// });
+    /// assert_eq!(steps.count().await, 4);
+    /// # });
+    /// ```
+    fn transform<U, R: Ending, E, C, Fut>(self, block: C) -> Transformed<Self, C, Fut, U, E>
+    where
+        C: FnMut(Self::Item, Emitter<U>) -> Fut,
+        Fut: Future<Output = R>,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        Emitting::new(|out| Expanded::new(self, ToBlock { block, out }))
+    }
+
+    /// Collects the flow that `inner` makes of each value, one after another.
+    #[doc(alias = "flatMapConcat", alias = "flattenConcat", alias = "flatten")]
+    fn flat_map<G: Flow, E, C>(self, inner: C) -> Expanded<Self, ToFlow<C>, G, E>
+    where
+        C: FnMut(Self::Item) -> G,
+        Self::Error: Joins<G::Error, Error = E>,
+    {
+        Expanded::new(self, ToFlow(inner))
+    }
+
+    /// Pairs each value with its index.
+    #[doc(alias = "withIndex", alias = "collectIndexed")]
+    fn enumerate(self) -> Step<Self, Numbered> {
+        Stepped::new(self, Numbered { next: 0, stride: 1 })
+    }
+
+    /// Emits `initial`, and then each total of a [`fold`](Self::fold).
+    #[doc(alias = "runningFold")]
+    fn scan<A: Clone, C>(self, initial: A, add: C) -> Step<Self, Running<Fold<A, C>>>
+    where
+        C: FnMut(A, Self::Item) -> A,
+    {
+        Stepped::new(self, Running(Fold { total: Some(initial), add }))
+    }
+
+    /// Emits each total of a [`reduce`](Self::reduce), starting with the first value.
+    fn running_reduce<C>(self, add: C) -> Step<Self, Running<Reduce<Self::Item, C>>>
+    where
+        C: FnMut(Self::Item, Self::Item) -> Self::Item,
+        Self::Item: Clone,
+    {
+        Stepped::new(self, Running(Reduce { total: None, add }))
+    }
+
+    /// Groups the values in `Vec`s of `size`; the last may be shorter. A failure drops the partial
+    /// chunk, where [`batch`](Self::batch) emits it.
+    ///
+    /// # Panics
+    /// If `size` is zero.
+    #[doc(alias = "chunks")]
+    #[track_caller]
+    fn chunked(self, size: usize) -> Step<Self, Chunked<Self::Item>> {
+        assert!(size > 0, "`chunked` needs a size of at least 1");
+        Stepped::new(self, Chunked { chunk: Vec::new(), size })
+    }
+
+    /// Leaves out each value that equals the one before.
+    #[doc(alias = "dedup")]
+    fn distinct_until_changed(
+        self,
+    ) -> Step<Self, Distinct<Self::Item, fn(&Self::Item, &Self::Item) -> bool>>
+    where
+        Self::Item: PartialEq + Clone,
+    {
+        self.distinct_until_changed_with(PartialEq::eq)
+    }
+
+    /// Leaves out each value whose `key` equals that of the last one emitted.
+    fn distinct_until_changed_by<K: PartialEq, C>(self, key: C) -> Step<Self, DistinctKey<K, C>>
+    where
+        C: FnMut(&Self::Item) -> K,
+    {
+        Stepped::new(self, DistinctKey { last: None, key })
+    }
+
+    /// Leaves out each value for which `are_same(last emitted, value)` holds.
+    fn distinct_until_changed_with<C>(self, are_same: C) -> Step<Self, Distinct<Self::Item, C>>
+    where
+        C: FnMut(&Self::Item, &Self::Item) -> bool,
+        Self::Item: Clone,
+    {
+        Stepped::new(self, Distinct { last: None, are_same })
+    }
+
+    /// Ends right after `count` values, once the upstream has been cancelled and has cleaned up. With
+    /// zero the upstream never starts.
+    fn take(self, count: usize) -> Step<Self, Take> {
+        Stepped::new(self, Take(count))
+    }
+
+    /// Ends at the first value that is not `wanted`.
+    fn take_while<C: FnMut(&Self::Item) -> bool>(self, wanted: C) -> Step<Self, TakeWhile<C>> {
+        Stepped::new(self, TakeWhile { wanted, inclusive: false, is_done: false })
+    }
+
+    /// Like [`take_while`](Self::take_while), and emits that value too.
+    #[doc(alias = "transformWhile")]
+    fn take_while_inclusive<C>(self, wanted: C) -> Step<Self, TakeWhile<C>>
+    where
+        C: FnMut(&Self::Item) -> bool,
+    {
+        Stepped::new(self, TakeWhile { wanted, inclusive: true, is_done: false })
+    }
+
+    /// Leaves out the first `count` values.
+    #[doc(alias = "drop")]
+    fn skip(self, count: usize) -> Step<Self, Skip> {
+        Stepped::new(self, Skip(count))
+    }
+
+    /// Leaves out values until the first that is not `unwanted`.
+    #[doc(alias = "dropWhile")]
+    fn skip_while<C: FnMut(&Self::Item) -> bool>(self, unwanted: C) -> Step<Self, SkipWhile<C>> {
+        Stepped::new(self, SkipWhile(Some(unwanted)))
+    }
+
+    /// Goes on with `next` once this flow has completed.
+    fn chain<G: Flow<Item = Self::Item>, E>(self, next: G) -> Chain<Self, G, E>
+    where
+        Self::Error: Joins<G::Error, Error = E>,
+    {
+        Chain::new(self, next, false)
+    }
+
+    /// Runs `block`, which may emit, before the upstream starts. It returns `()` or a `Result`.
+    #[doc(alias = "onSubscription")]
+    fn on_start<R: Ending, E, C, Fut>(
+        self,
+        block: C,
+    ) -> Chain<Block<C, Fut, Self::Item, R::Error>, Self, E>
+    where
+        C: FnOnce(Emitter<Self::Item>) -> Fut,
+        Fut: Future<Output = R>,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        Chain::new(flow(block), self, false)
+    }
+
+    /// Runs `block`, which may emit, if the upstream completes with no value. It returns `()` or a
+    /// `Result`.
+    fn on_empty<R: Ending, E, C, Fut>(
+        self,
+        block: C,
+    ) -> Chain<Self, Block<C, Fut, Self::Item, R::Error>, E>
+    where
+        C: FnOnce(Emitter<Self::Item>) -> Fut,
+        Fut: Future<Output = R>,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        Chain::new(self, flow(block), true)
+    }
+
+    /// Runs `cleanup` once the upstream has ended in any way, as [`finally`](crate::finally) does:
+    /// exactly once, and shielded. It returns `()` or a `Result`; the first failure wins.
+    ///
+    /// When the collector stops early or fails, the outcome is a cancellation whose
+    /// [cause](crate::CancelCause) is `Unwanted` or `Failure`. To emit after a success, use
+    /// [`chain`](Self::chain).
+    fn on_completion<R: Ending, E, C, Fut>(self, cleanup: C) -> OnCompletion<Self, C, Self::Item, E>
+    where
+        C: FnOnce(Outcome) -> Fut + Send + 'static,
+        Fut: Future<Output = R> + Send + 'static,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        OnCompletion::new(self, cleanup)
+    }
+
+    /// Runs `recover`, which may emit, if the upstream fails. If that returns `()` the flow cannot
+    /// fail any more, and with a `Result` it fails with the new error.
+    ///
+    /// Panics, cancellation and failures further down are not caught. A failure of the upstream's
+    /// cleanup while it is being stopped goes to the failure handler.
+    ///
+    /// ```
+    /// use coscope::flow::{self, Flow};
+    ///
+    /// # coscope::test::run_test(async {
+    /// let readings = flow::iter([10, 20]).chain(flow::fail("unplugged"));
+    /// let shown = readings.catch(async |_error, out| out.emit(-1).await);
+    /// assert_eq!(shown.to_vec().await, [10, 20, -1]);
+    /// # });
+    /// ```
+    fn catch<R: Ending, C, Fut>(self, recover: C) -> Catch<Self, C, Fut, Self::Item, R::Error>
+    where
+        C: FnOnce(Self::Error, Emitter<Self::Item>) -> Fut,
+        Fut: Future<Output = R>,
+    {
+        Catch::new(self, recover)
+    }
+
+    /// Changes the failure. On a flow that cannot fail, `map_err(|never| match never {})` gives it
+    /// any error type.
+    fn map_err<E: FlowError, C: FnOnce(Self::Error) -> E>(self, convert: C) -> MapErr<Self, C> {
+        MapErr::new(self, convert)
+    }
+
+    /// Collects the upstream again, from its beginning, when it fails: as often as a count says, or
+    /// with the waits of a [`Backoff`]. Panics, cancellation and failures further down are not retried.
+    fn retry(self, backoff: impl Into<Backoff>) -> Retry<Self, Backoff>
+    where
+        Self: Clone,
+    {
+        Retry::new(self, backoff.into())
+    }
+
+    /// Like [`retry`](Self::retry). `decide` gets the failure and the number of retries so far, and
+    /// gives the wait, or `None` to fail.
+    fn retry_when<C>(self, decide: C) -> Retry<Self, C>
+    where
+        Self: Clone,
+        C: FnMut(&Self::Error, u32) -> Option<Duration>,
+    {
+        Retry::new(self, decide)
+    }
+
+    /// Lets the upstream run on while the collector is busy, until `capacity` values are waiting and
+    /// it has made one more. Both stay in the collector's task. A failure comes after the buffered
+    /// values.
+    ///
+    /// Straight after another buffer it adds to that one's size. It sets the size, which is otherwise
+    /// 64, of a [`channel_flow`](super::channel_flow), [`flow_on`](Self::flow_on),
+    /// [`merge`](Self::merge), [`flat_map_merge`](Self::flat_map_merge) or `_latest` operator before
+    /// it, and of a `flow_on`, `produce_in` or `share_in` after it.
+    fn buffer(self, capacity: usize) -> Buffer<Self, Self::Item> {
+        self.buffer_with(capacity, Overflow::Wait)
+    }
+
+    /// Like [`buffer`](Self::buffer), with a policy for when it is full. One that drops replaces the
+    /// buffers before it, and turns a capacity of zero into one.
+    fn buffer_with(self, capacity: usize, overflow: Overflow) -> Buffer<Self, Self::Item> {
+        Buffer::new(self, Buffering::Given(capacity, overflow))
+    }
+
+    /// Never holds the upstream up: a busy collector gets the latest value next.
+    fn conflate(self) -> Buffer<Self, Self::Item> {
+        Buffer::new(self, Buffering::CONFLATED)
+    }
+
+    /// Runs the upstream with `context` added: a dispatcher, a name, or several elements. The
+    /// collector's own context does not change.
+    ///
+    /// On another dispatcher the upstream is a child that runs in parallel, up to 64 values ahead.
+    /// Otherwise it stays in lockstep.
+    fn flow_on(self, context: impl Into<Context>) -> FlowOn<Self, Self::Item>
+    where
+        Self: Send + 'static,
+        Self::Item: Send + 'static,
+    {
+        FlowOn::new(self, context.into())
+    }
+
+    /// Like [`map_async`](Self::map_async), with up to `limit` calls under way, and results in the
+    /// order of their values. A limit of zero counts as one.
+    ///
+    /// The calls go on while the collector is busy. A result counts against the limit until the
+    /// collector takes it. They run in the collector's task, and may borrow; wrap them in
+    /// [`in_parallel`](crate::in_parallel) to use other cores.
+    #[doc(alias = "buffered")]
+    fn map_concurrent<U, C, Fut>(
+        self,
+        limit: usize,
+        change: C,
+    ) -> SeveralAtOnce<Self, C, Fut, Value, U, Self::Error>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = U>,
+    {
+        several_at_once(self, limit, ToFuture(change, Value), true)
+    }
+
+    /// Like [`map_concurrent`](Self::map_concurrent), with results in the order that they are ready.
+    #[doc(alias = "buffer_unordered")]
+    fn map_unordered<U, C, Fut>(
+        self,
+        limit: usize,
+        change: C,
+    ) -> SeveralAtOnce<Self, C, Fut, Value, U, Self::Error>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = U>,
+    {
+        several_at_once(self, limit, ToFuture(change, Value), false)
+    }
+
+    /// Like [`map_concurrent`](Self::map_concurrent). The first `Err` cancels the other calls at once,
+    /// and fails the flow after the results that were next in order.
+    fn try_map_concurrent<U, E, C, Fut>(
+        self,
+        limit: usize,
+        change: C,
+    ) -> SeveralAtOnce<Self, C, Fut, Fallible, U, E>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = Result<U, E>>,
+        Self::Error: Raises<E>,
+    {
+        several_at_once(self, limit, ToFuture(change, Fallible), true)
+    }
+
+    /// Like [`try_map_concurrent`](Self::try_map_concurrent), with results in the order that they are
+    /// ready.
+    fn try_map_unordered<U, E, C, Fut>(
+        self,
+        limit: usize,
+        change: C,
+    ) -> SeveralAtOnce<Self, C, Fut, Fallible, U, E>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = Result<U, E>>,
+        Self::Error: Raises<E>,
+    {
+        several_at_once(self, limit, ToFuture(change, Fallible), false)
+    }
+
+    /// Collects up to `limit` inner flows at once, into one [buffer](Self::buffer). At the limit the
+    /// upstream waits. A limit of one, or zero, makes it [`flat_map`](Self::flat_map).
+    ///
+    /// The first failure cancels the rest, and comes after the buffered values.
+    #[doc(alias = "flattenMerge")]
+    fn flat_map_merge<G: Flow, E, C>(
+        self,
+        limit: usize,
+        inner: C,
+    ) -> Merged<Self, ToFlow<C>, G, Self::Item, G::Item, E>
+    where
+        C: FnMut(Self::Item) -> G,
+        Self::Error: Joins<G::Error, Error = E>,
+    {
+        Merged::new(self, ToFlow(inner), limit)
+    }
+
+    /// Collects the inner flow of the latest value, into a [buffer](Self::buffer). A new value cancels
+    /// that flow, and waits for its cleanup before the next one starts.
+    #[doc(alias = "transformLatest", alias = "switch_map")]
+    fn flat_map_latest<G: Flow, E, C>(self, inner: C) -> Switched<Self, ToFlow<C>, G, E>
+    where
+        C: FnMut(Self::Item) -> G,
+        Self::Error: Joins<G::Error, Error = E>,
+    {
+        Concurrent::new(Switch::new(self, ToFlow(inner)), Buffering::Unspecified, AsTheyCome)
+    }
+
+    /// Like [`map_async`](Self::map_async), but a new value cancels the call for the one before, as
+    /// in [`flat_map_latest`](Self::flat_map_latest).
+    fn map_latest<C, Fut>(
+        self,
+        change: C,
+    ) -> Switched<Self, ToFuture<C, Value>, Once<Fut, Value>, Self::Error>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future,
+    {
+        Concurrent::new(
+            Switch::new(self, ToFuture(change, Value)),
+            Buffering::Unspecified,
+            AsTheyCome,
+        )
+    }
+
+    /// The values of both flows as they come, through a [buffer](Self::buffer). It ends when both
+    /// have. A failure cancels the other flow, and comes after the buffered values.
+    fn merge<G: Flow<Item = Self::Item>, E>(self, other: G) -> Merge<Self, G, E>
+    where
+        Self::Error: Joins<G::Error, Error = E>,
+    {
+        Concurrent::new(Pair::new(self, other), Buffering::Unspecified, AsTheyCome)
+    }
+
+    /// Pairs the values of two flows in order. `other` runs at most one value ahead. When either ends
+    /// or fails, the other is cancelled.
+    fn zip<G: Flow, E>(self, other: G) -> Zipped<Self, G, E>
+    where
+        Self::Error: Joins<G::Error, Error = E>,
+    {
+        Concurrent::new(Single::new(other), Buffering::RENDEZVOUS, Zip::new(self))
+    }
+
+    /// Pairs the latest values of two flows whenever one changes, once both have had a value. Changes
+    /// that are ready together make one pair. It ends when both have; a failure cancels the other.
+    #[doc(alias = "combineLatest", alias = "combineTransform")]
+    fn combine<G: Flow<Item: Clone>, E>(self, other: G) -> Combined<Self, G, Self::Item, G::Item, E>
+    where
+        Self::Item: Clone,
+        Self::Error: Joins<G::Error, Error = E>,
+    {
+        let sides =
+            Pair::new(self.map(Either::Left as fn(_) -> _), other.map(Either::Right as fn(_) -> _));
+        Concurrent::new(sides, Buffering::Given(2, Overflow::Wait), Combine::new((None, None), 2))
+    }
+
+    /// Emits a value once it has been the latest for `quiet`. The last one is emitted as soon as the
+    /// upstream completes, and is dropped if that fails. With zero, every value passes.
+    fn debounce(self, quiet: Duration) -> Windowed<Self, Debounce<Self::Item, Duration>> {
+        windowed(self, Buffering::RENDEZVOUS, Debounce::new(quiet))
+    }
+
+    /// Like [`debounce`](Self::debounce), with a wait that depends on the value.
+    fn debounce_by<C>(self, quiet: C) -> Windowed<Self, Debounce<Self::Item, C>>
+    where
+        C: FnMut(&Self::Item) -> Duration,
+    {
+        windowed(self, Buffering::RENDEZVOUS, Debounce::new(quiet))
+    }
+
+    /// Every `period`, emits the latest value if there is a new one. It ends with the upstream, so a
+    /// value after the last tick is dropped; [`throttle`](Self::throttle) keeps it.
+    ///
+    /// # Panics
+    /// If `period` is zero.
+    #[track_caller]
+    fn sample(self, period: Duration) -> Windowed<Self, Sample<Self::Item>> {
+        assert!(!period.is_zero(), "`sample` needs a period that is not zero");
+        windowed(self, Buffering::CONFLATED, Sample::new(period))
+    }
+
+    /// Emits the first value at once, and later ones at least `period` apart. With zero, every value
+    /// passes that the collector is free for.
+    ///
+    /// | `too_soon` | A value that comes too soon |
+    /// |---|---|
+    /// | `Wait` | waits its turn, and holds the upstream up |
+    /// | `DropOldest` | replaces the one that is waiting, so the last is never lost |
+    /// | `DropLatest` | is dropped |
+    #[doc(alias = "throttleFirst", alias = "throttleLatest", alias = "rate_limit")]
+    fn throttle(
+        self,
+        period: Duration,
+        too_soon: Overflow,
+    ) -> Windowed<Self, Throttle<Self::Item>> {
+        windowed(self, Buffering::Given(0, too_soon), Throttle::new(period, too_soon))
+    }
+
+    /// Emits a `Vec` when it has `size` values, or when its first has waited for `wait`. None is
+    /// empty. A partial batch is emitted before the end, and before a failure. With no wait, a batch
+    /// is whatever is ready.
+    ///
+    /// # Panics
+    /// If `size` is zero.
+    #[doc(alias = "chunks_timeout", alias = "bufferTimeout")]
+    #[track_caller]
+    fn batch(self, size: usize, wait: Duration) -> Windowed<Self, Batch<Self::Item>> {
+        assert!(size > 0, "`batch` needs a size of at least 1");
+        windowed(self, Buffering::RENDEZVOUS, Batch::new(size, wait))
+    }
+
+    /// Fails with a [`TimedOut`], once the upstream has unwound, if that keeps a free collector
+    /// waiting for `limit`. With zero it fails at once. The upstream runs one value ahead.
+    #[track_caller]
+    fn timeout<E>(self, limit: Duration) -> Watchdog<Buffer<Self, Self::Item>, E>
+    where
+        Self::Error: TimesOut<Error = E>,
+    {
+        Watchdog::new(self.buffer(0), TimedOut::new(limit))
+    }
+
+    /// Calls `action` with each value. It returns `()`, or a `Result` whose `Err` ends the collection.
+    fn for_each<R: Ending, E: FlowError, C>(
+        self,
+        action: C,
+    ) -> Effects<Stepped<Self, ForEach<C>, E>, E>
+    where
+        C: FnMut(Self::Item) -> R,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        terminal::effects(Stepped::new(self, ForEach(action)))
+    }
+
+    /// Like [`for_each`](Self::for_each), one awaited call at a time. For a body that changes local
+    /// variables or breaks out, use [`with_cursor`](Self::with_cursor).
+    fn for_each_async<R: Ending, E: FlowError, C, Fut>(
+        self,
+        action: C,
+    ) -> Effects<Awaited<Self, C, Fut, Ends, E>, E>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = R>,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        terminal::effects(Expanded::new(self, ToFuture(action, Ends)))
+    }
+
+    /// Like [`for_each_async`](Self::for_each_async), but a new value cancels the call for the one
+    /// before, and waits for its cleanup.
+    #[doc(alias = "collectLatest")]
+    fn for_each_latest<R: Ending, E: FlowError, C, Fut>(
+        self,
+        action: C,
+    ) -> Effects<
+        Concurrent<
+            Switch<Self, ToFuture<C, Ends>, Once<Fut, Ends>, Self::Item>,
+            AsTheyCome,
+            Infallible,
+            E,
+        >,
+        E,
+    >
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = R>,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        let latest = Switch::new(self, ToFuture(action, Ends));
+        terminal::effects(Concurrent::new(latest, Buffering::RENDEZVOUS, AsTheyCome))
+    }
+
+    /// Runs `body` with a [`Cursor`] over the values, and gives its output.
+    ///
+    /// However the body ends, the flow is then stopped, and its cleanup awaited. What runs ahead in
+    /// the flow keeps running while the body is busy. If the flow fails, the body is cancelled when it
+    /// asks for the next value, and the failure is the result.
+    ///
+    /// ```
+    /// use coscope::flow::{self, Flow};
+    ///
+    /// # coscope::test::run_test(async {
+    /// let mut total = 0;
+    /// let sum_to_ten = flow::iter(1..).with_cursor(async |numbers| {
+    ///     while let Some(number) = numbers.next().await {
+    ///         total += number;
+    ///         if total >= 10 {
+    ///             return number;
+    ///         }
+    ///     }
+    ///     0
+    /// });
+    /// assert_eq!((sum_to_ten.await, total), (4, 10));
+    /// # });
+    /// ```
+    #[doc(alias = "cursor")]
+    fn with_cursor<R, C, Fut>(mut self, body: C) -> Read<Self, C, Fut, R>
+    where
+        C: FnOnce(Cursor<Self::Item>) -> Fut,
+        Fut: Future<Output = R>,
+    {
+        let buffering = Buffering::surrender(self.buffering()).unwrap_or(Buffering::Lockstep);
+        terminal::only(Concurrent::new(Single::new(self), buffering, Reading::new(body)))
+    }
+
+    /// Gathers the values in any collection: a set, a map from pairs, a `String`.
+    #[doc(alias = "toSet", alias = "toCollection", alias = "associate", alias = "associateBy")]
+    fn collect<C: Default + Extend<Self::Item>>(self) -> Collect<Self, Gather<C>, C, C> {
+        terminal::only(Stepped::new(self, Gather::default()))
+    }
+
+    /// Gathers the values in a `Vec`.
+    #[doc(alias = "toList")]
+    fn to_vec(self) -> Collect<Self, Gather<Vec<Self::Item>>, Vec<Self::Item>, Vec<Self::Item>> {
+        self.collect()
+    }
+
+    /// Gathers the values by `key`, each group in order of arrival.
+    fn group_by<K: Eq + Hash, C: FnMut(&Self::Item) -> K>(
+        self,
+        key: C,
+    ) -> Collect<
+        Self,
+        GroupBy<K, Self::Item, C>,
+        HashMap<K, Vec<Self::Item>>,
+        HashMap<K, Vec<Self::Item>>,
+    > {
+        terminal::only(Stepped::new(self, GroupBy { groups: HashMap::new(), key }))
+    }
+
+    /// The first value, if there is one. The upstream is stopped there.
+    #[doc(alias = "firstOrNull")]
+    fn first(self) -> Collect<Self, Take, Self::Item, Option<Self::Item>> {
+        terminal::last(self.take(1))
+    }
+
+    /// The last value, if there is one.
+    #[doc(alias = "lastOrNull")]
+    fn last(self) -> Terminal<Self, Self::Item, FlowOutput<Option<Self::Item>, Self::Error>> {
+        terminal::last(self)
+    }
+
+    /// The value, if there is exactly one. The upstream is stopped at a second.
+    #[doc(alias = "singleOrNull")]
+    fn single(self) -> Collect<Self, Sole<Self::Item>, Self::Item, Option<Self::Item>> {
+        terminal::last(Stepped::new(self, Sole { first: None, has_second: false }))
+    }
+
+    /// Adds each value to a total that starts as `initial`.
+    fn fold<A, C: FnMut(A, Self::Item) -> A>(
+        self,
+        initial: A,
+        add: C,
+    ) -> Collect<Self, Fold<A, C>, A, A> {
+        terminal::only(Stepped::new(self, Fold { total: Some(initial), add }))
+    }
+
+    /// Like [`fold`](Self::fold), starting from the first value, if there is one.
+    fn reduce<C>(
+        self,
+        add: C,
+    ) -> Collect<Self, Reduce<Self::Item, C>, Self::Item, Option<Self::Item>>
+    where
+        C: FnMut(Self::Item, Self::Item) -> Self::Item,
+    {
+        terminal::last(Stepped::new(self, Reduce { total: None, add }))
+    }
+
+    /// How many values there are.
+    fn count(self) -> Collect<Self, Count, usize, usize> {
+        terminal::only(Stepped::new(self, Count(0)))
+    }
+
+    /// Whether some value passes `test`. The upstream is stopped at the first that does.
+    #[doc(alias = "none")]
+    fn any<C: FnMut(Self::Item) -> bool>(self, test: C) -> Collect<Self, Decide<C>, bool, bool> {
+        terminal::only(Stepped::new(self, Decide { test, decisive: true, is_decided: false }))
+    }
+
+    /// Whether every value passes `test`. The upstream is stopped at the first that does not.
+    fn all<C: FnMut(Self::Item) -> bool>(self, test: C) -> Collect<Self, Decide<C>, bool, bool> {
+        terminal::only(Stepped::new(self, Decide { test, decisive: false, is_decided: false }))
+    }
+
+    /// Collects the flow, for its effects, in a child of `scope`. Its failure is that child's.
+    #[track_caller]
+    fn launch_in(self, scope: &Spawner<impl Hosts<Self::Error>>) -> Job
+    where
+        Self: Send + 'static,
+    {
+        launching::launch(self, scope)
+    }
+
+    /// Collects the flow into a channel, in a child of `scope`, as [`Spawner::produce`] does. The
+    /// channel holds 64 values, or is the [buffer](Self::buffer) before it.
+    #[track_caller]
+    fn produce_in(self, scope: &Spawner<impl Hosts<Self::Error>>) -> Receiver<Self::Item>
+    where
+        Self: Send + 'static,
+        Self::Item: Send + 'static,
+    {
+        launching::produce(self, scope)
+    }
+
+    /// Collects the flow once, in a child of `scope`, for any number of subscribers. New ones are
+    /// first given the latest `replay` values. The slowest may be 64 values behind, or `replay` if that
+    /// is more; after a [buffer](Self::buffer), `replay` and its size.
+    ///
+    /// The subscribers see the upstream's ending, and its failure in an `Arc`; a failure that none of
+    /// them receives goes to the failure handler. `started` says whether a later subscriber restarts
+    /// it. The child is cancelled when the last handle and subscription have been dropped, and if it
+    /// is cancelled or panics, the shared flow closes.
+    ///
+    /// ```
+    /// use coscope::flow::{self, Flow, Lazily};
+    ///
+    /// # coscope::test::run_test(coscope::scope(async |s| {
+    /// let prices = flow::iter([3, 5]).share_in(&s, Lazily, 0);
+    /// let (chart, table) = (prices.subscribe(), prices.subscribe());
+    /// assert_eq!(coscope::join((chart.to_vec(), table.count())).await, (vec![3, 5], 2));
+    /// # }));
+    /// ```
+    #[track_caller]
+    fn share_in(
+        self,
+        scope: &Spawner<impl Hosts<Never>>,
+        started: impl SharingStarted<Self>,
+        replay: usize,
+    ) -> SharedFlow<Self::Item, SharedError<Self>>
+    where
+        Self: Shareable,
+    {
+        sharing::share(self, scope, started, replay)
+    }
+
+    /// Like [`share_in`](Self::share_in), for a state that is `initial` until the upstream emits.
+    #[track_caller]
+    fn state_in(
+        self,
+        scope: &Spawner<impl Hosts<Never>>,
+        started: impl SharingStarted<Self>,
+        initial: Self::Item,
+    ) -> StateFlow<Self::Item, SharedError<Self>>
+    where
+        Self: Shareable,
+        Self::Item: PartialEq,
+    {
+        sharing::state(self, scope, started, initial)
+    }
+
+    /// Like an eager [`state_in`](Self::state_in) with no initial value: it waits for the first. It
+    /// gives `None`, or the failure, if the upstream ends before that.
+    ///
+    /// # Cancellation
+    /// The child is cancelled.
+    #[track_caller]
+    fn state_in_when_ready(
+        self,
+        scope: &Spawner<impl Hosts<Never>>,
+    ) -> BoxFuture<'static, FirstState<Self::Item, SharedError<Self>>>
+    where
+        Self: Shareable,
+        Self::Item: PartialEq,
+    {
+        sharing::first_state(self, scope)
+    }
+
+    /// A `Stream`, for code that takes one. For a loop of your own, prefer
+    /// [`with_cursor`](Self::with_cursor).
+    #[track_caller]
+    fn into_stream(self) -> FlowStream<Self, Self::Item> {
+        FlowStream::new(self)
+    }
+
+    /// Hides the flow's type. Clones of the result share the one allocation.
+    fn boxed<'a>(self) -> BoxFlow<'a, Self::Item, Self::Error>
+    where
+        Self: Clone + Send + Sync + 'a,
+    {
+        BoxFlow::new(self)
+    }
+
+    /// Like [`boxed`](Self::boxed), for a flow that cannot be cloned.
+    fn boxed_once<'a>(self) -> BoxFlowOnce<'a, Self::Item, Self::Error>
+    where
+        Self: Send + 'a,
+    {
+        BoxFlowOnce::erasing(self)
+    }
+}
+
+fn windowed<F: Flow, W>(upstream: F, buffering: Buffering, window: W) -> Windowed<F, W> {
+    Concurrent::new(Single::new(upstream), buffering, Timed::new(window))
+}
+
+fn several_at_once<F: Flow, C, Fut, M, U, E>(
+    upstream: F,
+    limit: usize,
+    op: ToFuture<C, M>,
+    keeps_order: bool,
+) -> SeveralAtOnce<F, C, Fut, M, U, E> {
+    let calls = Spread::new(upstream, Labelled::new(op), limit, Retires::WhenTheDrainSays);
+    Concurrent::new(calls, Buffering::Given(usize::MAX, Overflow::Wait), Results::new(keeps_order))
+}

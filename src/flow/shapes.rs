@@ -1,0 +1,58 @@
+//! The types that operators return, in terms of the mechanisms. `F` is the upstream, and `C` the
+//! closure.
+
+use std::convert::Infallible;
+
+use futures_util::future::Either;
+
+use super::concurrent::Concurrent;
+use super::concurrent::cursor::Reading;
+use super::concurrent::drains::{AsTheyCome, Combine, Results};
+use super::concurrent::producers::{Pair, Single, Spread, Switch};
+use super::concurrent::timed::Timed;
+use super::concurrent::zip::Zip;
+use super::inline::block::Emitting;
+use super::inline::expand::{Expanded, Labelled, ToBlock, ToFuture, WithLabel};
+use super::inline::once::{Ends, Once};
+use super::inline::step::Stepped;
+use super::inline::steps::Map;
+use super::terminal::Terminal;
+use super::{Flow, FlowOutput};
+
+pub(super) type Item<F> = <F as Flow>::Item;
+pub(super) type Error<F> = <F as Flow>::Error;
+
+/// A step that cannot fail.
+pub(super) type Step<F, Op> = Stepped<F, Op, Error<F>>;
+pub(super) type Awaited<F, C, Fut, M, E> = Expanded<F, ToFuture<C, M>, Once<Fut, M>, E>;
+pub(super) type Transformed<F, C, Fut, U, E> =
+    Emitting<Expanded<F, ToBlock<C, U>, Once<Fut, Ends>, E>, U, E>;
+
+pub(super) type Windowed<F, W> = Concurrent<Single<F>, Timed<W>, Item<F>, Error<F>>;
+pub(super) type Switched<F, Op, G, E> =
+    Concurrent<Switch<F, Op, G, Item<F>>, AsTheyCome, Item<G>, E>;
+pub(super) type SeveralAtOnce<F, C, Fut, M, U, E> = Concurrent<
+    Spread<F, Labelled<ToFuture<C, M>>, WithLabel<Once<Fut, M>>, Item<F>>,
+    Results<U>,
+    (usize, U),
+    E,
+>;
+
+pub(super) type Merge<F, G, E> = Concurrent<Pair<F, G>, AsTheyCome, Item<F>, E>;
+pub(super) type Zipped<F, G, E> = Concurrent<Single<G>, Zip<F, Item<F>>, Item<G>, E>;
+type Side<F, A, B> = Step<F, Map<fn(Item<F>) -> Either<A, B>>>;
+pub(super) type Combined<F, G, A, B, E> = Concurrent<
+    Pair<Side<F, A, B>, Side<G, A, B>>,
+    Combine<(Option<A>, Option<B>)>,
+    Either<A, B>,
+    E,
+>;
+
+/// A terminal whose step emits a `T`, and which gives an `R`.
+pub(super) type Collect<F, Op, T, R> = Terminal<Step<F, Op>, T, FlowOutput<R, Error<F>>>;
+pub(super) type Effects<F, E> = Terminal<F, Infallible, FlowOutput<(), E>>;
+pub(super) type Read<F, C, Fut, R> = Terminal<
+    Concurrent<Single<F>, Reading<C, Fut, Item<F>>, Item<F>, Error<F>>,
+    R,
+    FlowOutput<R, Error<F>>,
+>;
