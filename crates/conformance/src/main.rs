@@ -2,15 +2,17 @@
 //! kotlinx.coroutines gave: `coscope-conformance FILE...`.
 
 mod case;
+mod pipeline;
 mod program;
+mod trace;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::case::Case;
+use crate::trace::Trace;
 
 fn main() -> Result<ExitCode> {
     let files: Vec<_> = std::env::args_os().skip(1).map(PathBuf::from).collect();
@@ -39,8 +41,12 @@ fn main() -> Result<ExitCode> {
 fn check(line: &str) -> Result<()> {
     let case: Case = serde_json::from_str(line).context("not a case")?;
     let Case { id, expect, .. } = &case;
-    let trace = catch_unwind(AssertUnwindSafe(|| program::trace(&case)));
-    let trace = trace.ok().with_context(|| format!("{id} panicked"))?;
+    let trace = match (&case.steps, &case.flow) {
+        (Some(steps), None) => Trace::of(|trace| program::run(&case, steps, trace)),
+        (None, Some(flow)) => Trace::of(|trace| pipeline::run(flow, case.collector_ms, trace)),
+        _ => bail!("{id} needs either steps or a flow"),
+    };
+    let trace = trace.with_context(|| format!("{id} panicked"))?;
     ensure!(trace == *expect, "{id} differs\n  expected {expect:?}\n  got      {trace:?}");
     Ok(())
 }

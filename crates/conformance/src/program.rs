@@ -2,45 +2,31 @@
 
 use std::collections::HashMap;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
 use coscope::channel::{Builder, Closed, Receiver, Sender};
+use coscope::flow::{Flow, MutableSharedFlow, MutableStateFlow, Never, SharedBuilder};
 use coscope::select::{Selected, any, on_timeout, select};
 use coscope::sync::{self, Semaphore};
-use coscope::test::run_test;
 use coscope::{
-    FailureHandler, Job, delay, finally, non_cancellable, time, try_scope, try_supervisor_scope,
+    FailureHandler, Job, delay, finally, non_cancellable, try_scope, try_supervisor_scope,
     with_context, with_timeout,
 };
 
-use crate::case::{Block, Case, Event, Step};
+use crate::case::{Block, Case, Step};
+use crate::trace::Trace;
 
 /// The error is the tag of a `fail` step.
 type Run = Pin<Box<dyn Future<Output = Result<(), String>> + Send>>;
 
-/// Gives the events in the order that cases list them.
-pub(crate) fn trace(case: &Case) -> Vec<Event> {
-    let events = Arc::new(Mutex::new(Vec::new()));
-    run_test(async {
-        let trace = Trace {
-            start: time::now(),
-            events: events.clone(),
-            shared: Arc::new(Shared::new(case)),
-        };
-        let for_handler = trace.clone();
-        let handler = FailureHandler::new(move |failure| match failure.downcast_ref::<String>() {
-            Some(tag) => for_handler.record(format!("handled {tag}")),
-            None => for_handler.record(failure.to_string()),
-        });
-        match with_context(handler, trace.block(&case.steps)).await {
-            Ok(()) => trace.record("done".to_owned()),
-            Err(tag) => trace.record(format!("failed {tag}")),
-        }
+pub(crate) async fn run(case: &Case, steps: &Block, trace: Trace) -> Result<(), String> {
+    let program = Program { trace: trace.clone(), shared: Arc::new(Shared::new(case)) };
+    let handler = FailureHandler::new(move |failure| match failure.downcast_ref::<String>() {
+        Some(tag) => trace.record(format!("handled {tag}")),
+        None => trace.record(failure.to_string()),
     });
-    let mut events = std::mem::take(&mut *events.lock().unwrap());
-    events.sort();
-    events
+    with_context(handler, program.block(steps)).await
 }
 
 /// What a run's steps contend for. Both ends of each channel live as long as the run.
@@ -48,6 +34,8 @@ struct Shared {
     channels: Vec<(Sender<i64>, Receiver<i64>)>,
     mutex: sync::Mutex<()>,
     permits: Semaphore,
+    events: MutableSharedFlow<i64>,
+    state: MutableStateFlow<i64>,
 }
 
 impl Shared {
@@ -56,48 +44,55 @@ impl Shared {
             .channels
             .iter()
             .map(|&(capacity, policy)| Builder::new(capacity).on_overflow(policy.into()).build());
+        let (replay, extra, policy) = case.shared;
         Self {
             channels: channels.collect(),
             mutex: sync::Mutex::new(()),
             permits: Semaphore::new(2),
+            events: SharedBuilder::new()
+                .replay(replay)
+                .buffer(extra)
+                .on_overflow(policy.into())
+                .build(),
+            state: MutableStateFlow::new(0),
         }
     }
 }
 
 #[derive(Clone)]
-struct Trace {
-    start: Instant,
-    events: Arc<Mutex<Vec<Event>>>,
+struct Program {
+    trace: Trace,
     shared: Arc<Shared>,
 }
 
-impl Trace {
-    fn record(&self, text: String) {
-        let millis = (time::now() - self.start).as_millis().try_into().unwrap_or(u64::MAX);
-        self.events.lock().unwrap().push((millis, text));
+impl Program {
+    async fn follow(&self, tag: &str, values: impl Flow<Item = i64, Error = Never>, ms: u64) {
+        values
+            .for_each_async(|value| self.trace.record_and_wait(format!("{tag} got {value}"), ms))
+            .await
     }
 
     fn record_received(&self, tag: &str, received: Result<i64, Closed>) {
-        self.record(match received {
+        self.trace.record(match received {
             Ok(value) => format!("{tag} got {value}"),
             Err(_) => format!("{tag} closed"),
         });
     }
 
     fn block(&self, steps: &Block) -> Run {
-        let (trace, steps) = (self.clone(), steps.clone());
-        Box::pin(try_scope(async move |s| trace.steps(&steps, |child| s.launch(child)).await))
+        let (program, steps) = (self.clone(), steps.clone());
+        Box::pin(try_scope(async move |s| program.steps(&steps, |child| s.launch(child)).await))
     }
 
     fn supervisor(&self, steps: &Block) -> Run {
-        let (trace, steps) = (self.clone(), steps.clone());
+        let (program, steps) = (self.clone(), steps.clone());
         Box::pin(try_supervisor_scope(async move |s| {
-            trace.steps(&steps, |child| s.launch(child)).await
+            program.steps(&steps, |child| s.launch(child)).await
         }))
     }
 
     async fn steps(&self, steps: &[Step], launch: impl Fn(Run) -> Job) -> Result<(), String> {
-        let Shared { channels, mutex, permits } = &*self.shared;
+        let Shared { channels, mutex, permits, events, state } = &*self.shared;
         let mut jobs = HashMap::new();
         let job = |jobs: &HashMap<&String, Job>, name: &String| match jobs.get(name) {
             Some(job) => job.clone(),
@@ -106,7 +101,7 @@ impl Trace {
         for step in steps {
             match step {
                 Step::Delay(ms) => delay(Duration::from_millis(*ms)).await,
-                Step::Log(text) => self.record(text.clone()),
+                Step::Log(text) => self.trace.record(text.clone()),
                 Step::Fail(tag) => return Err(tag.clone()),
                 Step::Launch(name, block) => drop(jobs.insert(name, launch(self.block(block)))),
                 Step::Cancel(name) => job(&jobs, name).cancel(),
@@ -115,13 +110,13 @@ impl Trace {
                 Step::Supervisor(block) => self.supervisor(block).await?,
                 Step::Try(block) => {
                     if let Err(tag) = self.block(block).await {
-                        self.record(format!("caught {tag}"));
+                        self.trace.record(format!("caught {tag}"));
                     }
                 }
                 Step::Timeout(tag, ms, block) => {
                     match with_timeout(Duration::from_millis(*ms), self.block(block)).await {
                         Ok(result) => result?,
-                        Err(_) => self.record(format!("{tag} timed out")),
+                        Err(_) => self.trace.record(format!("{tag} timed out")),
                     }
                 }
                 Step::Finally(block, cleanup) => {
@@ -134,8 +129,8 @@ impl Trace {
                 }
                 Step::Permit(block) => permits.with_permit(self.block(block)).await?,
                 Step::Send(channel, value) => match channels[*channel].0.send(*value).await {
-                    Ok(()) => self.record(format!("sent {value}")),
-                    Err(_) => self.record(format!("refused {value}")),
+                    Ok(()) => self.trace.record(format!("sent {value}")),
+                    Err(_) => self.trace.record(format!("refused {value}")),
                 },
                 Step::Recv(tag, channel) => {
                     self.record_received(tag, channels[*channel].1.recv().await)
@@ -144,10 +139,19 @@ impl Trace {
                     let receives = any(from.iter().map(|&channel| channels[channel].1.on_recv()));
                     match select((receives, on_timeout(Duration::from_millis(*ms)))).await {
                         Selected::First((_, received)) => self.record_received(tag, received),
-                        Selected::Second(()) => self.record(format!("{tag} idle")),
+                        Selected::Second(()) => self.trace.record(format!("{tag} idle")),
                     }
                 }
                 Step::Close(channel) => _ = channels[*channel].0.close(),
+                Step::Emit(value) => {
+                    events.emit(*value).await;
+                    self.trace.record(format!("emitted {value}"));
+                }
+                Step::Set(value) => state.set(*value),
+                Step::Subscribe(tag, n, ms) => {
+                    self.follow(tag, events.as_flow().take(*n), *ms).await
+                }
+                Step::Watch(tag, n, ms) => self.follow(tag, state.as_flow().take(*n), *ms).await,
             }
         }
         Ok(())

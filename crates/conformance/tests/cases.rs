@@ -29,6 +29,22 @@ fn channel_programs_give_kotlins_traces() {
 }
 
 #[test]
+fn flow_programs_give_kotlins_traces() {
+    assert_eq!(run(Path::new("cases/flows.jsonl")), (true, "300 passed, 0 failed\n".to_owned()));
+}
+
+/// `cases/README.md` explains the one difference.
+#[test]
+fn hot_programs_give_kotlins_traces_but_for_a_value_that_kotlin_loses() {
+    let recorded = std::fs::read_to_string("cases/hot.jsonl").unwrap();
+    let (lost, delivered) =
+        (r#"[1152,"emitted 19"],"#, r#"[1152,"emitted 19"],[1152,"w21 got 19"],"#);
+    assert_eq!(recorded.matches(lost).count(), 1);
+    let ran = run_text("hot.jsonl", &recorded.replace(lost, delivered));
+    assert_eq!(ran, (true, "300 passed, 0 failed\n".to_owned()));
+}
+
+#[test]
 fn a_wrong_trace_and_a_bad_line_fail_by_name() {
     let wrong = r#"{"id":"late","steps":[["delay",6]],"expect":[[5,"done"]]}"#;
     let unknown = r#"{"id":"odd","steps":[["juggle",3]],"expect":[]}"#;
