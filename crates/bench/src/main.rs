@@ -56,17 +56,27 @@ fn measure(chosen: &Selection, args: &Args, report: &mut Report<impl Write>) -> 
         ensure!(args.scale == Scale::FULL, "Kotlin and Go run at full size only: drop --scale");
         peers::build()?;
     }
-    for workload in &chosen.workloads {
+    for workload in chosen.workloads.iter().filter(|workload| suits_build(workload.name, false)) {
         let mut records = runner::isolated(workload, args.scale, args.runs)?;
         if args.peers {
             records.extend(peers::run(workload)?);
         }
         report.add_workload(workload, records)?;
     }
-    for feature in &chosen.features {
+    for feature in chosen.features.iter().filter(|row| suits_build(row.name, row.pauses_clock)) {
         report.add_feature(feature, args.matrix.measure(feature, args.scale, args.runs)?)?;
     }
     Ok(())
+}
+
+/// Says so if the row is left out. A clock that can pause would slow the other rows' tokio peers.
+fn suits_build(name: &str, pauses_clock: bool) -> bool {
+    let suits = pauses_clock == cfg!(feature = "paused-clock");
+    if !suits {
+        let remedy = if pauses_clock { "with" } else { "without" };
+        eprintln!("skipping {name}: it is measured {remedy} `--features paused-clock`");
+    }
+    suits
 }
 
 fn replay(

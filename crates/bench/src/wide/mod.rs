@@ -33,6 +33,7 @@ pub(crate) struct Feature {
     /// Names the tokio idiom.
     peer: &'static str,
     tokio: Side,
+    pub(crate) pauses_clock: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +65,7 @@ impl Feature {
     /// `n` is a size: the children of one scope, or the values through one channel.
     const fn sized(name: &'static str, coscope: Side, peer: &'static str, tokio: Side) -> Self {
         let hosts = &[Host::Pool, Host::Tokio];
-        Self { name, sizing: Sizing::Sized, hosts, coscope, peer, tokio }
+        Self { name, sizing: Sizing::Sized, hosts, coscope, peer, tokio, pauses_clock: false }
     }
 
     /// No size applies: `n` is however many operations make a run long enough to time.
@@ -75,6 +76,11 @@ impl Feature {
     /// One operation in each of several fresh processes, with no warm-up.
     const fn once_per_process(self) -> Self {
         Self { sizing: Sizing::OncePerProcess, ..self }
+    }
+
+    /// The peer needs the cargo feature `paused-clock`.
+    const fn with_paused_clock(self) -> Self {
+        Self { pauses_clock: true, ..self }
     }
 
     /// Both sides start their own runtime, and use [`Run::time_blocking`] or [`Run::timed`].

@@ -2,6 +2,7 @@
 
 mod channels;
 mod compute;
+mod flows;
 mod http;
 mod io;
 mod latency;
@@ -30,6 +31,9 @@ pub(crate) const ALL: &[Workload] = &[
     channels::PING_PONG,
     channels::MPMC,
     mutex::MUTEX,
+    flows::CHAIN,
+    flows::BUFFER,
+    flows::BROADCAST,
     compute::CPU_FANOUT,
     launch_join::HOSTED,
     request::HOSTED,

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use coscope::test::run_test;
 use coscope::{in_parallel, run_blocking};
-use tokio::runtime::Builder;
 
 use super::{Feature, numbers};
 use crate::hosts::new_tokio;
@@ -27,6 +26,7 @@ pub(super) const FEATURES: &[Feature] = &[
         "start_paused",
         |run| run.time_blocking(|n| numbers(n).map(|i| paused(nap::<TokioSpawn>(i))).sum()),
     )
+    .with_paused_clock()
     .on_own_loop(),
     // One operation is one of a test's `n` sleeping children.
     Feature::sized(
@@ -35,6 +35,7 @@ pub(super) const FEATURES: &[Feature] = &[
         "start_paused",
         |run| run.time_blocking(|n| paused(naps::<TokioSpawn>(n))),
     )
+    .with_paused_clock()
     .on_own_loop(),
 ];
 
@@ -45,9 +46,16 @@ fn first_block_on(n: u64) -> u64 {
 }
 
 /// What `#[tokio::test(start_paused = true)]` does.
+#[cfg(feature = "paused-clock")]
 fn paused(test: impl Future<Output = u64>) -> u64 {
-    let built = Builder::new_current_thread().enable_all().start_paused(true).build();
+    let built =
+        tokio::runtime::Builder::new_current_thread().enable_all().start_paused(true).build();
     built.expect("tokio starts").block_on(test)
+}
+
+#[cfg(not(feature = "paused-clock"))]
+fn paused(_: impl Future<Output = u64>) -> u64 {
+    panic!("this peer needs `--features paused-clock`")
 }
 
 async fn nap<R: Suspend>(number: u64) -> u64 {

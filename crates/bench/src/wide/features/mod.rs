@@ -6,6 +6,7 @@ mod children;
 mod cleanup;
 mod context;
 mod entry;
+mod flows;
 mod locks;
 mod select;
 mod timeouts;
@@ -26,6 +27,7 @@ pub(crate) const GROUPS: &[(&str, &[Feature])] = &[
     ("select", select::FEATURES),
     ("channels", channels::FEATURES),
     ("locks", locks::FEATURES),
+    ("flows", flows::FEATURES),
     ("entry", entry::FEATURES),
 ];
 
