@@ -23,9 +23,11 @@ pub(crate) async fn run(stage: &Stage, collector_ms: u64, trace: Trace) -> Resul
     let collecting = build(stage, &trace)
         .for_each_async(|value| trace.record_and_wait(format!("got {value}"), collector_ms));
     let for_handler = trace.clone();
-    let handler = FailureHandler::new(move |failure| match failure.downcast_ref() {
-        Some(Tag(tag)) => for_handler.record(format!("handled {tag}")),
-        None => for_handler.record(failure.to_string()),
+    // Kotlin attaches a later failure to the first, so a flow's trace has no event for one.
+    let handler = FailureHandler::new(move |failure| {
+        if failure.downcast_ref::<Tag>().is_none() {
+            for_handler.record(failure.to_string());
+        }
     });
     with_context(handler, collecting).await.map_err(|Tag(tag)| tag)
 }

@@ -51,7 +51,7 @@ impl<F: Flow<Item = T>, T> Flow for Buffer<F, T> {
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
         let this = self.project();
-        if !*this.is_fused && this.own.buffering != Buffering::Lockstep {
+        if !*this.is_fused && !this.own.buffering.is_lockstep() {
             return this.own.poll_flow(sink, cx);
         }
         let upstream = this.own.project().producers.as_pin_mut().expect("only its frame drops it");

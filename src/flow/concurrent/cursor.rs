@@ -1,7 +1,6 @@
 //! Reading a flow from a loop.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
 
@@ -13,9 +12,10 @@ use crate::flow::engine::{Flowed, Sink, checkpoint, give_up};
 use crate::flow::inline::once::Call;
 use crate::job::{CancelCause, current};
 use crate::platform::callee::Callee;
+use crate::wait::{Key, Line, Wakes, with_waker};
 
 /// Reads the values of a flow, in the body of [`Flow::with_cursor`](crate::flow::Flow::with_cursor).
-pub struct Cursor<T>(Callee<(), Poll<Option<T>>>);
+pub struct Cursor<T>(Callee<Request, Reply<T>>);
 
 impl<T> Cursor<T> {
     /// Waits for the next value, and gives `None` once the flow has completed. If the flow has
@@ -28,13 +28,53 @@ impl<T> Cursor<T> {
     /// No value is lost, and the flow is not affected.
     #[inline]
     pub fn next(self) -> impl Future<Output = Option<T>> + Send + Unpin {
-        poll_fn(move |cx| {
-            ready!(checkpoint(cx));
-            self.0.call((), cx).expect(
-                "a `Cursor` was read outside the body of its `with_cursor`: to read a flow in \
-                 another task, use `produce_in` or `into_stream`",
-            )
-        })
+        Next { cursor: self, place: None }
+    }
+}
+
+/// A reader gives up the place that it had, if any, with each request.
+struct Request {
+    place: Option<Key>,
+    wants_value: bool,
+}
+
+enum Reply<T> {
+    Ready(Option<T>),
+    Waiting(Option<Key>),
+}
+
+struct Next<T> {
+    cursor: Cursor<T>,
+    place: Option<Key>,
+}
+
+impl<T> Future for Next<T> {
+    type Output = Option<T>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        ready!(checkpoint(cx));
+        let request = Request { place: self.place.take(), wants_value: true };
+        match self.cursor.0.call(request, cx).expect(
+            "a `Cursor` was read outside the body of its `with_cursor`: to read a flow in \
+             another task, use `produce_in` or `into_stream`",
+        ) {
+            Reply::Ready(value) => Poll::Ready(value),
+            Reply::Waiting(place) => {
+                self.place = place;
+                Poll::Pending
+            }
+        }
+    }
+}
+
+impl<T> Drop for Next<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.place.is_some() {
+            let request = Request { place: self.place, wants_value: false };
+            self.cursor.0.call(request, &mut Context::from_waker(Waker::noop()));
+        }
     }
 }
 
@@ -59,7 +99,7 @@ pin_project! {
         body: Call<C, Cursor<T>, Fut>,
         cursor: Cursor<T>,
         // Those who wait, other than through the body's own waker.
-        readers: Vec<Waker>,
+        readers: Line<()>,
     }
 }
 
@@ -69,7 +109,7 @@ impl<C: FnOnce(Cursor<T>) -> Fut, Fut, T> Reading<C, Fut, T> {
         Self {
             body: Call::new(body, cursor, |body, cursor| body(cursor)),
             cursor,
-            readers: Vec::new(),
+            readers: Line::new(),
         }
     }
 }
@@ -84,28 +124,40 @@ impl<C, Fut: Future, T> Drain<T> for Reading<C, Fut, T> {
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
         let this = self.project();
-        if queue.has_values() || queue.is_spent() {
-            this.readers.drain(..).for_each(Waker::wake);
+        let readers = this.readers;
+        if readers.waiting() > 0 && (queue.has_values() || queue.is_spent()) {
+            Wakes::after(|wakes| while readers.notify(wakes).is_some() {});
         }
         let own = cx.waker();
         let output = ready!(current::with(|frame| {
-            let mut next = |(), cx: &mut Context<'_>| {
+            let mut next = |request: Request, cx: &mut Context<'_>| {
+                if let Some(key) = request.place {
+                    Wakes::after(|wakes| readers.leave(key, wakes));
+                }
+                if !request.wants_value {
+                    return Reply::Waiting(None);
+                }
                 if let Some(value) = queue.take() {
-                    return Poll::Ready(Some(value));
+                    return Reply::Ready(Some(value));
                 }
                 if queue.has_failed() {
-                    frame.inspect(|frame| frame.cancel(CancelCause::Failure));
-                    return give_up(cx).map(|()| None);
+                    let live = frame.filter(|frame| !frame.is_cancelled());
+                    live.inspect(|frame| frame.cancel(CancelCause::Failure));
+                    if give_up(cx).is_pending() {
+                        return Reply::Waiting(None);
+                    }
                 }
                 if queue.is_spent() {
-                    return Poll::Ready(None);
+                    return Reply::Ready(None);
                 }
                 queue.want(1);
-                let is_known = |waker: &Waker| waker.will_wake(cx.waker());
-                if !is_known(own) && !this.readers.last().is_some_and(is_known) {
-                    this.readers.push(cx.waker().clone());
-                }
-                Poll::Pending
+                Reply::Waiting((!own.will_wake(cx.waker())).then(|| {
+                    let key = readers.occupy(());
+                    with_waker(cx.waker(), |waker| {
+                        Wakes::after(|wakes| readers.wait(key, waker, None, false, wakes))
+                    });
+                    key
+                }))
             };
             this.cursor.0.offer(&mut next, || this.body.poll(&mut Context::from_waker(own)))
         }));

@@ -62,7 +62,10 @@ impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> FlowOn<F, T> {
             Once::new(with_dispatcher(dispatcher, with_context(context, sending)).boxed(), Relays)
         };
         let recipe = (upstream, context, dispatcher);
-        BoxFlowOnce::erasing(ChannelFlow::<_, _, _, Never>::new(recipe, self.buffering, feed))
+        // Its sends can wait, so it has no use for limits that it has surrendered.
+        let buffering =
+            if self.buffering.is_lockstep() { Buffering::Lockstep } else { self.buffering };
+        BoxFlowOnce::erasing(ChannelFlow::<_, _, _, Never>::new(recipe, buffering, feed))
     }
 }
 

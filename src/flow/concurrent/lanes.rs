@@ -1,6 +1,6 @@
 //! Flows that run side by side, each in a cancel frame of its own.
 
-use std::mem;
+use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,11 +8,13 @@ use std::task::{Context, Poll, Wake, Waker, ready};
 
 use pin_project_lite::pin_project;
 
+use super::courtesy::Courtesy;
 use super::queue::Queue;
 use crate::flow::Flow;
 use crate::flow::engine::{Enclosure, Fresh, Running, Sink};
 use crate::job::{CancelCause, current};
 use crate::platform::sync::{AtomicWaker, Mutex};
+use crate::platform::tokio_bridge::has_budget_remaining;
 use crate::wait::Key;
 
 pin_project! {
@@ -21,6 +23,7 @@ pin_project! {
         #[pin]
         flow: Option<F>,
         enclosure: Fresh<Enclosure>,
+        courtesy: Courtesy,
         place: Option<Key>,
         is_running: bool,
     }
@@ -28,7 +31,8 @@ pin_project! {
 
 impl<F> Lane<F> {
     pub(super) fn new(flow: Option<F>) -> Self {
-        Self { is_running: flow.is_some(), flow, enclosure: Fresh::default(), place: None }
+        let (enclosure, courtesy) = Default::default();
+        Self { is_running: flow.is_some(), flow, enclosure, courtesy, place: None }
     }
 
     pub(super) fn is_running(&self) -> bool {
@@ -42,7 +46,7 @@ impl<F> Lane<F> {
             *this.enclosure = Fresh::default();
         }
         this.flow.set(Some(flow));
-        *this.is_running = true;
+        (*this.is_running, *this.courtesy) = (true, Courtesy::default());
     }
 
     pub(super) fn cancel(self: Pin<&mut Self>) {
@@ -65,8 +69,11 @@ impl<F: Flow> Lane<F> {
     ) -> Poll<()> {
         let this = self.project();
         if *this.is_running {
-            let exit =
-                ready!(this.enclosure.get().poll_reusing(cx, Running(this.flow, sink), reuse));
+            let exit = ready!(this.courtesy.poll(cx, |cx| this.enclosure.get().poll_reusing(
+                cx,
+                Running(this.flow, sink),
+                reuse
+            )));
             *this.is_running = false;
             if let Some(failure) = exit.failure() {
                 current::with(|all| all.map(|all| all.fail_frame(failure)));
@@ -130,14 +137,15 @@ pub(super) struct Lanes<G> {
     /// How many of the first in `free` are known to have no frame.
     retired: usize,
     started: Vec<usize>,
-    to_poll: Vec<usize>,
+    to_poll: VecDeque<usize>,
     woken: Arc<Woken>,
+    was_crowded: bool,
 }
 
 impl<G> Default for Lanes<G> {
     fn default() -> Self {
         let (slots, free, started, to_poll, woken) = Default::default();
-        Self { slots, free, retired: 0, started, to_poll, woken }
+        Self { slots, free, retired: 0, started, to_poll, woken, was_crowded: false }
     }
 }
 
@@ -169,20 +177,33 @@ impl<G> Lanes<G> {
     where
         G: Flow,
     {
-        let Self { slots, free, retired, started, to_poll, woken } = self;
+        let Self { slots, free, retired, started, to_poll, woken, was_crowded } = self;
         woken.owner.register(cx.waker());
-        mem::swap(to_poll, &mut woken.lanes.lock());
-        for &lane in &*to_poll {
-            slots[lane].signal.is_listed.swap(false, Ordering::AcqRel);
+        to_poll.extend(woken.lanes.lock().drain(..));
+        // Whoever goes first takes all the room, so they take turns while that is short.
+        if *was_crowded && !to_poll.is_empty() {
+            to_poll.rotate_left(1);
         }
+        // Listing them keeps a lane from being in `to_poll` twice.
+        let is_new = |&lane: &usize| !slots[lane].signal.is_listed.swap(true, Ordering::AcqRel);
+        to_poll.extend(started.drain(..).filter(is_new));
         let free_before = free.len();
-        for index in to_poll.drain(..).chain(started.drain(..)) {
-            let Slot { lane, waker, .. } = &mut slots[index];
+        while let Some(index) = to_poll.pop_front() {
+            let Slot { lane, signal, waker } = &mut slots[index];
+            signal.is_listed.swap(false, Ordering::AcqRel);
             let cx = &mut Context::from_waker(waker);
             if lane.is_running() && lane.as_mut().poll_fill(queue, more_to_come, cx).is_ready() {
                 free.push(index);
             }
+            // Each of the rest might only ask to be polled again, which would take quadratic time.
+            if !has_budget_remaining() {
+                break;
+            }
         }
+        if !to_poll.is_empty() {
+            cx.waker().wake_by_ref();
+        }
+        *was_crowded = queue.is_crowded();
         if !more_to_come || current::is_cancelled() {
             free[*retired..].iter().for_each(|&index| slots[index].lane.as_mut().retire());
             *retired = free.len();

@@ -6,6 +6,7 @@
 
 pub(super) mod buffer;
 pub(super) mod channel;
+mod courtesy;
 pub(super) mod cursor;
 pub(super) mod drains;
 pub(super) mod elsewhere;
@@ -21,10 +22,13 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
+use self::courtesy::Courtesy;
 use self::queue::{Buffering, Queue};
-use super::engine::{Enclosure, Exit, Flowed, Fresh, Halt, Sink, clone_recipe};
+use super::engine::{
+    Enclosure, Exit, Flowed, Fresh, Halt, Handled, Sink, Stop, clone_recipe, give_up,
+};
 use super::{Flow, FlowError};
-use crate::job::{Body, Undelivered, current, park};
+use crate::job::{Body, CancelCause, Undelivered, current, park};
 use crate::scope::unwound;
 
 pub trait Producers<T> {
@@ -51,10 +55,17 @@ pub trait Drain<T> {
     ) -> Poll<Flowed>;
 }
 
+/// Answers an emit in a cancelled flow, whose value nobody will take. Only one in a shield hears it.
+#[cold]
+fn refuse(cx: &Context<'_>) -> Handled {
+    give_up(cx).map(|()| Err(Stop(CancelCause::Unwanted)))
+}
+
 struct Progress<T> {
     queue: Queue<T>,
     draining: Enclosure,
     filling: Enclosure,
+    courtesy: Courtesy,
     /// The first failure, and how the drain has ended.
     halt: Halt,
     was_cancelled: bool,
@@ -84,8 +95,8 @@ impl<P, D, T, E> Concurrent<P, D, T, E> {
 
 impl<T> Progress<T> {
     fn new(queue: Queue<T>) -> Self {
-        let (draining, filling, halt) = Default::default();
-        Self { queue, draining, filling, halt, was_cancelled: false }
+        let (draining, filling, courtesy, halt) = Default::default();
+        Self { queue, draining, filling, courtesy, halt, was_cancelled: false }
     }
 
     fn fail(&mut self, failure: Option<Undelivered>) {
@@ -93,11 +104,12 @@ impl<T> Progress<T> {
     }
 
     fn producers_ended(&mut self, exit: Exit) {
-        if !matches!(exit, Exit::Cancelled) {
-            let failure = exit.failure();
-            self.queue.close(failure.is_some());
-            self.fail(failure);
-        }
+        let was_cancelled = matches!(exit, Exit::Cancelled);
+        let failure = exit.failure();
+        // Closed even on cancellation, for whoever waits in a shield.
+        self.queue.close(was_cancelled || failure.is_some());
+        self.was_cancelled |= was_cancelled;
+        self.fail(failure);
     }
 
     fn drain_ended(&mut self, exit: Exit) {
@@ -111,6 +123,7 @@ impl<T> Progress<T> {
         if !self.was_cancelled {
             self.filling.cancel(self.halt.as_stop().0);
         }
+        self.queue.abandon();
     }
 }
 
@@ -136,8 +149,9 @@ impl<P: Producers<T>, D: Drain<T>, T, E: FlowError> Flow for Concurrent<P, D, T,
             Progress::new(Queue::new(*this.buffering, D::APPETITE, D::TAKES_TURNS))
         });
         if !progress.filling.has_exited()
-            && let Poll::Ready(exit) =
+            && let Poll::Ready(exit) = progress.courtesy.poll(cx, |cx| {
                 progress.filling.poll(cx, Filling(this.producers, &mut progress.queue))
+            })
         {
             progress.producers_ended(exit);
         }

@@ -5,9 +5,9 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::Producers;
 use super::lanes::{Lane, Lanes};
 use super::queue::Queue;
+use super::{Producers, refuse};
 use crate::flow::Flow;
 use crate::flow::engine::{Flowed, Fresh, Handled, Holding, Sink, clone_recipe};
 use crate::flow::inline::expand::Expand;
@@ -82,6 +82,31 @@ impl<T, A: Flow<Item = T>, B: Flow<Item = T>> Producers<T> for Pair<A, B> {
         ready!(first);
         second.map(Ok)
     }
+}
+
+/// Takes the place of an outer flow's sink once no inner flow may start.
+struct Refusing;
+
+impl<T> Sink<T> for Refusing {
+    fn emit(&mut self, _: T, cx: &mut Context<'_>) -> Handled {
+        refuse(cx)
+    }
+
+    fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
+        refuse(cx)
+    }
+}
+
+/// Lets a cancelled outer flow unwind, even if it is emitting in a shield.
+#[cold]
+fn unwind_outer<F: Flow>(
+    outer: Pin<&mut Lane<F>>,
+    intake: &mut Holding<F::Item>,
+    cx: &mut Context<'_>,
+) -> Poll<()> {
+    intake.abort();
+    intake.emitter.wake_before_polling(cx);
+    outer.poll_into(&mut Refusing, false, cx)
 }
 
 /// When an inner flow stops counting against the limit of a [`Spread`].
@@ -161,8 +186,13 @@ where
         if *this.started < allowed {
             intake.emitter.wake_before_polling(cx);
         }
-        let mut starter = Starter { intake, op: this.op, lanes, started: this.started, allowed };
-        let outer = this.outer.poll_into(&mut starter, false, cx);
+        let outer = if current::is_cancelled() {
+            unwind_outer(this.outer, intake, cx)
+        } else {
+            let mut starter =
+                Starter { intake, op: this.op, lanes, started: this.started, allowed };
+            this.outer.poll_into(&mut starter, false, cx)
+        };
         let ended = lanes.poll_fill(queue, outer.is_pending(), cx);
         if ended > 0 && *this.retires == Retires::AtItsEnd {
             queue.retired += ended;
@@ -216,7 +246,11 @@ where
         let mut inner = slot.as_pin_mut().expect("it was made above");
         // The outer flow's own checkpoints bound this loop.
         loop {
-            let outer = this.outer.as_mut().poll_into(intake, false, cx);
+            let outer = if current::is_cancelled() {
+                unwind_outer(this.outer.as_mut(), intake, cx)
+            } else {
+                this.outer.as_mut().poll_into(intake, false, cx)
+            };
             if intake.value.is_some() && inner.is_running() {
                 inner.as_mut().cancel();
             }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::task::{Context, Poll};
 
+use super::refuse;
 use crate::channel::Overflow;
 use crate::flow::engine::{HANDLED, Handled, Sink};
 use crate::wait::{Key, Line, Wakes, with_waker};
@@ -15,6 +16,8 @@ pub enum Buffering {
     /// By [`Self::DEFAULT_CAPACITY`], until somebody says otherwise.
     Unspecified,
     Given(usize, Overflow),
+    /// As `Lockstep`, now that a later stage has taken over these limits.
+    Surrendered(usize, Overflow),
 }
 
 impl Buffering {
@@ -35,13 +38,26 @@ impl Buffering {
 
     /// Gives a size that the user chose, for a later stage to take over.
     pub(in crate::flow) fn surrender(own: Option<&mut Self>) -> Option<Self> {
-        own.filter(|own| matches!(own, Self::Given(..)))
-            .map(|own| std::mem::replace(own, Self::Lockstep))
+        let own = own?;
+        let Self::Given(capacity, overflow) = *own else { return None };
+        Some(std::mem::replace(own, Self::Surrendered(capacity, overflow)))
+    }
+
+    /// For a channel that callbacks send to. They cannot wait for a later stage to make room.
+    pub(super) fn reclaimed(self) -> Self {
+        match self {
+            Self::Surrendered(capacity, overflow) => Self::Given(capacity, overflow),
+            own => own,
+        }
+    }
+
+    pub(super) fn is_lockstep(self) -> bool {
+        matches!(self, Self::Lockstep | Self::Surrendered(..))
     }
 
     pub(in crate::flow) fn limits(self) -> (usize, Overflow) {
         match self {
-            Self::Lockstep => (0, Overflow::Wait),
+            Self::Lockstep | Self::Surrendered(..) => (0, Overflow::Wait),
             Self::Unspecified => (Self::DEFAULT_CAPACITY, Overflow::Wait),
             Self::Given(capacity, Overflow::Wait) => (capacity, Overflow::Wait),
             Self::Given(capacity, overflow) => (capacity.max(1), overflow),
@@ -60,6 +76,8 @@ pub struct Queue<T> {
     waiting: Line<Option<T>>,
     /// Once the producers have ended, whether they failed.
     has_failed: Option<bool>,
+    /// Whether the drain has ended.
+    is_abandoned: bool,
     takes_turns: bool,
     /// How many inner flows no longer count against their limit.
     pub(super) retired: usize,
@@ -68,7 +86,7 @@ pub struct Queue<T> {
 impl<T> Queue<T> {
     pub(super) fn new(buffering: Buffering, appetite: usize, takes_turns: bool) -> Self {
         let (capacity, overflow) = buffering.limits();
-        let is_lockstep = buffering == Buffering::Lockstep;
+        let is_lockstep = buffering.is_lockstep();
         Self {
             values: VecDeque::new(),
             capacity,
@@ -77,6 +95,7 @@ impl<T> Queue<T> {
             appetite: if is_lockstep { 0 } else { appetite },
             waiting: Line::new(),
             has_failed: None,
+            is_abandoned: false,
             takes_turns,
             retired: 0,
         }
@@ -84,6 +103,22 @@ impl<T> Queue<T> {
 
     pub(super) fn close(&mut self, has_failed: bool) {
         self.has_failed = Some(has_failed);
+    }
+
+    /// Refuses the producers that wait, and every later value.
+    pub(super) fn abandon(&mut self) {
+        (self.is_abandoned, self.capacity, self.appetite) = (true, 0, 0);
+        Wakes::after(|wakes| while self.waiting.notify(wakes).is_some() {});
+    }
+
+    /// Applies the overflow policy to values that the drain had asked for, and then did not take.
+    pub(super) fn shed(&mut self) {
+        let excess = self.values.len().saturating_sub(self.capacity);
+        match self.overflow {
+            Overflow::Wait => {}
+            Overflow::DropOldest => drop(self.values.drain(..excess)),
+            Overflow::DropLatest => self.values.truncate(self.capacity),
+        }
     }
 
     pub(super) fn has_failed(&self) -> bool {
@@ -152,6 +187,7 @@ impl<T> Port<'_, T> {
     fn overflow(&mut self, item: T, cx: &Context<'_>) -> Handled {
         let queue = &mut *self.queue;
         let held = match queue.overflow {
+            _ if queue.is_abandoned => return refuse(cx),
             Overflow::DropLatest => return HANDLED,
             Overflow::DropOldest => {
                 let _oldest = queue.values.remove(queue.appetite);
@@ -200,7 +236,7 @@ impl<T> Sink<T> for Port<'_, T> {
             Some(key) if self.queue.waiting.is_waiting(key) => self.wait(key, cx),
             _ => {
                 self.abort();
-                HANDLED
+                if self.queue.is_abandoned { refuse(cx) } else { HANDLED }
             }
         }
     }

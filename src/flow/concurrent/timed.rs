@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use super::Drain;
 use super::queue::Queue;
 use crate::channel::Overflow;
-use crate::flow::engine::{Alarm, Flowed, Fresh, Sink, checkpoint};
+use crate::flow::engine::{Alarm, Flowed, Fresh, Handled, Sink, checkpoint};
 use crate::time::{wait_nanos, with_clock};
 
 /// Enough values to make a switch between the two sides cheap.
@@ -24,6 +24,11 @@ pub trait Window<T> {
     fn appetite(&self, now: u64) -> usize;
 
     fn add(&mut self, item: T, now: u64);
+
+    /// Whether a value that comes now is dropped, however long the collector stays busy.
+    fn ignores(&self, _now: u64) -> bool {
+        false
+    }
 
     /// When it has something to emit, if it will without another value.
     fn due(&mut self, now: u64) -> Option<u64>;
@@ -60,7 +65,7 @@ impl<T, W: Window<T>> Drain<T> for Timed<W> {
     ) -> Poll<Flowed> {
         let this = self.project();
         let window = this.window;
-        ready!(sink.resume(cx))?;
+        ready!(thin_if_busy(sink.resume(cx), window, queue))?;
         loop {
             ready!(checkpoint(cx));
             let now = with_clock(|clock| clock.now());
@@ -76,7 +81,7 @@ impl<T, W: Window<T>> Drain<T> for Timed<W> {
                 Some(due) if due <= now => {
                     queue.want(0);
                     if let Some(item) = window.take(now) {
-                        ready!(sink.emit(item, cx))?;
+                        ready!(thin_if_busy(sink.emit(item, cx), window, queue))?;
                     }
                 }
                 None if queue.is_spent() => return Poll::Ready(Ok(())),
@@ -88,6 +93,18 @@ impl<T, W: Window<T>> Drain<T> for Timed<W> {
             }
         }
     }
+}
+
+/// Drops the values that are not to wait for a busy collector.
+#[inline]
+fn thin_if_busy<T>(handled: Handled, window: &impl Window<T>, queue: &mut Queue<T>) -> Handled {
+    if handled.is_pending() && queue.has_values() {
+        queue.shed();
+        if window.ignores(with_clock(|clock| clock.now())) {
+            while queue.take().is_some() {}
+        }
+    }
+    handled
 }
 
 /// How long a value must stay the latest.
@@ -271,9 +288,13 @@ impl<T> Window<T> for Throttle<T> {
 
     #[inline]
     fn add(&mut self, item: T, now: u64) {
-        if self.too_soon != Overflow::DropLatest || now >= self.allowed_from {
+        if !self.ignores(now) {
             (*self.next.get(), self.has_next) = (Some(item), true);
         }
+    }
+
+    fn ignores(&self, now: u64) -> bool {
+        self.too_soon == Overflow::DropLatest && now < self.allowed_from
     }
 
     fn due(&mut self, _: u64) -> Option<u64> {

@@ -5,21 +5,23 @@ use std::task::{Context, Poll};
 
 use pin_project_lite::pin_project;
 
-use super::Drain;
 use super::queue::Queue;
+use super::{Drain, refuse};
 use crate::flow::Flow;
-use crate::flow::engine::{Flowed, Fresh, Handled, Parked, Sink, clone_recipe};
+use crate::flow::engine::{Flowed, Fresh, Halt, Handled, Parked, Sink, clone_recipe};
 use crate::job::{CancelCause, current};
 
 struct Waiting<T> {
     value: Option<T>,
     first: Parked,
     is_emitting: bool,
+    /// The first flow was told to stop, but not by the collector.
+    was_refused: bool,
 }
 
 impl<T> Default for Waiting<T> {
     fn default() -> Self {
-        Self { value: None, first: Parked::default(), is_emitting: false }
+        Self { value: None, first: Parked::default(), is_emitting: false, was_refused: false }
     }
 }
 
@@ -51,16 +53,18 @@ impl<A: Flow<Item = T>, T, U> Drain<U> for Zip<A, T> {
     ) -> Poll<Flowed> {
         let this = self.project();
         let waiting = this.waiting.get();
-        if queue.has_values() {
+        let is_cancelled = current::is_cancelled();
+        let refuses = is_cancelled && queue.is_spent();
+        if queue.has_values() || refuses {
             waiting.first.wake_before_polling(cx);
         }
-        let polled = this.first.poll_flow(&mut Pairing { waiting, queue, sink }, cx);
-        if polled.is_pending() && queue.is_spent() && !waiting.is_emitting {
+        let polled = this.first.poll_flow(&mut Pairing { waiting, queue, sink, refuses }, cx);
+        if polled.is_pending() && queue.is_spent() && !waiting.is_emitting && !is_cancelled {
             let cause =
                 if queue.has_failed() { CancelCause::Failure } else { CancelCause::Unwanted };
             current::with(|frame| frame.map(|frame| frame.cancel(cause)));
         }
-        polled
+        polled.map_err(|halt| Halt { stop: halt.stop.filter(|_| !waiting.was_refused), ..halt })
     }
 }
 
@@ -68,6 +72,7 @@ struct Pairing<'a, T, U, S> {
     waiting: &'a mut Waiting<T>,
     queue: &'a mut Queue<U>,
     sink: &'a mut S,
+    refuses: bool,
 }
 
 impl<T, U, S: Sink<(T, U)>> Sink<T> for Pairing<'_, T, U, S> {
@@ -84,6 +89,10 @@ impl<T, U, S: Sink<(T, U)>> Sink<T> for Pairing<'_, T, U, S> {
             Some((value, Some(partner))) => self.sink.emit((value, partner), cx),
             Some((value, None)) => {
                 self.waiting.value = Some(value);
+                if self.refuses {
+                    self.waiting.was_refused = true;
+                    return refuse(cx);
+                }
                 self.queue.want(1);
                 return self.waiting.first.wait(cx);
             }
