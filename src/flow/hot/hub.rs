@@ -4,35 +4,37 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
-use super::log::{Afterwards, Log};
+use super::log::{Afterwards, Excerpt, Log};
 use crate::channel::Overflow;
 use crate::flow::Never;
 use crate::job::{Undelivered, budget};
 use crate::platform::sync::Mutex;
 use crate::wait::{Key, Wakes, with_waker};
 
-/// The values from a start to an ending. A flow that restarts has one after another.
-pub(super) struct Run<E> {
-    /// Set under the hub's lock: where the values end, and the failure if there was one.
-    pub(super) ending: OnceLock<(u64, Option<E>)>,
-    /// That failure, which is reported unless a subscriber receives it.
+/// Why a flow ended, if it failed.
+pub(super) struct Fault<E> {
+    pub(super) error: E,
+    /// The same failure, which is reported unless a subscriber receives it.
     pub(super) unseen: Mutex<Option<Undelivered>>,
 }
 
-impl<E> Run<E> {
-    fn new() -> Arc<Self> {
-        Arc::new(Self { ending: OnceLock::new(), unseen: Mutex::new(None) })
-    }
+pub(super) struct Ending<T, E> {
+    pub(super) unread: Excerpt<T>,
+    pub(super) fault: Option<Arc<Fault<E>>>,
+}
 
-    #[inline]
-    pub(super) fn until(&self) -> Option<u64> {
-        self.ending.get().map(|&(until, _)| until)
-    }
+/// What the subscribers between a start and an ending share. It is set under the hub's lock, and from
+/// then on they read it in place of the log. A flow that restarts has one run after another.
+pub(super) type Run<T, E> = OnceLock<Ending<T, E>>;
+
+enum Phase<T, E> {
+    Running(Arc<Run<T, E>>),
+    Closed(Option<Arc<Fault<E>>>),
 }
 
 pub(super) struct State<T, E> {
     pub(super) log: Log<T>,
-    pub(super) run: Arc<Run<E>>,
+    phase: Phase<T, E>,
     /// Hears of every change in the number of subscribers. Its lock is taken after this one.
     counts: Option<Arc<Hub<usize, Never>>>,
 }
@@ -40,7 +42,22 @@ pub(super) struct State<T, E> {
 impl<T, E> State<T, E> {
     #[inline]
     pub(super) fn is_closed(&self) -> bool {
-        self.run.until().is_some()
+        matches!(self.phase, Phase::Closed(_))
+    }
+
+    /// Gives the subscriber's run, and the number of its first value.
+    pub(super) fn subscribe(&mut self, wakes: &mut Wakes) -> (Arc<Run<T, E>>, u64) {
+        match &self.phase {
+            Phase::Running(run) => {
+                let joined = (run.clone(), self.log.subscribe());
+                self.announce_count(wakes);
+                joined
+            }
+            Phase::Closed(fault) => {
+                let ending = Ending { unread: self.log.replay_cache(), fault: fault.clone() };
+                (Arc::new(ending.into()), 0)
+            }
+        }
     }
 
     pub(super) fn announce_count(&self, wakes: &mut Wakes) {
@@ -59,7 +76,11 @@ pub(super) struct Hub<T, E>(Mutex<State<T, E>>);
 impl<T, E> Hub<T, E> {
     pub(super) fn new(replay: usize, extra: usize, overflow: Overflow) -> Arc<Self> {
         let log = Log::new(replay, extra, overflow);
-        Arc::new(Self(Mutex::new(State { log, run: Run::new(), counts: None })))
+        Arc::new(Self(Mutex::new(State {
+            log,
+            phase: Phase::Running(Arc::default()),
+            counts: None,
+        })))
     }
 
     #[inline]
@@ -92,9 +113,7 @@ impl<T, E> Hub<T, E> {
                 state.announce_count(after.wakes);
                 counts
             });
-            if state.is_closed() {
-                counts.0.lock().end(None, None, &mut Afterwards::new(after.wakes));
-            }
+            state.close_counts_if_closed(after.wakes);
             counts
         })
     }
@@ -102,19 +121,9 @@ impl<T, E> Hub<T, E> {
     /// Ends the present subscriptions after their values. Later ones share that ending, unless the
     /// flow `restarts`. Returns whether this call ended anything.
     pub(super) fn end(&self, failure: Option<(E, Undelivered)>, restarts: bool) -> bool {
-        let (mut failure, next) = (failure, restarts.then(Run::new));
-        let ended = self.with(|state, after| {
-            if state.is_closed() {
-                return None;
-            }
-            let (error, unseen) = failure.take().unzip();
-            state.end(error, unseen, after);
-            if let Some(counts) = state.counts.as_ref().filter(|_| !restarts) {
-                counts.0.lock().end(None, None, &mut Afterwards::new(after.wakes));
-            }
-            Some(next.map(|next| std::mem::replace(&mut state.run, next)))
-        });
-        ended.is_some()
+        let fault = failure
+            .map(|(error, unseen)| Arc::new(Fault { error, unseen: Mutex::new(Some(unseen)) }));
+        self.with(|state, after| state.end(&fault, restarts, after)).is_some()
     }
 
     #[inline]
@@ -124,20 +133,29 @@ impl<T, E> Hub<T, E> {
 }
 
 impl<T, E> State<T, E> {
+    /// Gives the phase that it ended, which owns values and so must be dropped unlocked.
     fn end(
         &mut self,
-        error: Option<E>,
-        unseen: Option<Undelivered>,
+        fault: &Option<Arc<Fault<E>>>,
+        restarts: bool,
         after: &mut Afterwards<'_, T>,
-    ) {
-        if !self.is_closed() {
-            let had_subscribers = self.log.subscribers() > 0;
-            let until = self.log.dismiss(after);
-            self.run.ending.get_or_init(|| (until, error));
-            *self.run.unseen.lock() = unseen;
-            if had_subscribers {
-                self.announce_count(after.wakes);
-            }
+    ) -> Option<Phase<T, E>> {
+        let Phase::Running(run) = &self.phase else { return None };
+        let had_subscribers = self.log.subscribers() > 0;
+        run.get_or_init(|| Ending { unread: self.log.dismiss(after), fault: fault.clone() });
+        if had_subscribers {
+            self.announce_count(after.wakes);
+        }
+        let next =
+            if restarts { Phase::Running(Arc::default()) } else { Phase::Closed(fault.clone()) };
+        let ended = std::mem::replace(&mut self.phase, next);
+        self.close_counts_if_closed(after.wakes);
+        Some(ended)
+    }
+
+    fn close_counts_if_closed(&self, wakes: &mut Wakes) {
+        if let Some(counts) = self.counts.as_ref().filter(|_| self.is_closed()) {
+            counts.0.lock().end(&None, false, &mut Afterwards::new(wakes));
         }
     }
 }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use crate::channel::Overflow;
 use crate::wait::{Key, Line, Wakes};
 
-/// A log that held a burst gives the memory back when it is empty.
+/// A log that held a burst gives the memory back when little but the replay is left.
 const KEPT_CAPACITY: usize = 4096;
 
 /// What to do once the lock is released.
@@ -45,6 +45,26 @@ impl<'a, T> Afterwards<'a, T> {
     }
 }
 
+/// Values that were copied out of the log, with their numbers.
+pub(super) struct Excerpt<T> {
+    first: u64,
+    values: Vec<Arc<T>>,
+}
+
+impl<T> Excerpt<T> {
+    /// Like [`Log::take`].
+    pub(super) fn take(&self, next: &mut u64) -> Option<Arc<T>> {
+        let number = (*next).max(self.first);
+        let value = self.values.get((number - self.first) as usize)?;
+        *next = number + 1;
+        Some(value.clone())
+    }
+
+    pub(super) fn into_values(self) -> Vec<Arc<T>> {
+        self.values
+    }
+}
+
 struct Entry<T> {
     value: Arc<T>,
     unread: usize,
@@ -61,6 +81,8 @@ pub(super) struct Log<T> {
     overflow: Overflow,
     /// Those that will be given the next value.
     subscribers: usize,
+    /// How often the overflow policy has dropped a value.
+    pub(super) dropped: u64,
     /// A place is empty once its value is in the log.
     pub(super) emitters: Line<Option<Arc<T>>>,
     /// Subscribers that have read everything.
@@ -78,6 +100,7 @@ impl<T> Log<T> {
             capacity: replay.saturating_add(extra).max(usize::from(overflow != Overflow::Wait)),
             overflow,
             subscribers: 0,
+            dropped: 0,
             emitters: Line::new(),
             readers: Line::new(),
         }
@@ -97,13 +120,19 @@ impl<T> Log<T> {
         (self.end() - self.slowest) as usize
     }
 
-    fn range(&mut self, from: u64, to: u64) -> impl Iterator<Item = &mut Entry<T>> {
-        let [from, to] = [from, to].map(|number| number.saturating_sub(self.head) as usize);
-        self.entries.range_mut(from.min(to)..to)
+    fn entries_from(&mut self, number: u64) -> impl Iterator<Item = &mut Entry<T>> {
+        self.entries.range_mut((number - self.head) as usize..)
     }
 
-    pub(super) fn replay_cache(&mut self) -> impl Iterator<Item = Arc<T>> {
-        self.range(self.replay_from, self.end()).map(|entry| entry.value.clone())
+    fn excerpt(&mut self, first: u64) -> Excerpt<T> {
+        Excerpt {
+            first,
+            values: self.entries_from(first).map(|entry| entry.value.clone()).collect(),
+        }
+    }
+
+    pub(super) fn replay_cache(&mut self) -> Excerpt<T> {
+        self.excerpt(self.replay_from)
     }
 
     #[inline]
@@ -146,23 +175,26 @@ impl<T> Log<T> {
             self.head += 1;
             after.release(entry.value);
         }
-        if self.entries.is_empty() && self.entries.capacity() > KEPT_CAPACITY {
-            self.entries = VecDeque::new();
+        if self.entries.capacity() > KEPT_CAPACITY.max(self.entries.len().saturating_mul(64)) {
+            self.entries.shrink_to_fit();
         }
     }
 
     /// An emit that does not wait. Gives the value back if it would have to.
     #[inline]
     pub(super) fn offer(&mut self, value: Arc<T>, after: &mut Afterwards<'_, T>) -> Option<Arc<T>> {
-        let is_unheard = self.subscribers == 0 && self.emitters.waiting() == 0;
-        if self.backlog() >= self.capacity && !is_unheard {
+        if self.backlog() >= self.capacity && self.subscribers > 0 {
             match self.overflow {
                 Overflow::Wait => return Some(value),
                 Overflow::DropLatest => {
+                    self.dropped += 1;
                     after.release(value);
                     return None;
                 }
-                Overflow::DropOldest => self.slowest += 1,
+                Overflow::DropOldest => {
+                    self.dropped += 1;
+                    self.slowest += 1;
+                }
             }
         }
         self.push(value, after.wakes);
@@ -186,39 +218,27 @@ impl<T> Log<T> {
         self.settle(after);
     }
 
-    /// Gives the number of the subscriber's first value. One that `is_late` is dismissed already.
-    pub(super) fn subscribe(&mut self, is_late: bool) -> u64 {
+    /// Gives the number of the subscriber's first value.
+    pub(super) fn subscribe(&mut self) -> u64 {
         let is_on_offer = self.capacity == 0 && self.emitters.waiting() > 0;
         let first = if is_on_offer { self.slowest } else { self.replay_from };
-        self.range(first, self.end()).for_each(|entry| entry.unread += 1);
+        self.entries_from(first).for_each(|entry| entry.unread += 1);
         self.slowest = self.slowest.min(first);
-        self.subscribers += usize::from(!is_late);
+        self.subscribers += 1;
         first
     }
 
-    /// `until` is where the subscriber's values end, if it was [`dismiss`](Self::dismiss)ed.
-    pub(super) fn unsubscribe(
-        &mut self,
-        next: u64,
-        until: Option<u64>,
-        after: &mut Afterwards<'_, T>,
-    ) {
-        self.subscribers -= usize::from(until.is_none());
-        self.range(next.max(self.slowest), until.unwrap_or(self.end())).for_each(|e| e.unread -= 1);
+    pub(super) fn unsubscribe(&mut self, next: u64, after: &mut Afterwards<'_, T>) {
+        self.subscribers -= 1;
+        self.entries_from(next.max(self.slowest)).for_each(|entry| entry.unread -= 1);
         self.settle(after);
     }
 
-    /// Takes the subscriber's next value before `until`, and moves `next` on.
+    /// Takes the subscriber's next value, and moves `next` on.
     #[inline]
-    pub(super) fn take(
-        &mut self,
-        next: &mut u64,
-        until: u64,
-        after: &mut Afterwards<'_, T>,
-    ) -> Option<Arc<T>> {
+    pub(super) fn take(&mut self, next: &mut u64, after: &mut Afterwards<'_, T>) -> Option<Arc<T>> {
         let number = (*next).max(self.slowest);
-        let entry =
-            self.entries.get_mut((number - self.head) as usize).filter(|_| number < until)?;
+        let entry = self.entries.get_mut((number - self.head) as usize)?;
         *next = number + 1;
         entry.unread -= 1;
         let value = entry.value.clone();
@@ -233,17 +253,19 @@ impl<T> Log<T> {
         self.settle(after);
     }
 
-    /// Gives the present subscribers the waiting emitters' values, and then no more. Returns where
-    /// their values end.
-    pub(super) fn dismiss(&mut self, after: &mut Afterwards<'_, T>) -> u64 {
+    /// Forgets the present subscribers, so that they cannot hold up later ones or lose values to them.
+    /// Returns what they have yet to read, which includes the values of the waiting emitters.
+    pub(super) fn dismiss(&mut self, after: &mut Afterwards<'_, T>) -> Excerpt<T> {
         while let Some(place) = self.emitters.notify(after.wakes) {
             if let Some(value) = place.take() {
                 self.push(value, after.wakes);
             }
         }
+        let unread = self.excerpt(self.slowest);
+        self.entries_from(self.slowest).for_each(|entry| entry.unread = 0);
         self.subscribers = 0;
         self.wake_readers(after.wakes);
         self.settle(after);
-        self.end()
+        unread
     }
 }

@@ -2,6 +2,8 @@
 
 mod hub;
 mod log;
+#[cfg(all(test, coscope_loom))]
+mod models;
 mod shared;
 pub(super) mod sharing;
 mod state;

@@ -40,8 +40,8 @@ impl<T, E> SharedFlow<T, E> {
     where
         T: Clone,
     {
-        let cache: Vec<_> = self.hub.with(|state, _| state.log.replay_cache().collect());
-        cache.into_iter().map(Arc::unwrap_or_clone).collect()
+        let cache = self.hub.with(|state, _| state.log.replay_cache());
+        cache.into_values().into_iter().map(Arc::unwrap_or_clone).collect()
     }
 
     /// How many subscribers would be given a value that is emitted now.
@@ -53,6 +53,11 @@ impl<T, E> SharedFlow<T, E> {
     /// brief. It closes when this flow does.
     pub fn subscription_counts(&self) -> SharedFlow<usize> {
         SharedFlow { hub: self.hub.counts(), keep: None }
+    }
+
+    /// How many values the overflow policy has kept from at least one subscriber.
+    pub fn dropped_count(&self) -> u64 {
+        self.hub.with(|state, _| state.log.dropped)
     }
 
     /// Whether it has closed or failed.

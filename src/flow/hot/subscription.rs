@@ -22,7 +22,7 @@ pub(super) type AreSame<T> = Option<fn(&T, &T) -> bool>;
 #[must_use = "dropping it unsubscribes"]
 pub struct Subscription<T, E = Never> {
     source: SharedFlow<T, E>,
-    run: Arc<Run<E>>,
+    run: Arc<Run<T, E>>,
     next: u64,
     /// It is kept between waits.
     place: Option<Key>,
@@ -33,13 +33,7 @@ pub struct Subscription<T, E = Never> {
 
 impl<T, E> Subscription<T, E> {
     pub(super) fn new(source: SharedFlow<T, E>, are_same: AreSame<T>) -> Self {
-        let (run, next) = source.hub.with(|state, after| {
-            let next = state.log.subscribe(state.is_closed());
-            if !state.is_closed() {
-                state.announce_count(after.wakes);
-            }
-            (state.run.clone(), next)
-        });
+        let (run, next) = source.hub.with(|state, after| state.subscribe(after.wakes));
         Self { source, run, next, place: None, are_same, latest: None }
     }
 
@@ -48,10 +42,11 @@ impl<T, E> Subscription<T, E> {
         let Self { source, run, next, place, .. } = self;
         with_waker(cx.waker(), |waker| {
             source.hub.with(|state, after| {
-                let until = run.until();
-                let value = state.log.take(next, until.unwrap_or(u64::MAX), after);
-                if value.is_some() || until.is_some() {
-                    return Ok(Poll::Ready(value));
+                if let Some(ending) = run.get() {
+                    return Ok(Poll::Ready(ending.unread.take(next)));
+                }
+                if let Some(value) = state.log.take(next, after) {
+                    return Ok(Poll::Ready(Some(value)));
                 }
                 let readers = &mut state.log.readers;
                 let key = *place.get_or_insert_with(|| readers.occupy(()));
@@ -93,9 +88,10 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
 
     #[cold]
     fn ending(&self) -> Result<Option<T>, Undelivered> {
-        let Some((_, Some(error))) = self.run.ending.get() else { return Ok(None) };
-        let unseen = self.run.unseen.lock().take();
-        Err(unseen.unwrap_or_else(|| error.clone().hold()))
+        let fault = self.run.get().and_then(|ending| ending.fault.as_ref());
+        let Some(fault) = fault else { return Ok(None) };
+        let unseen = fault.unseen.lock().take();
+        Err(unseen.unwrap_or_else(|| fault.error.clone().hold()))
     }
 }
 
@@ -125,9 +121,8 @@ impl<T, E> Drop for Subscription<T, E> {
             if let Some(key) = self.place {
                 state.log.readers.leave(key, after.wakes);
             }
-            let until = self.run.until();
-            state.log.unsubscribe(self.next, until, after);
-            if until.is_none() {
+            if self.run.get().is_none() {
+                state.log.unsubscribe(self.next, after);
                 state.announce_count(after.wakes);
             }
         });
