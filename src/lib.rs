@@ -45,7 +45,8 @@
 //! | Survive a client's disconnect | [`unwind_on_drop`] |
 //! | Stop a service | [`OwnedScope::shutdown`], [`draining`] |
 //! | Pass values down | [`Context`], [`with_context`] |
-//! | Test in virtual time | [`test::run_test`] |
+//! | Test in virtual time | [`test::run_test`], [`test::explore_schedules`] |
+//! | See what a process waits for | [`debug::dump`], [`traced`] |
 //!
 //! Cancelling a coroutine drops its future at its next suspension, after the scopes and cleanup
 //! inside it have ended. It is not an error value, so nothing can swallow it.
@@ -56,16 +57,18 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `signal` | `shutdown_signal`, for Ctrl-C and `SIGTERM` |
+//! | `signal` | `shutdown_signal`, for Ctrl-C and `SIGTERM`, and `debug::dump_on_signal` |
 //! | `tokio-util` | `until_token` and `with_token`, for `CancellationToken` |
-//! | `tower` | `UnwindOnDropLayer` |
+//! | `tower` | `UnwindOnDropLayer` and `debug::DumpService` |
 //! | `tracing` | Children inherit the current span, unless their context has `NoSpan` |
 
 mod bridge;
 pub mod channel;
 mod context;
+pub mod debug;
 mod dispatch;
 pub mod flow;
+mod inspect;
 mod job;
 mod platform;
 mod scope;
@@ -89,7 +92,7 @@ pub use bridge::{until_token, with_token};
 #[cfg(feature = "tracing")]
 pub use context::NoSpan;
 pub use context::{Context, Dispatcher, FailureHandler, Name, ThreadBound};
-pub use coscope_macros::{main, test};
+pub use coscope_macros::{main, test, traced};
 pub use dispatch::{Executor, InstallError, MainLoop, PoolBuilder, PoolError, Task, ThreadPool};
 pub use job::{
     CancelCause, Cancelled, CompletionCallback, Failure, Job, JobId, JobState, Outcome, Panic,

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::{fmt, mem};
 
-use crate::job::{current, park};
+use crate::job::{Waiting, current, park};
 use crate::platform::sync::{AtomicWaker, Mutex};
+use crate::platform::unwind;
 
 /// Waits for a callback API to deliver one value.
 ///
@@ -71,6 +72,7 @@ impl<T> Exchange<T> {
         self.waiter.register(waker);
         let mut state = self.state.lock();
         if matches!(*state, State::Waiting) {
+            Waiting::Callback.note(0);
             return Poll::Pending;
         }
         let taken = mem::replace(&mut *state, State::Closed);
@@ -90,7 +92,7 @@ impl<T> Exchange<T> {
         }
         *state = outcome;
         drop(state);
-        self.waiter.take()?.wake();
+        unwind::wake(self.waiter.take()?);
         None
     }
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use super::state::{Mode, Offer, State};
 use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
 use crate::dispatch::with_current_env;
-use crate::job::{Job, Undelivered};
+use crate::job::{Job, Undelivered, Waiting};
 use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
 use crate::platform::unwind;
 use crate::wait::{Key, NeedsWaker, WakerSource, Wakes, with_waker};
@@ -133,7 +133,10 @@ impl<T> Shared<T> {
         {
             return Poll::Ready(Some(value));
         }
-        self.wait(state, cx, |state, waker, wakes| state.poll_recv(place, mode, waker, wakes))
+        let poll = |state: &mut State<T>, waker: &mut WakerSource<'_>, wakes: &mut Wakes| {
+            state.poll_recv(place, mode, waker, wakes)
+        };
+        self.wait(state, Waiting::Receive, cx, poll)
     }
 
     /// The part of an operation that may involve waiters, kept out of its caller's loop.
@@ -141,6 +144,7 @@ impl<T> Shared<T> {
     fn wait(
         &self,
         state: MutexGuard<'_, State<T>>,
+        waiting: Waiting,
         cx: &Context<'_>,
         mut poll: impl FnMut(
             &mut State<T>,
@@ -149,11 +153,15 @@ impl<T> Shared<T> {
         ) -> Result<Poll<Option<T>>, NeedsWaker>,
     ) -> Poll<Option<T>> {
         let mut locked = Some(state);
-        with_waker(cx.waker(), |waker| {
+        let polled = with_waker(cx.waker(), |waker| {
             Wakes::after(|wakes| {
                 poll(&mut locked.take().unwrap_or_else(|| self.state.lock()), waker, wakes)
             })
-        })
+        });
+        if polled.is_pending() {
+            waiting.note_object(self);
+        }
+        polled
     }
 
     #[inline]
@@ -263,7 +271,7 @@ impl<'a, T> Sending<'a, T> {
         if place.is_none() && !matches!(mode, Mode::Register(_)) && state.put_quietly(value) {
             return Poll::Ready(());
         }
-        let polled = channel.wait(state, cx, |state, waker, wakes| {
+        let polled = channel.wait(state, Waiting::Send, cx, |state, waker, wakes| {
             state.poll_send(value, place, mode, waker, wakes)
         });
         polled.map(|dropped| channel.undeliver(dropped))

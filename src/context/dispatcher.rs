@@ -49,6 +49,11 @@ pub(crate) trait Execute: Send + Sync + 'static {
 
     fn name(&self) -> &str;
 
+    /// How many tasks wait in it, if it keeps count.
+    fn queued(&self) -> usize {
+        0
+    }
+
     /// Whether it runs everything on the calling thread. Local tasks rely on a `true` (T3).
     fn is_here(&self) -> bool {
         false

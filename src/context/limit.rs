@@ -14,6 +14,7 @@ const KEPT_CAPACITY: usize = 1024;
 
 pub(crate) struct Limit {
     places: Mutex<Places>,
+    size: isize,
     /// The limit of the dispatcher that this is a view of.
     outer: Option<Ref<Limit>>,
 }
@@ -27,7 +28,13 @@ struct Places {
 impl Limit {
     pub(crate) fn new(places: usize, outer: Option<Ref<Limit>>) -> Self {
         let free = places.try_into().unwrap_or(isize::MAX);
-        Self { places: Mutex::new(Places { free, waiting: VecDeque::new() }), outer }
+        Self { places: Mutex::new(Places { free, waiting: VecDeque::new() }), size: free, outer }
+    }
+
+    /// How many places are in use, and how many tasks wait for one.
+    pub(crate) fn load(&self) -> (usize, usize) {
+        let places = self.places.lock();
+        (self.size.abs_diff(places.free), places.waiting.len())
     }
 
     fn and_outer(&self) -> impl Iterator<Item = &Self> {

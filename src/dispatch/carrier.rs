@@ -146,6 +146,10 @@ impl Execute for TokioExecutor {
         "tokio"
     }
 
+    fn queued(&self) -> usize {
+        self.stops.iter().map(|stop| stop.line.lock().waiting.len()).sum()
+    }
+
     /// Where it cannot, `block_in_place` says so.
     fn replaces_blocked_threads(&self) -> bool {
         true

@@ -7,6 +7,7 @@ use super::{Runtime, base_env};
 use crate::context::{self, Dispatcher, Execute, Occasion};
 use crate::job::{Birth, CancelCause, Flags, Node, Runnable, new_task};
 use crate::platform::unwind;
+use crate::timer::{Clock, Hold, Holder, IgnoredByClock};
 
 /// Anything that can run a [`Task`] later, and so serve as a [`Dispatcher`]. Closures implement it.
 ///
@@ -34,11 +35,32 @@ impl<F: Fn(Task) + Send + Sync + 'static> Executor for F {
 ///
 /// Dropping it cancels the coroutine, which then unwinds on [`Dispatcher::io`].
 #[doc(alias = "Runnable")]
-pub struct Task(Option<Runnable>);
+pub struct Task(Option<Runnable>, Option<Hold>);
 
 impl Task {
+    /// A virtual clock waits for it, until it has run and has queued whatever it woke.
     pub(super) fn new(runnable: Runnable) -> Self {
-        Self(Some(runnable))
+        let env = runnable.env();
+        let hold = match &Runtime::of(env).clock {
+            Clock::Virtual(clock, _) if env.context.get::<IgnoredByClock>().is_none() => {
+                Some(clock.hold(Holder::Job(runnable.job())))
+            }
+            _ => None,
+        };
+        Self(Some(runnable), hold)
+    }
+
+    /// Runs it on the real pool, also from a test, where `dispatcher` would stand for the test's loop.
+    pub(crate) fn run_on_pool(mut self, dispatcher: Dispatcher) {
+        // Apart, so that a pool with no thread drops the runnable and does not come back here.
+        let (Some(runnable), hold) = (self.0.take(), self.1.take()) else { return };
+        let site = runnable.site();
+        let step = async move { Self(Some(runnable), hold).run() };
+        let env = Runtime::standalone().base_env().on(dispatcher);
+        let birth = Birth { env: Some(env), ..Birth::new(Flags::SHIELD, site) };
+        if let (_, Some(carrier)) = new_task(Node::nobody(), birth, base_env, step, Ok) {
+            carrier.dispatch(Occasion::Launch);
+        }
     }
 
     /// Runs the coroutine to its next suspension. Its panics do not come out here.
@@ -62,13 +84,7 @@ impl Drop for Task {
         if !job.flags().contains(Flags::SHIELD) {
             job.cancel(CancelCause::Shutdown);
         }
-        // The real pool: in a test that has ended, `io` is the very loop that closed.
-        let env = Runtime::standalone().base_env().on(Dispatcher::io());
-        let birth = Birth { env: Some(env), ..Birth::new(Flags::SHIELD, job.site()) };
-        let step = async move { Self::new(runnable).run() };
-        if let (_, Some(carrier)) = new_task(Node::nobody(), birth, base_env, step, Ok) {
-            carrier.dispatch(Occasion::Launch);
-        }
+        Self::new(runnable).run_on_pool(Dispatcher::io());
     }
 }
 

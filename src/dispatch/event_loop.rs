@@ -119,6 +119,12 @@ pub(crate) trait Idle {
     /// `ready` tells whether anything is queued. If not, this may block until the thread is
     /// unparked.
     fn between_rounds(&mut self, ready: bool);
+
+    /// Makes a round of just one of the `queued` turns, by its place in line.
+    fn pick(&mut self, queued: usize) -> Option<usize> {
+        let _ = queued;
+        None
+    }
 }
 
 pub(crate) struct EventLoop {
@@ -174,7 +180,12 @@ impl EventLoop {
         let mut round = VecDeque::new();
         waker.wake_by_ref();
         loop {
-            std::mem::swap(&mut round, &mut queue.line.lock().turns);
+            let mut line = queue.line.lock();
+            match idle.pick(line.turns.len()) {
+                Some(place) => round.extend(line.turns.swap_remove_front(place)),
+                None => std::mem::swap(&mut round, &mut line.turns),
+            }
+            drop(line);
             let ready = !round.is_empty();
             while let Some(turn) = round.pop_front() {
                 if let Poll::Ready(output) = self.take_turn(turn, main.as_mut(), &waker) {

@@ -63,6 +63,11 @@ pub(super) fn env() -> Option<Arc<Env>> {
     }))
 }
 
+pub(crate) fn queued_in_tokio() -> usize {
+    let runtimes: Vec<_> = RUNTIMES.lock().values().cloned().collect();
+    runtimes.into_iter().map(|runtime| runtime.base_env().executor.queued()).sum()
+}
+
 fn runtime_for(tokio: &Handle) -> Arc<Runtime> {
     let mut sentinel = None;
     let mut runtimes = RUNTIMES.lock();

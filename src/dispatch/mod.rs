@@ -14,7 +14,9 @@ mod view;
 
 pub use custom::{Executor, Task};
 pub(crate) use event_loop::{EventLoop, Idle, Park, new_local_task};
+pub(crate) use hosted::queued_in_tokio;
 pub use main_loop::{InstallError, MainLoop};
+pub(crate) use pool::load as pool_load;
 pub use pool::{PoolBuilder, PoolError};
 pub(crate) use runtime::{Runtime, base_env, with_current_env};
 pub use thread_pool::ThreadPool;

@@ -6,7 +6,8 @@ use std::sync::{Arc, LazyLock};
 
 use super::{hosted, main_loop, pool};
 use crate::context::{Context, Dispatcher, Executor};
-use crate::job::{Env, Host, Root, current};
+use crate::inspect;
+use crate::job::{Env, Host, Node, Root, Times, current};
 use crate::platform::tokio_bridge::{self, EnterGuard, Handle, Id};
 use crate::platform::unwind;
 use crate::timer::Clock;
@@ -27,7 +28,7 @@ pub(crate) struct Runtime {
 }
 
 struct TestParts {
-    root: Root,
+    root: Arc<Root>,
     executor: Executor,
 }
 
@@ -46,8 +47,13 @@ impl Runtime {
     }
 
     /// A world of its own, where `executor` stands in for the shared pool.
-    pub(crate) fn for_test(clock: Clock, executor: Executor, context: Context) -> Arc<Self> {
-        let test = Some(TestParts { root: Root::new(1), executor });
+    pub(crate) fn for_test(
+        clock: Clock,
+        root: Arc<Root>,
+        executor: Executor,
+        context: Context,
+    ) -> Arc<Self> {
+        let test = Some(TestParts { root, executor });
         Arc::new(Self { clock, base: Dispatcher::cpu() + context, tokio: None, test })
     }
 
@@ -67,6 +73,12 @@ impl Runtime {
 
     pub(crate) fn process_root() -> &'static Root {
         &PROCESS_ROOT
+    }
+
+    /// The tops of the tree that the calling code is in: a test's, or else the process's.
+    pub(crate) fn top_nodes() -> Vec<Node> {
+        let runtime = current::with_env(|env| env.map(Self::shared)).or_else(entered);
+        runtime.map_or_else(|| Self::process_root().children(), |runtime| runtime.root().children())
     }
 
     fn tokio(&self) -> &Handle {
@@ -116,6 +128,18 @@ impl Host for Runtime {
                 hosted::clock_holding_executor(self.tokio().clone())
             }
             _ => executor.clone(),
+        }
+    }
+
+    fn times(&self) -> Times {
+        let _tokio = self.tokio.as_ref().and_then(tokio_bridge::enter);
+        self.clock.times()
+    }
+
+    /// A test finds its own hangs.
+    fn keep_watch(&self) {
+        if self.test.is_none() {
+            inspect::keep_watch(Self::process_root());
         }
     }
 }

@@ -11,9 +11,18 @@ const_thread_local! {
     static LEFT: Cell<u32> = Cell::new(OPERATIONS_PER_POLL);
 }
 
+const_thread_local! {
+    static ALLOWANCE: Cell<u32> = Cell::new(OPERATIONS_PER_POLL);
+}
+
 #[inline]
 pub(crate) fn refill() {
-    LEFT.with(|left| left.set(OPERATIONS_PER_POLL));
+    LEFT.with(|left| left.set(ALLOWANCE.with(Cell::get)));
+}
+
+/// Makes this thread's polls yield sooner, as if they were preempted; `None` undoes that.
+pub(crate) fn limit_to(operations: Option<u32>) {
+    ALLOWANCE.with(|allowance| allowance.set(operations.unwrap_or(OPERATIONS_PER_POLL)));
 }
 
 /// Call it before an operation that would complete without waiting.

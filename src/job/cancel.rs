@@ -21,6 +21,9 @@ impl Sweep {
 
     fn mark(&mut self, node: &Node, reach: Reach) {
         let (scheduled, visit_children) = node.mark_cancelled(&self.why, reach);
+        if !matches!(reach, Reach::Descendant) {
+            node.may_get_stuck();
+        }
         self.to_schedule.extend(scheduled);
         if visit_children {
             self.to_visit.push(node.clone());

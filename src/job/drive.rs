@@ -55,6 +55,7 @@ pub(super) fn drive<B: Body, T>(
     split: impl FnOnce(B::Output) -> Result<T, Box<dyn ErrorValue>>,
 ) -> Poll<Ended<T>> {
     current::enter(node, || {
+        node.activity().begin_poll();
         let mut ended = None;
         let mut polled = Poll::Ready(());
         let caught = unwind::catch(|| {
@@ -68,7 +69,10 @@ pub(super) fn drive<B: Body, T>(
             });
         });
         match caught {
-            Ok(()) if polled.is_pending() => return Poll::Pending,
+            Ok(()) if polled.is_pending() => {
+                node.activity().suspend();
+                return Poll::Pending;
+            }
             Ok(()) => {}
             Err(panic) => add_panic(&mut ended, panic, node),
         }
@@ -83,6 +87,7 @@ pub(super) fn drive<B: Body, T>(
                 Err(panic) => add_panic(&mut ended, panic, node),
             }
         }
+        node.activity().end_body();
         Poll::Ready(ended)
     })
 }

@@ -13,6 +13,23 @@ pub(crate) trait Host: Any + Send + Sync {
 
     /// The executor that stands for a dispatcher's here; simulated time substitutes its own.
     fn executor_for(&self, executor: &Executor) -> Executor;
+
+    /// It works from any thread.
+    fn times(&self) -> Times {
+        Times::default()
+    }
+
+    /// See [`Node::may_get_stuck`](super::Node::may_get_stuck).
+    fn keep_watch(&self) {}
+}
+
+/// Readings of a runtime's clock, in nanoseconds.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Times {
+    /// What deadlines are measured against.
+    pub(crate) now: u64,
+    /// What timers are.
+    pub(crate) timers: u64,
 }
 
 pub(crate) struct Env {

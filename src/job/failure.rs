@@ -27,7 +27,12 @@ pub struct Failure {
     id: JobId,
     name: Option<Name>,
     site: Site,
+    /// The jobs above it, from the nearest.
+    launchers: Vec<(JobId, Site)>,
 }
+
+/// How far up a failure's report goes.
+const LAUNCHERS: usize = 16;
 
 impl Failure {
     /// The error, or the panic's payload, if it has type `E`.
@@ -61,11 +66,19 @@ impl Failure {
     pub fn launch_site(&self) -> &'static Location<'static> {
         self.site
     }
+
+    /// Where each job above it was launched, from its parent upwards; at most 16.
+    pub fn launch_chain(&self) -> impl Iterator<Item = &'static Location<'static>> {
+        self.launchers.iter().map(|&(_, site)| site)
+    }
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         super::handle::describe(f, self.name.as_ref(), self.id, self.site)?;
+        for (id, site) in &self.launchers {
+            write!(f, " under #{id} ({site})")?;
+        }
         match &self.fault {
             Fault::Error(error) => write!(f, " failed: {error:?}"),
             Fault::Panic(panic, _) => write!(f, " panicked: {:?}", panic.message()),
@@ -87,14 +100,22 @@ pub struct Undelivered(Option<Box<(Failure, Option<FailureHandler>)>>);
 impl Undelivered {
     /// A failure in `node`, whose environment is `env`.
     fn new(fault: Fault, node: &Node, env: Option<&Env>) -> Self {
-        Self::at(fault, node.id(), node.site(), env)
+        let is_shown = |above: &Node| above.flags().intersects(Flags::JOB | Flags::AT_ROOT);
+        // Bounded, or a failure that climbs a deep nest of scopes would take quadratic time.
+        let above = node.lineage().skip(1).take(4 * LAUNCHERS).filter(is_shown).take(LAUNCHERS);
+        let launchers = above.map(|job| (job.id(), job.site())).collect();
+        Self::at(fault, (node.id(), node.site(), launchers), env)
     }
 
-    fn at(fault: Fault, id: JobId, site: Site, env: Option<&Env>) -> Self {
+    fn at(
+        fault: Fault,
+        (id, site, launchers): (JobId, Site, Vec<(JobId, Site)>),
+        env: Option<&Env>,
+    ) -> Self {
         let context = env.map(|env| &env.context);
         let name = context.and_then(|context| context.get().cloned());
         let handler = context.and_then(|context| context.get().cloned());
-        let failure = Failure { fault, id, name, site };
+        let failure = Failure { fault, id, name, site, launchers };
         Self(Some(Box::new((failure, handler))))
     }
 
@@ -117,8 +138,7 @@ impl Undelivered {
     pub(crate) fn panic_at(payload: Payload, site: Site, env: &Env) -> Self {
         Self::at(
             Fault::Panic(Panic::describing(&payload), payload),
-            super::raw::next_id(),
-            site,
+            (JobId::next(), site, Vec::new()),
             Some(env),
         )
     }
@@ -127,11 +147,16 @@ impl Undelivered {
     #[cold]
     #[track_caller]
     pub(crate) fn error_here(error: Box<dyn ErrorValue>, env: &Env) -> Self {
-        let elsewhere = Location::caller();
-        let (id, site) = current::with(|node| {
-            node.map_or_else(|| (super::raw::next_id(), elsewhere), |node| (node.id(), node.site()))
-        });
-        Self::at(Fault::Error(error), id, site, Some(env))
+        let (fault, site) = (Fault::Error(error), Location::caller());
+        current::with(|node| match node {
+            Some(node) => Self::new(fault, node, Some(env)),
+            None => Self::at(fault, (JobId::next(), site, Vec::new()), Some(env)),
+        })
+    }
+
+    /// Delivers it as its report.
+    pub(crate) fn into_text(mut self) -> String {
+        self.0.take().map(|held| held.0.to_string()).unwrap_or_default()
     }
 
     /// Resumes a panic, and gives any other failure back.

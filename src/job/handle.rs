@@ -15,6 +15,22 @@ use crate::context::Name;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct JobId(pub(super) u64);
 
+impl JobId {
+    pub(crate) fn next() -> Self {
+        super::raw::next_id()
+    }
+
+    pub(crate) fn new(number: u64) -> Option<Self> {
+        (number != 0).then_some(Self(number))
+    }
+
+    /// The number that it displays as, and that a dump's JSON has.
+    #[inline]
+    pub fn get(self) -> u64 {
+        self.0
+    }
+}
+
 impl fmt::Display for JobId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.0, f)
@@ -242,7 +258,7 @@ impl Drop for Job {
     }
 }
 
-pub(super) fn describe(
+pub(crate) fn describe(
     f: &mut fmt::Formatter<'_>,
     name: Option<&Name>,
     id: JobId,

@@ -8,6 +8,7 @@
 //! Either kind wraps a future in a cancel frame ([`drive`]), and finishes only after its children.
 //! A frame that is being polled from inside its parent is a *hold* on that parent.
 
+mod activity;
 pub(crate) mod budget;
 mod cancel;
 mod drive;
@@ -19,16 +20,19 @@ mod outcome;
 mod raw;
 mod root;
 mod state;
+mod vigil;
 mod watch;
 
 #[cfg(all(test, coscope_loom))]
 mod models;
 
+pub(crate) use activity::{Doing, Waiting, note_call};
 pub(crate) use drive::{Body, Ended, park};
-pub(crate) use env::{Env, Host};
+pub(crate) use env::{Env, Host, Times};
 pub use failure::Failure;
 pub(crate) use failure::{ErrorValue, Undelivered};
 pub(crate) use frame::Frame;
+pub(crate) use handle::describe;
 pub use handle::{CompletionCallback, Job, JobId, JobState};
 pub use outcome::{CancelCause, Cancelled, Outcome, Panic};
 pub(crate) use raw::{
@@ -37,4 +41,5 @@ pub(crate) use raw::{
 };
 pub(crate) use root::Root;
 pub(crate) use state::Flags;
+pub(crate) use vigil::WILL_LOOK;
 pub(crate) use watch::Finished;

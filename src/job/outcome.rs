@@ -46,7 +46,7 @@ pub struct Panic {
 }
 
 impl Panic {
-    pub(super) fn describing(payload: &Payload) -> Self {
+    pub(crate) fn describing(payload: &Payload) -> Self {
         let text = payload.downcast_ref::<&str>().copied();
         let text = text.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
         Self { message: text.unwrap_or("a payload that is not text").into(), payload: None }

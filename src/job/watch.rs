@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use super::{Cancelled, Env, Flags, Node, Outcome, Packed, Panic, Undelivered, Unpacked};
+use super::{Cancelled, Env, Flags, Node, Outcome, Packed, Panic, Undelivered, Unpacked, Waiting};
 use crate::platform::unwind;
 
 /// The key of the first waker, which a node keeps without allocating if it is one of coscope's.
@@ -213,7 +213,12 @@ impl Node {
             watchers.add(waiter)
         });
         *key = watching.ok();
-        if key.is_some() { Poll::Pending } else { Poll::Ready(()) }
+        if key.is_none() {
+            return Poll::Ready(());
+        }
+        Waiting::Job.note(self.id().get());
+        self.may_get_stuck();
+        Poll::Pending
     }
 
     #[inline]

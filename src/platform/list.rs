@@ -93,10 +93,21 @@ impl<T: Linked> List<T> {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = NonNull<T>> {
-        std::iter::successors(self.first, |&item| {
+        // SAFETY: there is no item to vouch for.
+        unsafe { self.iter_after(None) }
+    }
+
+    /// # Safety
+    /// `item`, if there is one, must be in this list.
+    pub(crate) unsafe fn iter_after(
+        &self,
+        item: Option<NonNull<T>>,
+    ) -> impl Iterator<Item = NonNull<T>> + use<'_, T> {
+        let next = |&item: &NonNull<T>| {
             // SAFETY: L1; the list cannot change while it is borrowed.
             Some(unsafe { links(item) }.next.get()).filter(|&next| Some(next) != self.first)
-        })
+        };
+        std::iter::successors(item.as_ref().map_or(self.first, next), next)
     }
 
     pub(crate) fn iter_backwards(&self) -> impl Iterator<Item = NonNull<T>> {

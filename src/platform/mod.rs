@@ -4,6 +4,8 @@
 pub(crate) mod callee;
 pub(crate) mod list;
 pub(crate) mod sync;
+pub(crate) mod tally;
+pub(crate) mod thread_probe;
 pub(crate) mod tokio_bridge;
 pub(crate) mod trampoline;
 pub(crate) mod unwind;

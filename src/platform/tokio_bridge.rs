@@ -72,3 +72,25 @@ pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send +
     let mut ctrl_c = tokio::signal::windows::ctrl_c()?;
     Ok(async move { _ = ctrl_c.recv().await })
 }
+
+/// Calls `react` at each `SIGUSR1`, on a thread and a runtime of its own.
+#[cfg(all(feature = "signal", unix))]
+pub(crate) fn on_user_signal(thread: &str, react: fn()) -> std::io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let (report, started) = std::sync::mpsc::channel();
+    std::thread::Builder::new().name(thread.into()).spawn(move || {
+        let listen = async {
+            let mut signals = signal(SignalKind::user_defined1())?;
+            let _ = report.send(Ok(()));
+            while signals.recv().await.is_some() {
+                react();
+            }
+            Ok(())
+        };
+        let runtime = Builder::new_current_thread().enable_io().build();
+        let ended = runtime.and_then(|runtime| runtime.block_on(listen));
+        let _ = report.send(ended);
+    })?;
+    started.recv().map_err(std::io::Error::other)?
+}

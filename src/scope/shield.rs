@@ -57,9 +57,11 @@ impl<F: Future<Output = R> + Send + 'static, R: 'static, T> Shielded<F, R, T> {
         Self { block: Block::new(Box::pin(block)), split, salvage, pass_on: Self::pass_on }
     }
 
-    /// Opens the shield, even in a cancelled frame.
+    /// Opens the shield of a cleanup, even in a cancelled frame.
     pub(super) fn force_open(mut self, site: Site) -> Self {
-        Pin::new(&mut self.block).open(open_hold(Birth::new(Flags::SHIELD, site)));
+        let frame = open_hold(Birth::new(Flags::SHIELD, site));
+        frame.node().mark_as_cleanup();
+        Pin::new(&mut self.block).open(frame);
         self
     }
 

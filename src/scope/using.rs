@@ -13,6 +13,7 @@ use super::scopes::deliver_result;
 use super::shield::Shielded;
 use crate::job::Outcome;
 use crate::platform::sync::{AtomicWaker, Mutex};
+use crate::platform::unwind;
 
 /// Acquires a resource, lends it to `body`, and releases it, whatever happens in between.
 ///
@@ -155,7 +156,7 @@ impl<R> Drop for Lease<R> {
     fn drop(&mut self) {
         *self.desk.place.lock() = self.resource.take().map_or(Place::Nowhere, Place::Here);
         if let Some(releaser) = self.desk.releaser.take() {
-            releaser.wake();
+            unwind::wake(releaser);
         }
     }
 }

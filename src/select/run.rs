@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 
 use super::Clauses;
 use super::clause::Clause;
-use crate::job::{Site, budget, current};
+use crate::job::{Site, Waiting, budget, current};
 use crate::scope::{RaceBranches, race};
 use crate::wait::Claim;
 
@@ -102,6 +102,7 @@ impl<Set: Clause> Selecting<Set> {
                 break;
             }
         }
+        Waiting::Select.note(0);
         Poll::Pending
     }
 }

@@ -46,7 +46,7 @@ unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
 impl<T> Mutex<T> {
     /// Makes an unlocked mutex.
     pub fn new(value: T) -> Self {
-        Self { permit: Permits::new(1), value: UnsafeCell::new(value) }
+        Self { permit: Permits::of_mutex(), value: UnsafeCell::new(value) }
     }
 
     /// Takes the value out.
@@ -71,7 +71,7 @@ impl<T: ?Sized> Mutex<T> {
     /// # Cancellation
     /// As for `lock`.
     pub async fn lock_owned(self: Arc<Self>) -> OwnedMutexGuard<T> {
-        self.permit.acquire().await;
+        self.permit.acquire_owned().await;
         OwnedMutexGuard(self, PhantomData)
     }
 

@@ -6,7 +6,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use crate::job::budget;
+use crate::inspect::{Holder, LockWatch};
+use crate::job::{Waiting, budget, current};
 use crate::platform::sync::Mutex;
 use crate::wait::{Key, Line, Wakes, with_waker};
 
@@ -15,26 +16,51 @@ pub(super) struct Permits(Mutex<State>);
 struct State {
     free: usize,
     /// A waiter that is out of the line has been given a permit.
-    waiters: Line<()>,
+    waiters: Line<Holder>,
+    is_mutex: bool,
+    holder: Holder,
+    /// Shows dumps the holder, from the first time that anybody waits.
+    watch: Option<LockWatch>,
 }
 
 impl State {
     #[inline]
-    fn try_acquire(&mut self) -> bool {
-        self.free.checked_sub(1).map(|rest| self.free = rest).is_some()
+    fn set_holder(&mut self, holder: Holder) {
+        self.holder = holder;
+        if let Some(watch) = &self.watch {
+            watch.set_holder(holder);
+        }
+    }
+
+    #[inline]
+    fn try_acquire(&mut self, by: Holder) -> bool {
+        let Some(rest) = self.free.checked_sub(1) else { return false };
+        self.free = rest;
+        self.set_holder(by);
+        true
     }
 
     #[inline]
     fn release(&mut self, wakes: &mut Wakes) {
-        if self.waiters.notify(wakes).is_none() {
-            self.free += 1;
+        match self.waiters.notify(wakes).copied() {
+            Some(next) => self.set_holder(next.untaken()),
+            None => self.free += 1,
         }
     }
 }
 
 impl Permits {
-    pub(super) fn new(free: usize) -> Self {
-        Self(Mutex::new(State { free, waiters: Line::new() }))
+    pub(super) fn of_semaphore(free: usize) -> Self {
+        Self::new(free, false)
+    }
+
+    pub(super) fn of_mutex() -> Self {
+        Self::new(1, true)
+    }
+
+    fn new(free: usize, is_mutex: bool) -> Self {
+        let (waiters, holder) = (Line::new(), Holder::default());
+        Self(Mutex::new(State { free, waiters, is_mutex, holder, watch: None }))
     }
 
     #[inline]
@@ -48,13 +74,18 @@ impl Permits {
 
     #[inline]
     pub(super) fn try_acquire(&self) -> bool {
-        self.0.lock().try_acquire()
+        self.0.lock().try_acquire(Holder::current(false))
     }
 
     /// The caller must `release` once this has been ready.
     #[inline]
     pub(super) fn acquire(&self) -> Acquire<'_> {
-        Acquire { permits: self, place: None }
+        Acquire { permits: self, place: None, is_movable: false }
+    }
+
+    /// Like `acquire`, for a guard that may go to another coroutine.
+    pub(super) fn acquire_owned(&self) -> Acquire<'_> {
+        Acquire { permits: self, place: None, is_movable: true }
     }
 
     #[inline]
@@ -66,6 +97,7 @@ impl Permits {
 pub(super) struct Acquire<'a> {
     permits: &'a Permits,
     place: Option<Key>,
+    is_movable: bool,
 }
 
 impl Future for Acquire<'_> {
@@ -73,27 +105,35 @@ impl Future for Acquire<'_> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { permits, place } = self.get_mut();
+        let Self { permits, place, is_movable } = self.get_mut();
         if place.is_none() {
             ready!(budget::spend(cx));
         }
-        with_waker(cx.waker(), |waker| {
+        let own = Holder::current(*is_movable);
+        let waits_for = with_waker(cx.waker(), |waker| {
             permits.with(|state, wakes| {
                 let key = match *place {
-                    None if state.try_acquire() => return Ok(Poll::Ready(())),
-                    None => waker.reserve().map(|()| state.waiters.occupy(()))?,
+                    None if state.try_acquire(own) => return Ok(None),
+                    None => waker.reserve().map(|()| state.waiters.occupy(own))?,
                     Some(key) if state.waiters.is_waiting(key) => key,
                     Some(key) => {
                         *place = None;
                         state.waiters.leave(key, wakes);
-                        return Ok(Poll::Ready(()));
+                        state.set_holder(own);
+                        return Ok(None);
                     }
                 };
                 state.waiters.wait(key, waker, None, false, wakes)?;
                 *place = Some(key);
-                Ok(Poll::Pending)
+                let watch =
+                    state.watch.get_or_insert_with(|| LockWatch::new(state.holder, state.is_mutex));
+                Ok(Some(watch.id()))
             })
-        })
+        });
+        let Some(lock) = waits_for else { return Poll::Ready(()) };
+        Waiting::Lock.note(lock);
+        current::with(|waiter| waiter.map(|waiter| waiter.may_get_stuck()));
+        Poll::Pending
     }
 }
 

@@ -20,7 +20,7 @@ impl Semaphore {
     #[track_caller]
     pub fn new(permits: usize) -> Self {
         assert!(permits > 0, "a semaphore needs at least one permit");
-        Self(Permits::new(permits))
+        Self(Permits::of_semaphore(permits))
     }
 
     /// Waits for a permit.

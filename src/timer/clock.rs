@@ -2,11 +2,10 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::{Action, Timer, TimerQueue, real};
+use super::{Action, Ground, Timer, TimerQueue, VirtualClock, real};
+use crate::job::{Times, Waiting};
 use crate::platform::tokio_bridge;
 
 /// `u64::MAX`, which is 584 years, means never.
@@ -22,14 +21,14 @@ pub(crate) enum Clock {
         origin: Instant,
         queue: Arc<TimerQueue>,
     },
-    Virtual(Arc<VirtualClock>),
+    Virtual(Arc<VirtualClock>, Ground),
 }
 
 impl Clock {
     fn origin(&self) -> Instant {
         match self {
             Self::Tokio { origin, .. } => *origin,
-            Self::Real | Self::Virtual(_) => *real::ORIGIN,
+            Self::Real | Self::Virtual(..) => *real::ORIGIN,
         }
     }
 
@@ -39,7 +38,7 @@ impl Clock {
         match self {
             Self::Real => real::now(),
             Self::Tokio { origin, .. } => to_nanos(tokio_bridge::now() - *origin),
-            Self::Virtual(clock) => clock.now.load(Ordering::Acquire),
+            Self::Virtual(clock, _) => clock.now(),
         }
     }
 
@@ -47,40 +46,37 @@ impl Clock {
         self.origin() + Duration::from_nanos(nanos)
     }
 
+    /// Whether timers run on the wall clock although [`now`](Self::now) has another origin.
+    #[inline]
+    fn borrows_real_timers(&self) -> bool {
+        matches!(self, Self::Tokio { .. }) && !tokio_bridge::clock_is_simulated()
+    }
+
+    pub(crate) fn times(&self) -> Times {
+        let now = self.now();
+        Times { now, timers: if self.borrows_real_timers() { real::now() } else { now } }
+    }
+
     /// Arms `timer` to fire `wait` nanoseconds after `now`, unless that is never.
     #[inline]
     pub(crate) fn arm(&self, timer: Pin<&mut Timer>, now: u64, wait: u64, action: Action<'_>) {
         let (queue, now) = match self {
             Self::Real => (real::queue(), now),
-            Self::Tokio { queue, .. } if tokio_bridge::clock_is_simulated() => (queue, now),
-            Self::Tokio { .. } => (real::queue(), real::now()),
-            Self::Virtual(clock) => (&clock.queue, now),
+            Self::Tokio { .. } if self.borrows_real_timers() => (real::queue(), real::now()),
+            Self::Tokio { queue, .. } => (queue, now),
+            Self::Virtual(clock, ground) => (clock.queue(*ground), now),
         };
-        if let Some(at) = now.checked_add(wait).filter(|&at| at != u64::MAX) {
+        let at = now.saturating_add(wait);
+        if matches!(action, Action::Wake(_)) {
+            note_delay(at);
+        }
+        if at != u64::MAX {
             timer.arm(queue, at, action);
         }
     }
 }
 
-/// A clock that moves only when it is told to.
-pub(crate) struct VirtualClock {
-    now: AtomicU64,
-    queue: Arc<TimerQueue>,
-}
-
-impl VirtualClock {
-    /// `driver` is woken when a timer is added.
-    pub(crate) fn new(driver: Waker) -> Self {
-        Self { now: AtomicU64::new(0), queue: TimerQueue::new(driver, false) }
-    }
-
-    /// Jumps to the earliest timer and fires all that are due then. Returns whether there was one.
-    pub(crate) fn advance_to_next_timer(&self) -> bool {
-        loop {
-            match self.queue.fire_due(self.now.load(Ordering::Acquire)) {
-                (0, Some(next)) => self.now.fetch_max(next, Ordering::AcqRel),
-                (fired, _) => return fired > 0,
-            };
-        }
-    }
+#[inline]
+pub(super) fn note_delay(at: u64) {
+    Waiting::Delay.note(at.div_ceil(1_000_000));
 }

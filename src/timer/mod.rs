@@ -3,8 +3,11 @@
 mod clock;
 mod queue;
 mod real;
+mod simulated;
 mod wheel;
 
-pub(crate) use clock::{Clock, VirtualClock, to_nanos};
+pub(crate) use clock::{Clock, to_nanos};
 pub(crate) use queue::{Action, Timer, TimerQueue};
 pub(crate) use real::fire_due_on_this_thread;
+pub use simulated::IgnoredByClock;
+pub(crate) use simulated::{Ground, Hold, Holder, VirtualClock};

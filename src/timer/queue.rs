@@ -11,6 +11,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
+use super::clock::note_delay;
 use super::wheel::{Entry, NANOS_PER_TICK, Wheel};
 use crate::job::{CancelCause, Node, Packed, Unpacked};
 use crate::platform::sync::{AtomicU64, Mutex, Ordering};
@@ -54,6 +55,10 @@ impl TimerQueue {
     #[inline]
     pub(super) fn next_check(&self) -> u64 {
         self.promised.load(Ordering::Relaxed).saturating_mul(NANOS_PER_TICK)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.wheel.lock().next_tick().is_none()
     }
 
     /// Fires the timers that are due at `now`. Gives how many, and when to call again.
@@ -147,6 +152,7 @@ impl Timer {
             let current = self.entry.target.take();
             if !current.is_empty() {
                 self.entry.target.set(std::mem::replace(&mut spare, current));
+                note_delay((self.entry.stamp.get() >> 1) * NANOS_PER_TICK);
                 return Poll::Pending;
             }
         }

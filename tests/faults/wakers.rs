@@ -88,3 +88,18 @@ fn a_lock_and_a_permit_pass_down_the_line() {
     both_are_woken([semaphore.acquire(), semaphore.acquire()], || drop(permit));
     assert_eq!((mutex.is_locked(), semaphore.available_permits()), (false, 1));
 }
+
+#[test]
+fn a_continuation_is_resumed_or_dropped() {
+    let (registered, continuations) = mpsc::channel();
+    let waiters = [registered.clone(), registered].map(|registered| {
+        coscope::suspend_cancellable(move |continuation| {
+            registered.send(continuation).unwrap();
+            || ()
+        })
+    });
+    both_are_woken(waiters, || {
+        continuations.recv().unwrap().resume(7).unwrap();
+        drop(continuations.recv().unwrap());
+    });
+}

@@ -46,6 +46,10 @@ pub(super) fn settings() -> &'static Settings {
     SETTINGS.get_or_init(|| PoolBuilder::new().settle().unwrap_or_else(|error| panic!("{error}")))
 }
 
+pub(super) fn is_settled() -> bool {
+    SETTINGS.get().is_some()
+}
+
 /// Sizes the shared pool, before its first use.
 ///
 /// | Setting | Environment variable | Default | Allowed |

@@ -233,6 +233,14 @@ impl<A: From<usize>> Idle<A> {
         }
     }
 
+    pub(super) fn has_slot_in_use(&self) -> bool {
+        self.lists.lock().free_slots.len() < self.slots
+    }
+
+    pub(super) fn sleepers(&self) -> usize {
+        self.lists.lock().sleepers.len()
+    }
+
     pub(super) fn thread_was_refused(&self) {
         self.lists.lock().refused += 1;
     }

@@ -22,6 +22,7 @@ mod models;
 
 use std::collections::VecDeque;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::{self, Thread};
 
@@ -45,6 +46,7 @@ static POOL: LazyLock<Pool> = LazyLock::new(|| {
         idle: CachePadded::new(Idle::new(slots)),
         predictor: Predictor::new(),
         monitor: OnceLock::new(),
+        monitor_is_fast_asleep: AtomicBool::new(false),
         workers: Arc::new(()),
     }
 });
@@ -70,6 +72,8 @@ struct Pool {
     idle: CachePadded<Idle<Assignment>>,
     predictor: Predictor,
     monitor: OnceLock<Thread>,
+    /// It has no timeout, because no slot has been used for a while.
+    monitor_is_fast_asleep: AtomicBool,
     /// Each worker thread holds a clone.
     workers: Arc<()>,
 }
@@ -114,6 +118,7 @@ impl Pool {
 
     /// Frees a slot whose thread is about to block, or has; one with work goes to another thread.
     fn vacate(&'static self, slot: usize) {
+        self.slots[slot].forget_polling();
         if self.slots[slot].is_empty() {
             self.staff(self.idle.release(slot, || !self.injected.is_empty()));
         } else {
@@ -134,7 +139,7 @@ impl Pool {
 
     fn staff_now(&'static self, staffing: Staffing<Assignment>) {
         if staffing.wake() {
-            return;
+            return self.stir_monitor();
         }
         // The monitor retries for as long as an assignment is waiting for a thread.
         self.wake_monitor();
@@ -169,6 +174,15 @@ impl Pool {
         }
     }
 
+    /// Called by whoever has put a free slot to use.
+    #[inline]
+    fn stir_monitor(&'static self) {
+        let is_fast_asleep = &self.monitor_is_fast_asleep;
+        if is_fast_asleep.load(Ordering::Relaxed) && is_fast_asleep.swap(false, Ordering::Relaxed) {
+            self.monitor.wait().unpark();
+        }
+    }
+
     #[inline]
     fn ensure_monitor(&'static self) -> io::Result<()> {
         if self.monitor.get().is_some() { Ok(()) } else { self.start_monitor() }
@@ -194,6 +208,33 @@ impl Pool {
         }
     }
 }
+
+#[derive(Default)]
+pub(crate) struct Load {
+    pub(crate) queued: usize,
+    pub(crate) threads: usize,
+    pub(crate) idle_threads: usize,
+    pub(crate) io_running: usize,
+    pub(crate) io_queued: usize,
+}
+
+/// It does not start the pool, which would fix its settings.
+pub(crate) fn load() -> Load {
+    if !config::is_settled() {
+        return Load::default();
+    }
+    let (io_running, io_queued) = IO_QUOTA.get().map_or((0, 0), Limit::load);
+    Load {
+        queued: POOL.injected.len()
+            + POOL.slots.iter().map(|slot| slot.glance().length).sum::<usize>(),
+        threads: Arc::strong_count(&POOL.workers) - 1,
+        idle_threads: POOL.idle.sleepers(),
+        io_running,
+        io_queued,
+    }
+}
+
+static IO_QUOTA: OnceLock<Limit> = OnceLock::new();
 
 /// The variants are statics, whose addresses tell them apart.
 enum Side {
@@ -256,8 +297,7 @@ impl Dispatcher {
     /// can run.
     #[doc(alias = "IO")]
     pub fn io() -> Self {
-        static QUOTA: OnceLock<Limit> = OnceLock::new();
-        let quota = QUOTA.get_or_init(|| Limit::new(settings().io, None));
+        let quota = IO_QUOTA.get_or_init(|| Limit::new(settings().io, None));
         Self { executor: BLOCKING.executor(), limit: Some(Ref::Static(quota)) }
     }
 

@@ -1,15 +1,19 @@
 //! The thread that rescues work from slots whose holders are stuck. It sleeps with the pool.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::slot::Glance;
 use super::{Assignment, Pool, worker};
+use crate::dispatch::Runtime;
+use crate::inspect::Stall;
 
 /// The monitor looks this often after it has had to act, and backs off while all is well.
 const SHORTEST_PERIOD: Duration = Duration::from_micros(100);
 const LONGEST_PERIOD: Duration = Duration::from_millis(1);
+const DOZE: Duration = Duration::from_millis(20);
 /// How long work waits for the pool's only worker to start, before the monitor runs it.
 const PATIENCE_WITH_REFUSALS: Duration = Duration::from_secs(1);
 
@@ -21,22 +25,49 @@ struct Seen {
 
 pub(super) fn run(pool: &'static Pool) {
     let mut seen = vec![Seen::default(); pool.slots.len()];
+    let mut stalls: Vec<Option<Stall>> = pool.slots.iter().map(|_| None).collect();
     let mut period = SHORTEST_PERIOD;
     let mut unmanned_since = None;
     loop {
-        while pool.idle.monitor_is_asleep() {
-            thread::park();
-        }
+        doze(pool);
         thread::sleep(period);
         period = (period * 2).min(LONGEST_PERIOD);
         for (index, seen) in seen.iter_mut().enumerate() {
+            let turn = seen.glance.turn;
             if inspect(pool, index, seen) {
                 period = SHORTEST_PERIOD;
+            }
+            if seen.glance.turn == turn && seen.loan.is_none() {
+                let polling = || pool.slots[index].polling();
+                stalls[index]
+                    .get_or_insert_with(Stall::new)
+                    .watch(polling, Runtime::process_root());
+            } else {
+                stalls[index] = None;
             }
         }
         retry_refused(pool, &mut unmanned_since);
         if pool.idle.monitor_may_sleep() {
             period = SHORTEST_PERIOD;
+        }
+    }
+}
+
+/// Returns when there is work to rescue, or a slot is in use: even a lone task may block it. While
+/// such tasks keep coming it looks now and then, so that they need not pay for waking it.
+fn doze(pool: &'static Pool) {
+    let turns = || pool.slots.iter().map(|slot| slot.glance().turn).fold(0, usize::wrapping_add);
+    while pool.idle.monitor_is_asleep() {
+        let before = turns();
+        thread::park_timeout(DOZE);
+        pool.monitor_is_fast_asleep.store(turns() == before, Ordering::Relaxed);
+        // Its lock orders the store before whoever takes a slot next.
+        if pool.idle.has_slot_in_use() {
+            pool.monitor_is_fast_asleep.store(false, Ordering::Relaxed);
+            pool.idle.take_monitor_asleep();
+        }
+        while pool.monitor_is_fast_asleep.load(Ordering::Relaxed) && pool.idle.monitor_is_asleep() {
+            thread::park();
         }
     }
 }

@@ -7,8 +7,10 @@ use std::collections::VecDeque;
 
 use super::run_queue::RunQueue;
 use crate::context::Occasion;
+use crate::inspect::Polling;
 use crate::job::Runnable;
 use crate::platform::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
+use crate::platform::thread_probe::ThreadProbe;
 
 /// The most tasks that move between queues at once, which bounds how long a lock is held.
 const MAX_BATCH: usize = 2048;
@@ -23,6 +25,8 @@ struct Queued {
     tasks: RunQueue<Runnable>,
     /// A hop to `io`, which the holder runs as soon as its present task suspends.
     hop: Option<Runnable>,
+    /// The CPU work that the holder took last, for a warning if that takes long.
+    polling: Option<Polling>,
 }
 
 #[derive(Default)]
@@ -91,9 +95,15 @@ impl Slot {
         arrivals: &mut VecDeque<Runnable>,
         slice_is_over: bool,
         ended_family: Option<usize>,
+        thread: ThreadProbe,
     ) -> Option<(Work, bool)> {
         self.turn.store(self.turn.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
-        self.with_queue(|Queued { tasks, hop }| {
+        self.with_queue(|Queued { tasks, hop, polling }| {
+            *polling = None;
+            let mut begin = |task: Runnable| {
+                *polling = Some(Polling { id: task.id(), site: task.site(), thread });
+                Work::Cpu(task)
+            };
             tasks.append(arrivals);
             if let Some(task) = yielded {
                 tasks.push_back(task);
@@ -105,14 +115,22 @@ impl Slot {
             if !slice_is_over
                 && let Some(task) = tasks.pop_overtaken(is_sibling).or_else(|| tasks.pop_in_slice())
             {
-                return Some((Work::Cpu(task), false));
+                return Some((begin(task), false));
             }
             let first = tasks.pop_for_new_slice();
             if first.is_none() {
                 tasks.shrink();
             }
-            Some((Work::Cpu(first?), true))
+            Some((begin(first?), true))
         })
+    }
+
+    pub(super) fn polling(&self) -> Option<Polling> {
+        self.queued.lock().polling
+    }
+
+    pub(super) fn forget_polling(&self) {
+        self.queued.lock().polling = None;
     }
 
     pub(super) fn steal(&self, limit: usize, loot: &mut VecDeque<Runnable>) {
@@ -182,8 +200,13 @@ impl<T> SharedQueue<T> {
     }
 
     #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.length.load(Ordering::Relaxed)
+    }
+
+    #[inline]
     pub(super) fn is_empty(&self) -> bool {
-        self.length.load(Ordering::Relaxed) == 0
+        self.len() == 0
     }
 
     /// Moves one of `ways` equal shares to `batch`.

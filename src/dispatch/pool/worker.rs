@@ -12,6 +12,7 @@ use crate::context::Occasion;
 use crate::dispatch::Runtime;
 use crate::dispatch::standby::Standby;
 use crate::job::Runnable;
+use crate::platform::thread_probe::ThreadProbe;
 use crate::platform::unwind;
 use crate::timer;
 
@@ -68,7 +69,10 @@ pub(super) fn slot_for_new_work(pool: &'static Pool) -> Option<usize> {
         Tenure::MayClaim => {
             // A thread with more blocking work to do would only have to hand the slot on again.
             let is_free = SUCCESSOR.with(Standby::is_empty);
-            is_free.then(|| pool.idle.claim())?.inspect(|&slot| TENURE.set(Tenure::Holds(slot)))
+            is_free.then(|| pool.idle.claim())?.inspect(|&slot| {
+                TENURE.set(Tenure::Holds(slot));
+                pool.stir_monitor();
+            })
         }
     }
 }
@@ -89,6 +93,7 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
     let sleeper = Sleeper::new();
     let mut worker = Worker {
         pool,
+        thread: ThreadProbe::this_thread(),
         arrivals: VecDeque::new(),
         glances: vec![Glance::default(); pool.slots.len()],
         polls: 0,
@@ -156,6 +161,7 @@ struct Theft {
 
 struct Worker {
     pool: &'static Pool,
+    thread: ThreadProbe,
     /// Injected or stolen tasks on their way to our slot.
     arrivals: VecDeque<Runnable>,
     glances: Vec<Glance>,
@@ -214,8 +220,13 @@ impl Worker {
     fn take(&mut self, slot: usize, yielded: Option<Runnable>) -> Option<Work> {
         self.pool.take_injected(&mut self.arrivals);
         let slot = &self.pool.slots[slot];
-        let (work, new_slice) =
-            slot.next(yielded, &mut self.arrivals, self.slice.is_over, self.ended_family.take())?;
+        let (work, new_slice) = slot.next(
+            yielded,
+            &mut self.arrivals,
+            self.slice.is_over,
+            self.ended_family.take(),
+            self.thread,
+        )?;
         if new_slice {
             if slot.glance().length > 0 {
                 self.pool.wake_monitor();

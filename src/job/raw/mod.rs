@@ -8,6 +8,8 @@
 //!   this order: `MOVES`, a parent, its child. No `Node` is dropped under a lock.
 //! - N4: only a `HOLD` ever changes parent, and only under `MOVES`. Its parent is therefore stable
 //!   for a thread that has `MOVES`, or that is inside a poll of that parent, or if it is a root.
+//!   The link changes under the hold's own lock too, and the old parent is kept alive until then, so
+//!   whoever has an unfinished node's lock may take a reference to its parent.
 //! - N5: a node's `Env` is valid while it `OWNS_ENV` or is still linked: one that does not own it
 //!   borrows its parent's, and takes a count of its own before it moves.
 //! - N6: whatever a `Node` reaches is `'static`, except what an [`Inbox`] holds.

@@ -87,7 +87,9 @@ impl Node {
         // SAFETY: it is in no list, and still counts the tree's reference.
         unsafe { siblings.link(self) };
         // Last, because either tells the hold's owner that its parent is stable.
+        let no_reader = self.lock();
         self.header().parent.store(to.pointer().as_ptr(), Ordering::Release);
+        drop(no_reader);
         if above.contains(Flags::ROOT) {
             self.set(Flags::AT_ROOT);
         }
@@ -150,12 +152,27 @@ impl Node {
         unsafe { self.end_body() };
     }
 
+    /// This node and its ancestors below the root, unless it has finished. If one moves or finishes
+    /// meanwhile, the rest may be those that it had before, or be missing.
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = Node> + use<> {
+        let is_live = |node: &Node| !node.flags().intersects(Flags::FINISHED | Flags::ROOT);
+        let parent = move |node: &Node| {
+            let cannot_finish = node.lock();
+            let has_parent = !node.state().make_busy().contains(Flags::FINISHED);
+            // SAFETY: N4; by S3 it cannot finish while we have its lock.
+            let parent = has_parent.then(|| Node::clone(&*unsafe { node.parent() }));
+            drop(cannot_finish);
+            parent.filter(is_live)
+        };
+        std::iter::successors(Some(self.clone()).filter(is_live), parent)
+    }
+
     /// The nearest of this node and its ancestors that `matches`, unless this one has finished.
     pub(crate) fn find_upwards(&self, matches: impl Fn(&Node) -> bool) -> Option<Node> {
         if !self.is_finished() && matches(self) {
             return Some(self.clone());
         }
-        self.search_upwards(matches, &MOVES.lock())
+        self.lineage().find(matches)
     }
 
     fn search_upwards(&self, matches: impl Fn(&Node) -> bool, _: &Moving) -> Option<Node> {

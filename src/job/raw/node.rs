@@ -10,12 +10,13 @@ use std::task::{RawWaker, RawWakerVTable, Waker};
 use super::task::TaskVtable;
 use super::{Runnable, Scheduled};
 use crate::context::Occasion;
+use crate::job::activity::Activity;
 use crate::job::state::{Flags, Reach, State};
 use crate::job::watch::Watchers;
 use crate::job::{Cancelled, Env, JobId};
 use crate::platform::list::{Linked, Links, List};
 use crate::platform::sync::{AtomicPtr, Mutex, MutexGuard, const_thread_local};
-use crate::platform::unwind;
+use crate::platform::{tally, unwind};
 
 pub(crate) type Site = &'static Location<'static>;
 
@@ -53,6 +54,7 @@ pub(super) struct Header {
     pub(super) deadline: Cell<u64>,
     id: JobId,
     site: Site,
+    activity: Activity,
 }
 
 pub(in crate::job) struct Guarded {
@@ -65,6 +67,9 @@ impl Header {
     #[inline]
     pub(super) fn new(vtable: &'static Vtable, birth: Birth, references: u64) -> Self {
         let mut flags = birth.flags;
+        if flags.contains(Flags::JOB) {
+            tally::add(1);
+        }
         if let Some(env) = &birth.env {
             flags |= Flags::OWNS_ENV;
             flags.set(Flags::BINDS, env.binds);
@@ -79,6 +84,7 @@ impl Header {
             deadline: Cell::new(birth.deadline),
             id: next_id(),
             site: birth.site,
+            activity: Activity::default(),
         }
     }
 }
@@ -196,6 +202,12 @@ impl Node {
         self.flags().contains(Flags::FINISHED)
     }
 
+    #[inline]
+    pub(in crate::job) fn activity(&self) -> &Activity {
+        &self.header().activity
+    }
+
+    #[inline]
     pub(crate) fn id(&self) -> JobId {
         self.header().id
     }

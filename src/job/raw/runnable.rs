@@ -11,7 +11,7 @@ use std::task::Poll;
 use super::current;
 use super::node::{Header, Node, Site};
 use crate::context::{Limit, Occasion, Ref};
-use crate::job::{CancelCause, Env, Flags, Undelivered, budget};
+use crate::job::{CancelCause, Env, Flags, JobId, Undelivered, budget};
 use crate::platform::sync::Ordering;
 use crate::platform::trampoline::{Trampoline, trampoline};
 
@@ -55,6 +55,11 @@ impl Runnable {
     pub(crate) fn env(&self) -> &Env {
         // SAFETY: N5, by R1 or R2.
         unsafe { &*self.0.as_ref().env.get() }
+    }
+
+    #[inline]
+    pub(crate) fn id(&self) -> JobId {
+        self.node().id()
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::node::{Guarded, Header, Node};
 use crate::job::{CancelCause, Env, Flags};
 use crate::platform::sync::Ordering;
+use crate::platform::tally;
 
 impl Guarded {
     fn view(&self, child: NonNull<Header>) -> ManuallyDrop<Node> {
@@ -152,6 +153,36 @@ impl Node {
         children
     }
 
+    /// Like `children`, oldest first, but it never keeps the lock for long. A child that comes or
+    /// goes meanwhile may be missed.
+    pub(crate) fn children_gradually(&self) -> Vec<Node> {
+        const AT_ONCE: usize = 1024;
+        if !self.flags().contains(Flags::BUSY) {
+            return Vec::new();
+        }
+        let mut guarded = self.lock();
+        let mut children: Vec<_> = guarded.holds().map(|hold| Node::clone(&hold)).collect();
+        children.reverse();
+        let holds = children.len();
+        loop {
+            // Only a hold can leave this list without finishing (N4), and finishing comes first.
+            let anchor = children[holds..].iter().rfind(|child| !child.is_finished());
+            // SAFETY: N3; we have the lock, and the anchor is therefore still in the list.
+            let rest = unsafe { guarded.children.iter_after(anchor.map(Node::pointer)) };
+            let rest = rest.map(|child| guarded.view(child));
+            let before = children.len();
+            let others =
+                rest.filter(|child| !child.flags().intersects(Flags::HOLD | Flags::FINISHED));
+            children.extend(others.take(AT_ONCE).map(|child| Node::clone(&child)));
+            drop(guarded);
+            if children.len() - before < AT_ONCE {
+                return children;
+            }
+            children.reserve(AT_ONCE);
+            guarded = self.lock();
+        }
+    }
+
     pub(in crate::job) fn last_child(&self, matches: impl Fn(Flags) -> bool) -> Option<Node> {
         let guarded = self.lock();
         let mut children = guarded.children.iter_backwards().map(|child| guarded.view(child));
@@ -229,6 +260,9 @@ impl Node {
     #[inline]
     unsafe fn unlink(mut self) {
         loop {
+            if self.flags().contains(Flags::JOB) {
+                tally::add(-1);
+            }
             // SAFETY: the caller's promise, or N4 for an ancestor, which is no hold. The view is
             // not used after unlocking, when a sibling may finish the parent.
             let parent = unsafe { self.parent() };

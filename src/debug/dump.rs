@@ -1,0 +1,81 @@
+//! Taking a dump, and its JSON and HTML views.
+
+use std::{fmt, io};
+
+use serde::Serialize;
+
+use super::Coroutine;
+use crate::dispatch::Runtime;
+use crate::inspect::snapshot;
+use crate::job::{Job, Node};
+
+const JSON_VERSION: u32 = 1;
+
+/// Lists every live coroutine of the process, or of the test if it is called under
+/// [`run_test`](crate::test::run_test).
+///
+/// It works from any thread while the workers are stuck, pauses nothing, and runs none of the
+/// coroutines' code. So it is not of one instant: a coroutine that starts or ends meanwhile may be
+/// missing.
+#[doc(alias = "dumpCoroutines", alias = "DebugProbes")]
+pub fn dump() -> Dump {
+    Dump::of(Runtime::top_nodes())
+}
+
+impl Job {
+    /// Like [`debug::dump`](dump), for this job and its descendants. It is empty if the job has
+    /// finished.
+    #[doc(alias = "jobToString", alias = "printJob")]
+    pub fn dump(&self) -> Dump {
+        Dump::of(vec![self.0.clone()])
+    }
+}
+
+/// The coroutines that were live at about one moment.
+///
+/// It displays as a tree, in which siblings that differ only in their numbers are folded.
+#[derive(Clone, Serialize)]
+pub struct Dump {
+    version: u32,
+    coroutines: Vec<Coroutine>,
+}
+
+impl Dump {
+    pub(crate) fn of(tops: Vec<Node>) -> Self {
+        Self { version: JSON_VERSION, coroutines: snapshot(tops, |_| true) }
+    }
+
+    /// Each once, parents before their children, and siblings in the order of their launch.
+    #[doc(alias = "dumpCoroutinesInfo")]
+    pub fn coroutines(&self) -> &[Coroutine] {
+        &self.coroutines
+    }
+
+    /// Streams it as JSON: `{"version": 1, "coroutines": [...]}`, with every coroutine listed.
+    ///
+    /// # Errors
+    /// If `out` fails.
+    pub fn write_json(&self, out: impl io::Write) -> io::Result<()> {
+        let mut out = io::BufWriter::new(out);
+        serde_json::to_writer(&mut out, self)?;
+        io::Write::flush(&mut out)
+    }
+
+    /// What [`write_json`](Self::write_json) writes.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a dump has only text and numbers")
+    }
+
+    /// One page that needs nothing else: a tree that folds and can be searched, and counts by state
+    /// and by launch site.
+    pub fn to_html(&self) -> String {
+        // With no `<`, nothing in the data can end its element.
+        include_str!("page.html").replacen("{{dump}}", &self.to_json().replace('<', "\\u003c"), 1)
+    }
+}
+
+impl fmt::Debug for Dump {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

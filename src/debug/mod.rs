@@ -1,0 +1,43 @@
+//! Seeing inside a running process: dumps, warnings and counts. All of it is always there.
+//!
+//! ```
+//! use coscope::{Name, debug, delay, scope, yield_now};
+//! use std::time::Duration;
+//!
+//! #[coscope::traced]
+//! async fn await_payment() {
+//!     delay(Duration::from_secs(30)).await;
+//! }
+//!
+//! # coscope::test::run_test(scope(async |s| {
+//! let order = s.with(Name::new("order-7")).launch(await_payment());
+//! yield_now().await;
+//!
+//! let text = order.dump().to_string();
+//! assert!(text.contains("order-7#") && text.contains("a delay, with 30s left"));
+//! assert!(text.contains("in await_payment"));
+//! assert_eq!(debug::dump().coroutines().len(), 2);
+//! # }));
+//! ```
+//!
+//! To get a dump out of a service, mount `DumpService` (feature `tower`) or call `dump_on_signal`
+//! (feature `signal`, on Unix). coscope opens no port itself.
+
+mod dump;
+#[cfg(feature = "tower")]
+mod service;
+#[cfg(all(feature = "signal", unix))]
+mod signal;
+mod stats;
+mod text;
+
+pub use dump::{Dump, dump};
+#[cfg(feature = "tower")]
+pub use service::DumpService;
+#[cfg(all(feature = "signal", unix))]
+pub use signal::dump_on_signal;
+pub use stats::{Stats, stats};
+
+#[doc(hidden)]
+pub use crate::inspect::Traced;
+pub use crate::inspect::{Coroutine, CoroutineState, Function, Wait, Warnings};

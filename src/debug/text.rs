@@ -1,0 +1,170 @@
+//! A dump as a text tree.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::{mem, ptr};
+
+use super::{Coroutine, Dump, Wait};
+use crate::job::JobId;
+
+/// Beyond this the depth is written as a number, or a long chain would take quadratic space.
+const DEEPEST_INDENT: usize = 24;
+/// Fewer siblings than this are not worth folding.
+const FOLDED_FROM: usize = 4;
+
+enum Line {
+    One(usize),
+    Folded { count: usize, depth: usize },
+}
+
+struct Tree<'a> {
+    all: &'a [Coroutine],
+    /// Where each one's descendants end.
+    ends: Vec<usize>,
+    /// Equal for those that may be folded together.
+    shapes: Vec<u64>,
+    /// Of the coroutines that somebody waits for.
+    names: HashMap<JobId, Option<&'a str>>,
+}
+
+impl<'a> Tree<'a> {
+    fn new(all: &'a [Coroutine]) -> Self {
+        let culprits = all.iter().flat_map(|one| &one.waits).filter_map(Wait::culprit);
+        let names = culprits.map(|id| (id, None)).collect();
+        let mut tree = Self { all, ends: vec![0; all.len()], shapes: vec![0; all.len()], names };
+        for (index, one) in all.iter().enumerate().rev() {
+            tree.names.entry(one.id).and_modify(|name| *name = one.name());
+            let mut shape = own_shape(one);
+            let mut child = index + 1;
+            while all.get(child).is_some_and(|next| next.depth > one.depth) {
+                tree.shapes[child].hash(&mut shape);
+                child = tree.ends[child];
+            }
+            (tree.ends[index], tree.shapes[index]) = (child, shape.finish());
+        }
+        tree
+    }
+
+    /// The lines for the siblings from `first` to `end`. Those of one shape come together, as their
+    /// first, a count and their last.
+    fn fold(&self, first: usize, end: usize) -> Vec<Line> {
+        let siblings = || {
+            std::iter::successors(Some(first), |&one| self.ends.get(one).copied())
+                .take_while(|&one| one < end)
+        };
+        let mut groups = HashMap::new();
+        for one in siblings() {
+            let (count, last) = groups.entry(self.shapes[one]).or_insert((0, one));
+            (*count, *last) = (*count + 1, one);
+        }
+        let mut lines = Vec::new();
+        for one in siblings() {
+            match groups.get(&self.shapes[one]) {
+                Some(&(count, last)) if count >= FOLDED_FROM => {
+                    let folded = Line::Folded { count: count - 2, depth: self.all[one].depth };
+                    lines.extend([Line::One(one), folded, Line::One(last)]);
+                    groups.remove(&self.shapes[one]);
+                }
+                Some(_) => lines.push(Line::One(one)),
+                None => {}
+            }
+        }
+        lines
+    }
+
+    fn write_one(&self, f: &mut fmt::Formatter<'_>, one: &Coroutine) -> fmt::Result {
+        write!(
+            f,
+            "{}{one} on {}: {}",
+            Indent(one.depth),
+            one.dispatcher.escape_debug(),
+            one.state
+        )?;
+        if one.cancelled {
+            f.write_str(", cancelled")?;
+        }
+        for (index, wait) in one.waits.iter().enumerate() {
+            f.write_str(if index == 0 { ", waits for " } else { ", and for " })?;
+            let name = wait.culprit().and_then(|id| *self.names.get(&id)?);
+            wait.describe(f, name.unwrap_or("coroutine"))?;
+        }
+        if let Some(left) = one.time_left {
+            write!(f, ", times out in {} ms", left.as_millis())?;
+        }
+        writeln!(f)?;
+        one.calls.iter().try_for_each(|call| writeln!(f, "{}    in {call}", Indent(one.depth)))
+    }
+}
+
+/// Leaves out what differs between coroutines that are doing the same: ids, times, and the digits
+/// in a name.
+fn own_shape(one: &Coroutine) -> DefaultHasher {
+    let mut shape = DefaultHasher::new();
+    for word in one
+        .name()
+        .unwrap_or_default()
+        .split(|c: char| c.is_ascii_digit())
+        .filter(|word| !word.is_empty())
+    {
+        word.hash(&mut shape);
+    }
+    (one.launch_site, &one.dispatcher, one.state, one.cancelled).hash(&mut shape);
+    for wait in &one.waits {
+        mem::discriminant(wait).hash(&mut shape);
+        if let Wait::Lock { lock, .. } = wait {
+            lock.hash(&mut shape);
+        }
+    }
+    one.calls.iter().for_each(|&call| ptr::hash(call, &mut shape));
+    shape
+}
+
+impl fmt::Display for Dump {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = self.coroutines();
+        write!(f, "{} coroutine{}", Count(all.len()), if all.len() == 1 { "" } else { "s" })?;
+        let mut states = BTreeMap::new();
+        all.iter().for_each(|one| *states.entry(one.state).or_insert(0) += 1);
+        for (index, (state, &count)) in states.iter().rev().enumerate() {
+            write!(f, "{} {} {state}", if index == 0 { ":" } else { "," }, Count(count))?;
+        }
+        writeln!(f)?;
+
+        let tree = Tree::new(all);
+        let mut lines: Vec<_> = tree.fold(0, all.len()).into_iter().rev().collect();
+        while let Some(line) = lines.pop() {
+            match line {
+                Line::One(index) => {
+                    tree.write_one(f, &all[index])?;
+                    lines.extend(tree.fold(index + 1, tree.ends[index]).into_iter().rev());
+                }
+                Line::Folded { count, depth } => {
+                    writeln!(f, "{}... {} like this", Indent(depth), Count(count))?
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Indent(usize);
+
+impl fmt::Display for Indent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:1$}", "", 2 * self.0.min(DEEPEST_INDENT))?;
+        if self.0 > DEEPEST_INDENT { write!(f, "[{}] ", self.0) } else { Ok(()) }
+    }
+}
+
+/// With commas between the thousands.
+struct Count(usize);
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0 / 1000, self.0 % 1000) {
+            (0, rest) => write!(f, "{rest}"),
+            (thousands, rest) => write!(f, "{},{rest:03}", Self(thousands)),
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! What a dump says of one coroutine.
+
+use std::fmt;
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+use super::Function;
+use crate::context::Name;
+use crate::job::{JobId, Site, describe};
+
+/// One coroutine in a [`Dump`](crate::debug::Dump). It displays as its name, id and launch site.
+///
+/// Besides jobs there are two kinds of these: cleanup whose owner was dropped, and a scope or block
+/// that a task of tokio's is running.
+#[derive(Clone, Debug, Serialize)]
+pub struct Coroutine {
+    #[serde(serialize_with = "number")]
+    pub(crate) id: JobId,
+    #[serde(serialize_with = "optional_number")]
+    pub(crate) parent: Option<JobId>,
+    #[serde(skip)]
+    pub(crate) depth: usize,
+    #[serde(serialize_with = "optional_text")]
+    pub(crate) name: Option<Name>,
+    #[serde(serialize_with = "text")]
+    pub(crate) launch_site: Site,
+    #[serde(serialize_with = "text")]
+    pub(crate) dispatcher: Arc<str>,
+    pub(crate) state: CoroutineState,
+    pub(crate) cancelled: bool,
+    #[serde(rename = "time_left_ms", serialize_with = "optional_millis")]
+    pub(crate) time_left: Option<Duration>,
+    pub(crate) waits: Vec<Wait>,
+    #[serde(serialize_with = "list")]
+    pub(crate) calls: Arc<[&'static Function]>,
+    /// The outermost of its own nodes that is cancelled.
+    #[serde(skip)]
+    pub(super) unwinding: Option<JobId>,
+    /// The task on another dispatcher that is running its code.
+    #[serde(skip)]
+    pub(super) hop: Option<JobId>,
+}
+
+impl Coroutine {
+    /// Its [`Job::id`](crate::Job::id).
+    pub fn id(&self) -> JobId {
+        self.id
+    }
+
+    /// The coroutine that launched it, if that is in the dump.
+    pub fn parent(&self) -> Option<JobId> {
+        self.parent
+    }
+
+    /// The name in its context.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_ref().map(Name::as_str)
+    }
+
+    /// Where it was launched.
+    pub fn launch_site(&self) -> &'static Location<'static> {
+        self.launch_site
+    }
+
+    /// The name of the dispatcher that runs it now, or `caller` if it runs in its caller's task or
+    /// thread.
+    pub fn dispatcher(&self) -> &str {
+        &self.dispatcher
+    }
+
+    /// Whether it is running.
+    pub fn state(&self) -> CoroutineState {
+        self.state
+    }
+
+    /// Whether it was cancelled or has failed, and so is unwinding.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled
+    }
+
+    /// How long until the earliest timeout around it, or inside it, expires.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.time_left
+    }
+
+    /// What it is suspended on: one for each branch of a `join` or a `race`, up to eight.
+    pub fn waits(&self) -> &[Wait] {
+        &self.waits
+    }
+
+    /// The [`traced`](crate::traced) functions that it is in, from the outermost.
+    pub fn calls(&self) -> &[&'static Function] {
+        &self.calls
+    }
+}
+
+impl fmt::Display for Coroutine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        describe(f, self.name.as_ref(), self.id, self.launch_site)
+    }
+}
+
+/// Whether a [`Coroutine`] is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CoroutineState {
+    /// It has not taken its first step.
+    #[doc(alias = "CREATED")]
+    New,
+    /// It waits for something to happen.
+    Suspended,
+    /// It has been woken, and waits for a thread.
+    Ready,
+    /// A thread is in its code: computing, or blocked.
+    Running,
+}
+
+impl fmt::Display for CoroutineState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::New => "new",
+            Self::Suspended => "suspended",
+            Self::Ready => "ready",
+            Self::Running => "running",
+        })
+    }
+}
+
+/// What a [`Coroutine`] is suspended on. Channels and locks are told apart by numbers that mean
+/// nothing else.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Wait {
+    /// A delay or a tick.
+    #[non_exhaustive]
+    Delay {
+        /// `None` if it never ends.
+        #[serde(rename = "remaining_ms", serialize_with = "optional_millis")]
+        remaining: Option<Duration>,
+    },
+    /// A value from a channel.
+    #[non_exhaustive]
+    Receive {
+        /// Which one.
+        channel: u64,
+    },
+    /// Room in a channel.
+    #[non_exhaustive]
+    Send {
+        /// Which one.
+        channel: u64,
+    },
+    /// A mutex.
+    #[non_exhaustive]
+    Lock {
+        /// Which one.
+        lock: u64,
+        /// The coroutine that locked it, if one did.
+        #[serde(serialize_with = "optional_number")]
+        holder: Option<JobId>,
+        /// Whether it was handed to a waiting future of the holder's, which has not been polled since.
+        /// If that lasts, the future is being kept and not polled.
+        untaken: bool,
+        /// Whether the holder has an owned guard, which it may have passed on.
+        owned: bool,
+    },
+    /// A semaphore's permit.
+    #[non_exhaustive]
+    Permit {
+        /// Which one.
+        semaphore: u64,
+        /// The coroutine that was last handed a permit, if it has not taken it.
+        #[serde(serialize_with = "optional_number")]
+        untaken_by: Option<JobId>,
+    },
+    /// The end of a job.
+    #[non_exhaustive]
+    Job {
+        /// Which one.
+        #[serde(serialize_with = "number")]
+        job: JobId,
+    },
+    /// The end of its children.
+    Children,
+    /// The end of a cleanup. The waits after this one are that cleanup's.
+    Cleanup,
+    /// Any clause of a `select`.
+    Select,
+    /// A value from a shared or a state flow.
+    Subscription,
+    /// Room in a shared flow.
+    Emit,
+    /// A continuation to be resumed.
+    Callback,
+    /// Its owner to complete or drop it: it is an `OwnedScope` or a `CompletableDeferred`.
+    Owner,
+    /// A future that is not coscope's, such as a socket.
+    Other,
+}
+
+impl Wait {
+    /// The coroutine that must act before this wait can end, if that is known.
+    pub(crate) fn culprit(&self) -> Option<JobId> {
+        match *self {
+            Self::Lock { holder: culprit, .. } | Self::Permit { untaken_by: culprit, .. } => {
+                culprit
+            }
+            Self::Job { job } => Some(job),
+            _ => None,
+        }
+    }
+
+    /// Writes it, with `name` for its culprit.
+    pub(crate) fn describe(&self, f: &mut fmt::Formatter<'_>, name: &str) -> fmt::Result {
+        let who = self.culprit().map(|id| format!("{}#{id}", name.escape_debug()));
+        match (*self, who) {
+            (Self::Delay { remaining: Some(left) }, _) => write!(f, "a delay, with {left:?} left"),
+            (Self::Delay { remaining: None }, _) => f.write_str("cancellation"),
+            (Self::Receive { channel }, _) => write!(f, "a value from channel {channel:x}"),
+            (Self::Send { channel }, _) => write!(f, "room in channel {channel:x}"),
+            (Self::Lock { lock, untaken: true, .. }, Some(who)) => {
+                write!(f, "lock {lock}, granted to {who} and not taken")
+            }
+            (Self::Lock { lock, .. }, Some(who)) => write!(f, "lock {lock}, held by {who}"),
+            (Self::Lock { lock, .. }, None) => write!(f, "lock {lock}, held outside any job"),
+            (Self::Permit { semaphore, .. }, who) => {
+                write!(f, "a permit of semaphore {semaphore}")?;
+                who.map_or(Ok(()), |who| write!(f, ", one granted to {who} and not taken"))
+            }
+            (Self::Job { .. }, who) => write!(f, "the end of {}", who.unwrap_or_default()),
+            (Self::Children, _) => f.write_str("its children"),
+            (Self::Cleanup, _) => f.write_str("cleanup"),
+            (Self::Select, _) => f.write_str("a select"),
+            (Self::Subscription, _) => f.write_str("a value from a shared flow"),
+            (Self::Emit, _) => f.write_str("room in a shared flow"),
+            (Self::Callback, _) => f.write_str("a callback"),
+            (Self::Owner, _) => f.write_str("its owner"),
+            (Self::Other, _) => f.write_str("a foreign future"),
+        }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.describe(f, "coroutine")
+    }
+}
+
+fn number<S: Serializer>(id: &JobId, to: S) -> Result<S::Ok, S::Error> {
+    id.get().serialize(to)
+}
+
+fn optional_number<S: Serializer>(id: &Option<JobId>, to: S) -> Result<S::Ok, S::Error> {
+    id.map(JobId::get).serialize(to)
+}
+
+fn text<S: Serializer>(value: &impl fmt::Display, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(value)
+}
+
+fn optional_text<S: Serializer>(name: &Option<Name>, to: S) -> Result<S::Ok, S::Error> {
+    name.as_ref().map(Name::as_str).serialize(to)
+}
+
+fn optional_millis<S: Serializer>(time: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| time.as_millis()).serialize(to)
+}
+
+fn list<S: Serializer>(functions: &[&'static Function], to: S) -> Result<S::Ok, S::Error> {
+    functions.serialize(to)
+}

@@ -1,0 +1,92 @@
+//! Finding coroutines that wait for one another.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use super::{Coroutine, CoroutineState, Wait};
+
+/// Each waits for the next, and the last for the first.
+pub(crate) struct Cycle<'a>(pub(crate) Vec<(&'a Coroutine, Wait)>);
+
+impl Coroutine {
+    /// Whether only other coroutines can end its wait. One with a timeout frees itself.
+    pub(super) fn depends_on_others(&self) -> bool {
+        let is_edge = |wait: &Wait| match wait {
+            Wait::Lock { owned, untaken, .. } => *untaken || !owned,
+            Wait::Job { .. } | Wait::Children | Wait::Cleanup => true,
+            _ => false,
+        };
+        self.state == CoroutineState::Suspended
+            && self.time_left.is_none_or(|left| left.is_zero())
+            && self.waits.iter().all(is_edge)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mark {
+    Unseen,
+    OnPath,
+    Done,
+}
+
+/// No two of the cycles share a coroutine. The snapshot is not of one instant, so a cycle is real
+/// only if it lasts.
+pub(crate) fn cycles(all: &[Coroutine]) -> Vec<Cycle<'_>> {
+    let waiting: Vec<_> = all.iter().filter(|coroutine| coroutine.depends_on_others()).collect();
+    let index: HashMap<_, _> = waiting.iter().enumerate().map(|(i, one)| (one.id, i)).collect();
+    let mut edges: Vec<Vec<(usize, Wait)>> = vec![Vec::new(); waiting.len()];
+    for (own, one) in waiting.iter().enumerate() {
+        let direct =
+            one.waits.iter().filter_map(|&wait| Some((*index.get(&wait.culprit()?)?, wait)));
+        edges[own].extend(direct);
+        if let Some(&parent) = one.parent.and_then(|parent| index.get(&parent))
+            && waiting[parent].waits.contains(&Wait::Children)
+        {
+            edges[parent].push((own, Wait::Children));
+        }
+    }
+
+    let (mut marks, mut found) = (vec![Mark::Unseen; waiting.len()], Vec::new());
+    for start in 0..waiting.len() {
+        let mut path =
+            Vec::from_iter((marks[start] == Mark::Unseen).then_some((start, Wait::Other)));
+        while let Some((own, taken)) = path.last_mut() {
+            marks[*own] = Mark::OnPath;
+            let Some((next, wait)) = edges[*own].pop() else {
+                marks[*own] = Mark::Done;
+                path.pop();
+                continue;
+            };
+            *taken = wait;
+            match marks[next] {
+                Mark::Unseen => path.push((next, Wait::Other)),
+                Mark::OnPath => {
+                    let first = path.iter().rposition(|&(member, _)| member == next).unwrap_or(0);
+                    let members =
+                        path.drain(first..).inspect(|&(member, _)| marks[member] = Mark::Done);
+                    found.push(Cycle(
+                        members.map(|(member, wait)| (waiting[member], wait)).collect(),
+                    ));
+                }
+                Mark::Done => {}
+            }
+        }
+    }
+    found
+}
+
+impl fmt::Display for Cycle<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 16;
+        f.write_str("a cycle of waits")?;
+        let next_ones = self.0.iter().cycle().skip(1);
+        for (i, ((one, wait), (next, _))) in self.0.iter().zip(next_ones).take(SHOWN).enumerate() {
+            write!(f, "{} {one} waits for ", if i == 0 { ":" } else { ";" })?;
+            wait.describe(f, next.name().unwrap_or("coroutine"))?;
+        }
+        match self.0.len().saturating_sub(SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "; and {more} more"),
+        }
+    }
+}

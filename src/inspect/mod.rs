@@ -1,0 +1,19 @@
+//! Reading the job tree from outside, and warning of what is stuck in it.
+
+mod calls;
+mod coroutine;
+mod cycles;
+mod locks;
+mod snapshot;
+mod stall;
+mod warnings;
+mod watchdog;
+
+pub use calls::{Function, Traced};
+pub use coroutine::{Coroutine, CoroutineState, Wait};
+pub(crate) use cycles::cycles;
+pub(crate) use locks::{Holder, LockWatch};
+pub(crate) use snapshot::snapshot;
+pub(crate) use stall::{Polling, Stall};
+pub use warnings::Warnings;
+pub(crate) use watchdog::keep_watch;

@@ -1,0 +1,83 @@
+//! Judging a poll that has kept a thread of `cpu` for a long time.
+
+use std::fmt;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::warnings::Warning;
+use super::{CoroutineState, Warnings, snapshot};
+use crate::job::{JobId, Root, Site, describe};
+use crate::platform::thread_probe::ThreadProbe;
+
+const BETWEEN_SAMPLES: Duration = Duration::from_millis(10);
+
+/// What a thread has been given to poll.
+#[derive(Clone, Copy)]
+pub(crate) struct Polling {
+    pub(crate) id: JobId,
+    pub(crate) site: Site,
+    pub(crate) thread: ThreadProbe,
+}
+
+/// One poll that the pool's monitor has seen more than once.
+pub(crate) struct Stall {
+    since: Instant,
+    sampled: Instant,
+    asleep: Duration,
+    has_warned: bool,
+}
+
+impl Stall {
+    pub(crate) fn new() -> Self {
+        let now = Instant::now();
+        Self { since: now, sampled: now, asleep: Duration::ZERO, has_warned: false }
+    }
+
+    /// Warns once, if the poll has lasted too long.
+    pub(crate) fn watch(&mut self, polling: impl FnOnce() -> Option<Polling>, root: &'static Root) {
+        let unsampled = self.sampled.elapsed();
+        if self.has_warned || unsampled < BETWEEN_SAMPLES {
+            return;
+        }
+        self.sampled += unsampled;
+        let Some(polling) = polling() else { return };
+        let (is_asleep, limits) = (polling.thread.is_asleep(), Warnings::installed());
+        // One sample must not stand for a time when the monitor itself could not run.
+        self.asleep += unsampled.min(2 * BETWEEN_SAMPLES) * u32::from(is_asleep == Some(true));
+        let lasted = self.since.elapsed();
+        let mostly_asleep = self.asleep > lasted / 2;
+        let (kind, what, remedy) = match is_asleep {
+            _ if mostly_asleep && lasted >= limits.blocked => {
+                ("blocked", "has blocked a thread of `cpu`", BLOCKED)
+            }
+            _ if mostly_asleep || lasted < limits.computing => return,
+            Some(_) => ("computing", "has computed on `cpu` without suspending", COMPUTING),
+            None => ("computing", "has computed or blocked on `cpu` without suspending", UNKNOWN),
+        };
+        self.has_warned = true;
+        let Some(warning) = Warning::claim(kind, polling.site) else { return };
+        // Neither the walk nor a subscriber may hold the monitor up.
+        let _ = thread::Builder::new().name("coscope-warning".into()).spawn(move || {
+            let who = Culprit(polling, root);
+            warning.give(format_args!("{who} {what} for {} ms: {remedy}", lasted.as_millis()));
+        });
+    }
+}
+
+const BLOCKED: &str = "move the call into `coscope::blocking`";
+const COMPUTING: &str = "call `yield_now` now and then, so that other coroutines get a turn";
+const UNKNOWN: &str = "call `yield_now` now and then, or move the call into `coscope::blocking`";
+
+struct Culprit(Polling, &'static Root);
+
+impl fmt::Display for Culprit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(Polling { id, site, .. }, root) = *self;
+        let running = snapshot(root.children(), |one| one.state == CoroutineState::Running);
+        let Some(found) = running.iter().find(|one| one.id == id || one.hop == Some(id)) else {
+            return describe(f, None, id, site);
+        };
+        write!(f, "{found}")?;
+        found.calls.last().map_or(Ok(()), |call| write!(f, ", in {call},"))
+    }
+}

@@ -1,0 +1,122 @@
+//! What a test's loop does between turns: it moves the clock, and notices a hang.
+
+use std::fmt::Write;
+use std::time::{Duration, Instant};
+
+use super::schedule::Schedule;
+use super::world::{Goal, World};
+use crate::debug::Dump;
+use crate::dispatch::Idle;
+use crate::inspect::cycles;
+use crate::job::{CancelCause, Job};
+use crate::timer::Holder;
+
+/// How long nothing may happen before the test is searched for a cycle of waits.
+const QUIET: Duration = Duration::from_millis(250);
+
+pub(super) struct Driver<'a> {
+    world: &'a World,
+    schedule: Option<Schedule>,
+    limit: Duration,
+    began: Instant,
+    quiet_since: Option<Instant>,
+    /// The state of the clock's holds from before the queue was last looked at.
+    changes_seen: u64,
+}
+
+impl<'a> Driver<'a> {
+    pub(super) fn new(world: &'a World, seed: Option<u64>, limit: Duration) -> Self {
+        let schedule = seed.map(Schedule::new);
+        Self { world, schedule, limit, began: Instant::now(), quiet_since: None, changes_seen: 0 }
+    }
+
+    /// Returns whether anything may be ready now.
+    fn advance(&mut self) -> bool {
+        let clock = &self.world.clock;
+        let (changes, held_by_job, held_by_guard) = clock.held();
+        if held_by_job {
+            return false;
+        }
+        // A real thread may have queued a wake, and released its hold, since the queue was empty.
+        if std::mem::replace(&mut self.changes_seen, changes) != changes {
+            return true;
+        }
+        let nearest = self.world.goals.lock().keys().next().copied();
+        let limit = match nearest.map(|(goal, _)| goal) {
+            Some(Goal::Time(time)) => time,
+            Some(Goal::Idle) if clock.has_foreground_timers() => u64::MAX,
+            None if !held_by_guard => u64::MAX,
+            _ => clock.now().saturating_add(1),
+        };
+        if clock.fire_next_before(limit) {
+            return true;
+        }
+        let Some(reached) = nearest else { return false };
+        if let Goal::Time(time) = reached.0 {
+            clock.move_to(time);
+        }
+        let caller = self.world.goals.lock().remove(&reached);
+        let _ = caller.map(|caller| caller.resume(()));
+        true
+    }
+
+    fn count_turn(&self) {
+        let mut countdown = self.world.countdown.lock();
+        let due =
+            countdown.take_if(|(left, _)| left.checked_sub(1).map(|rest| *left = rest).is_none());
+        drop(countdown);
+        if let Some((_, node)) = due {
+            node.cancel(CancelCause::Requested);
+        }
+    }
+
+    fn wait(&mut self, left: Duration) {
+        let quiet_for = self.quiet_since.get_or_insert_with(Instant::now).elapsed();
+        if quiet_for >= QUIET
+            && self.world.clock.holders().is_empty()
+            && let dump = Dump::of(self.world.root.children())
+            && let Some(cycle) = cycles(dump.coroutines()).first()
+        {
+            panic!("the test is deadlocked, in {cycle}\n\n{dump}");
+        }
+        std::thread::park_timeout(if quiet_for < QUIET { left.min(QUIET) } else { left });
+    }
+}
+
+impl Idle for Driver<'_> {
+    fn pick(&mut self, queued: usize) -> Option<usize> {
+        match &mut self.schedule {
+            _ if queued == 0 => None,
+            Some(schedule) => Some(schedule.pick(queued)),
+            None => Some(0),
+        }
+    }
+
+    fn between_rounds(&mut self, ready: bool) {
+        let left = self.limit.saturating_sub(self.began.elapsed());
+        assert!(!left.is_zero(), "{}", overdue(self.world, self.limit));
+        if ready {
+            self.count_turn();
+        }
+        if ready || self.advance() {
+            self.quiet_since = None;
+        } else {
+            self.wait(left);
+        }
+    }
+}
+
+pub(super) fn overdue(world: &World, limit: Duration) -> String {
+    let mut report = format!("the test did not end within {limit:?} of real time");
+    for holder in world.clock.holders() {
+        let _ = match holder {
+            Holder::Job(node) => write!(
+                report,
+                "\nthe clock is waiting for {}, on a real thread; `IgnoredByClock` would exempt it",
+                Job::of(node)
+            ),
+            Holder::Guard(site) => write!(report, "\nthe clock is held by `hold_clock` at {site}"),
+        };
+    }
+    format!("{report}\n\n{}", Dump::of(world.root.children()))
+}

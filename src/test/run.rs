@@ -1,0 +1,220 @@
+//! Running one test, and judging how it ended.
+
+use std::panic::Location;
+use std::pin::pin;
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use super::driver::{Driver, overdue};
+use super::world::{InWorld, World};
+use crate::context::{Context, FailureHandler};
+use crate::debug::Dump;
+use crate::dispatch::{EventLoop, Runtime};
+use crate::job::{CancelCause, Finished, Flags, Job, Node, Root};
+use crate::platform::sync::Mutex;
+use crate::platform::unwind;
+use crate::scope::{on_this_thread, root_job};
+use crate::timer::{Action, Clock, Ground, Timer, VirtualClock, to_nanos};
+
+/// How long after its limit a test whose own thread is stuck ends the process.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Runs `body` in virtual time, on this thread. `#[coscope::test]` is short for calling this in a
+/// test.
+///
+/// Whenever nothing is ready, the clock jumps to the next timer, so an hour's
+/// [`delay`](crate::delay) takes no time. Coroutines run first in, first out, including those on
+/// `cpu()`, `io()` and `main()`, so a test has one possible order. Each test has its own clock and its
+/// own [`global_scope`](crate::global_scope), so tests can run in parallel.
+///
+/// The clock waits for coroutines on [real threads](super::real). It cannot see sockets, plain threads
+/// or tokio's timers, which use real time: [hold it](super::hold_clock) while waiting for those.
+///
+/// ```
+/// use coscope::{delay, test};
+/// use std::time::Duration;
+///
+/// test::run_test(async {
+///     delay(Duration::from_secs(3600)).await;
+///     assert_eq!(test::current_time(), Duration::from_secs(3600));
+/// });
+/// ```
+///
+/// # Panics
+/// If the body panics. Also, with a [dump](crate::debug::dump):
+///
+/// - if a failure finds no [`FailureHandler`] of the test's own;
+/// - if a job outlives the body without having been cancelled, outside the
+///   [`background_scope`](super::background_scope);
+/// - if coroutines wait for one another in a cycle, or the test takes 60 s of real time.
+///
+/// A test whose own thread is blocked cannot be made to panic. Five seconds after its limit, the dump
+/// is printed and the process exits.
+#[doc(alias = "runTest")]
+#[track_caller]
+pub fn run_test<T>(body: impl Future<Output = T>) -> T {
+    Test::new().run(body)
+}
+
+/// [`run_test`], with options.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Test {
+    limit: Duration,
+    seed: Option<u64>,
+}
+
+impl Default for Test {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Test {
+    /// Starts from what `run_test` does.
+    pub fn new() -> Self {
+        Self { limit: Duration::from_secs(60), seed: None }
+    }
+
+    /// Sets the limit on real time.
+    pub fn time_limit(self, limit: Duration) -> Self {
+        Self { limit, ..self }
+    }
+
+    /// Runs coroutines in the random order that `seed` stands for; see
+    /// [`explore_schedules`](super::explore_schedules).
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Runs the test.
+    ///
+    /// # Panics
+    /// As [`run_test`] does.
+    #[track_caller]
+    pub fn run<T>(self, body: impl Future<Output = T>) -> T {
+        let site = Location::caller();
+        let faults = Arc::new(Faults::default());
+        let ended = on_this_thread(|event_loop| {
+            let (world, runtime) = create(event_loop, &faults);
+            let _tokio = runtime.enter();
+            let last_resort = Waker::from(Arc::new(LastResort(Arc::downgrade(&world), self.limit)));
+            let mut timer = pin!(Timer::new(0));
+            let wait = to_nanos(self.limit.saturating_add(GRACE));
+            Clock::Real.arm(timer.as_mut(), Clock::Real.now(), wait, Action::Wake(&last_resort));
+
+            let mut driver = Driver::new(&world, self.seed, self.limit);
+            let ended =
+                event_loop.block_on(root_job(runtime.clone().base_env(), site, body), &mut driver);
+            world.background.get().inspect(|background| background.cancel());
+            faults.note_leftovers(&world.root);
+            finish_leftovers(event_loop, &world.root, &mut driver);
+            ended
+        });
+
+        match (ended, faults.report()) {
+            (Some(Err(failure)), report) => {
+                report.inspect(|report| eprintln!("{report}"));
+                failure.resume()
+            }
+            (_, Some(report)) => panic!("{report}"),
+            (Some(Ok(value)), None) => value,
+            (None, None) => panic!("the test's own job was cancelled"),
+        }
+    }
+}
+
+fn create(event_loop: &EventLoop, faults: &Arc<Faults>) -> (Arc<World>, Arc<Runtime>) {
+    let (clock, root) =
+        (Arc::new(VirtualClock::new(event_loop.unparker())), Arc::new(Root::new(1)));
+    let (goals, countdown, background, background_runtime) = Default::default();
+    let world = Arc::new(World { clock, root, goals, countdown, background, background_runtime });
+    let handler = FailureHandler::new({
+        let (faults, root) = (faults.clone(), Arc::downgrade(&world.root));
+        move |failure| {
+            faults.note(format!("unhandled failure: {failure}"), root.upgrade().as_deref())
+        }
+    });
+    let context = handler + Context::of(InWorld(Arc::downgrade(&world)));
+    let runtime = |ground| {
+        let clock = Clock::Virtual(world.clock.clone(), ground);
+        Runtime::for_test(clock, world.root.clone(), event_loop.executor(), context.clone())
+    };
+    world.background_runtime.get_or_init(|| runtime(Ground::Back));
+    let runtime = runtime(Ground::Fore);
+    (world, runtime)
+}
+
+/// What fails a test whose body has not, and the dump from the time of the first.
+#[derive(Default)]
+struct Faults(Mutex<(Vec<String>, Option<Dump>)>);
+
+impl Faults {
+    fn note(&self, fault: String, root: Option<&Root>) {
+        let is_first = self.0.lock().0.is_empty();
+        let dump = root.filter(|_| is_first).map(|root| Dump::of(root.children()));
+        let (faults, first_dump) = &mut *self.0.lock();
+        faults.push(fault);
+        *first_dump = first_dump.take().or(dump);
+    }
+
+    fn note_leftovers(&self, root: &Root) {
+        let is_left = |node: &Node| node.flags().contains(Flags::JOB) && !node.is_cancelled();
+        for job in unfinished_tasks(root).into_iter().filter(is_left).map(Job::of) {
+            let remedy = "join it, cancel it, or launch it in `background_scope()`";
+            self.note(format!("{job} outlived the test's body: {remedy}"), Some(root));
+        }
+    }
+
+    fn report(&self) -> Option<String> {
+        const SHOWN: usize = 20;
+        let (mut faults, dump) = std::mem::take(&mut *self.0.lock());
+        if faults.len() > SHOWN {
+            let more = faults.drain(SHOWN..).len();
+            faults.push(format!("and {more} more"));
+        }
+        let dump = dump.map(|dump| format!("\n\n{dump}")).unwrap_or_default();
+        (!faults.is_empty()).then(|| faults.join("\n") + &dump)
+    }
+}
+
+/// The topmost ones. A hold belongs to a value that escaped from the test, so only tasks can end.
+fn unfinished_tasks(root: &Root) -> Vec<Node> {
+    let mut tasks = Vec::new();
+    Node::walk(root.children(), |node| {
+        let is_task = node.flags().contains(Flags::TASK);
+        if is_task && !node.is_finished() {
+            tasks.push(node.clone());
+        }
+        !is_task
+    });
+    tasks
+}
+
+fn finish_leftovers(event_loop: &EventLoop, root: &Root, driver: &mut Driver<'_>) {
+    loop {
+        for node in root.children().iter().filter(|node| !node.flags().contains(Flags::SHIELD)) {
+            node.cancel(CancelCause::Shutdown);
+        }
+        let left = unfinished_tasks(root);
+        if left.is_empty() {
+            return event_loop.finish_local_tasks(root, driver);
+        }
+        left.into_iter().for_each(|task| event_loop.block_on(Finished::new(task), driver));
+    }
+}
+
+struct LastResort(Weak<World>, Duration);
+
+impl Wake for LastResort {
+    fn wake(self: Arc<Self>) {
+        if let Some(world) = self.0.upgrade() {
+            let report = overdue(&world, self.1);
+            unwind::complain(format_args!(
+                "a test's own thread is stuck, so the process ends: {report}"
+            ));
+            std::process::exit(101);
+        }
+    }
+}

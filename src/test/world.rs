@@ -1,0 +1,47 @@
+//! What a test's coroutines share with the loop that drives them. They find it in their context.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock, Weak};
+
+use crate::bridge::Continuation;
+use crate::context::Context;
+use crate::dispatch::Runtime;
+use crate::job::{JobId, Node, Root};
+use crate::platform::sync::Mutex;
+use crate::scope::OwnedScope;
+use crate::timer::VirtualClock;
+
+/// How far the clock is to go before a caller is resumed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Goal {
+    /// What is due now has run.
+    Current,
+    /// What is due before this time has run, and the clock reads it.
+    Time(u64),
+    /// Only the background has timers left.
+    Idle,
+}
+
+pub(super) struct World {
+    pub(super) clock: Arc<VirtualClock>,
+    pub(super) root: Arc<Root>,
+    /// The id only tells callers with one goal apart.
+    pub(super) goals: Mutex<BTreeMap<(Goal, JobId), Continuation<()>>>,
+    /// A node to cancel after this many more turns.
+    pub(super) countdown: Mutex<Option<(usize, Node)>>,
+    pub(super) background: OnceLock<OwnedScope>,
+    pub(super) background_runtime: OnceLock<Arc<Runtime>>,
+}
+
+/// Weak, since the world's own coroutines have it.
+pub(super) struct InWorld(pub(super) Weak<World>);
+
+impl World {
+    #[track_caller]
+    pub(super) fn current(caller: &str) -> Arc<Self> {
+        match Context::current().get().and_then(|InWorld(world)| world.upgrade()) {
+            Some(world) => world,
+            None => panic!("`{caller}` works only inside `run_test` or `#[coscope::test]`"),
+        }
+    }
+}

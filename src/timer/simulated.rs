@@ -1,0 +1,121 @@
+//! A clock that moves only when it is told to.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Waker;
+
+use super::TimerQueue;
+use crate::job::{Node, Site};
+use crate::platform::sync::Mutex;
+
+/// A context value for a job on real threads that the virtual clock should not wait for, such as one
+/// that blocks until the test ends: `s.with(dispatcher + Context::of(IgnoredByClock))`.
+#[derive(Clone, Copy, Debug)]
+pub struct IgnoredByClock;
+
+/// Whose timers these are: the test's, or its background scope's.
+#[derive(Clone, Copy)]
+pub(crate) enum Ground {
+    Fore,
+    Back,
+}
+
+#[derive(Clone)]
+pub(crate) enum Holder {
+    /// It is queued or running on a real thread.
+    Job(Node),
+    /// Where the test asked for the hold.
+    Guard(Site),
+}
+
+#[derive(Default)]
+struct Holds {
+    holders: BTreeMap<u64, Holder>,
+    /// Counts the holds that were taken and released.
+    changes: u64,
+}
+
+pub(crate) struct VirtualClock {
+    now: AtomicU64,
+    queues: [Arc<TimerQueue>; 2],
+    holds: Mutex<Holds>,
+    driver: Waker,
+}
+
+impl VirtualClock {
+    /// `driver` is woken when a timer is added, or a hold released.
+    pub(crate) fn new(driver: Waker) -> Self {
+        let queues = [(); 2].map(|()| TimerQueue::new(driver.clone(), false));
+        Self { now: AtomicU64::new(0), queues, holds: Mutex::default(), driver }
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> u64 {
+        self.now.load(Ordering::Acquire)
+    }
+
+    pub(super) fn queue(&self, ground: Ground) -> &Arc<TimerQueue> {
+        &self.queues[ground as usize]
+    }
+
+    pub(crate) fn has_foreground_timers(&self) -> bool {
+        !self.queue(Ground::Fore).is_empty()
+    }
+
+    pub(crate) fn move_to(&self, time: u64) {
+        self.now.fetch_max(time, Ordering::AcqRel);
+    }
+
+    /// Jumps to the earliest timer before `limit`, and fires all that are due then. Returns whether
+    /// there was one.
+    pub(crate) fn fire_next_before(&self, limit: u64) -> bool {
+        while self.now() < limit {
+            let [fore, back] = self.queues.each_ref().map(|queue| queue.fire_due(self.now()));
+            if fore.0 + back.0 > 0 {
+                return true;
+            }
+            match fore.1.into_iter().chain(back.1).min() {
+                Some(next) if next < limit => self.move_to(next),
+                _ => break,
+            }
+        }
+        false
+    }
+
+    pub(crate) fn hold(self: &Arc<Self>, holder: Holder) -> Hold {
+        let mut holds = self.holds.lock();
+        holds.changes += 1;
+        let key = holds.changes;
+        holds.holders.insert(key, holder);
+        Hold { clock: self.clone(), key }
+    }
+
+    /// A number that changes with the holds, and whether any is a job's and any a guard's.
+    pub(crate) fn held(&self) -> (u64, bool, bool) {
+        let holds = self.holds.lock();
+        let is_job = |holder: &Holder| matches!(holder, Holder::Job(_));
+        (holds.changes, holds.holders.values().any(is_job), !holds.holders.values().all(is_job))
+    }
+
+    pub(crate) fn holders(&self) -> Vec<Holder> {
+        self.holds.lock().holders.values().cloned().collect()
+    }
+}
+
+/// Keeps the clock from moving by itself.
+pub(crate) struct Hold {
+    clock: Arc<VirtualClock>,
+    key: u64,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let mut holds = self.clock.holds.lock();
+        holds.changes += 1;
+        let holder = holds.holders.remove(&self.key);
+        drop(holds);
+        drop(holder);
+        self.clock.driver.wake_by_ref();
+    }
+}
