@@ -108,3 +108,18 @@ pub use scope::{
 };
 #[doc(inline)]
 pub use time::delay;
+
+/// Runs the code in the README and the guide as tests.
+#[cfg(doctest)]
+mod guide {
+    macro_rules! pages {
+        ($($page:ident: $path:literal,)*) => {$(
+            #[doc = include_str!(concat!("../", $path))]
+            mod $page {}
+        )*};
+    }
+
+    pages! {
+        flows: "docs/flows.md",
+    }
+}

@@ -1,7 +1,7 @@
 //! The context's built-in elements, other than the dispatcher.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::job::Failure;
 
@@ -37,8 +37,9 @@ impl fmt::Display for Name {
 /// Receives, exactly once, each failure that no caller can: a scope's second failure, one under a
 /// supervisor, one in a handle that nobody read, one in cleanup whose owner is gone.
 ///
-/// The handler in the failed coroutine's context is used. Without one, or if it panics, the
-/// failure is written to standard error. It may be called on any thread, and should not block.
+/// The handler in the failed coroutine's context is used. Without one it is the
+/// [default](Self::install_as_default); without that, or if the handler panics, the failure is written
+/// to standard error. It may be called on any thread, and should not block.
 ///
 /// ```
 /// use coscope::{FailureHandler, supervisor_scope};
@@ -55,10 +56,25 @@ impl fmt::Display for Name {
 #[derive(Clone)]
 pub struct FailureHandler(pub(crate) Arc<dyn Fn(&Failure) + Send + Sync>);
 
+static DEFAULT: OnceLock<FailureHandler> = OnceLock::new();
+
 impl FailureHandler {
     /// Makes a handler from a function.
     pub fn new(handler: impl Fn(&Failure) + Send + Sync + 'static) -> Self {
         Self(Arc::new(handler))
+    }
+
+    /// Makes this the handler of every coroutine in the process whose context has none, for example
+    /// to send failures to a log. A test still has its own.
+    ///
+    /// # Errors
+    /// Gives this handler back if there is a default already.
+    pub fn install_as_default(self) -> Result<(), Self> {
+        DEFAULT.set(self)
+    }
+
+    pub(crate) fn installed_default() -> Option<Self> {
+        DEFAULT.get().cloned()
     }
 }
 

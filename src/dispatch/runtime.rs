@@ -168,6 +168,13 @@ impl Context {
     /// scope would use.
     #[doc(alias = "currentCoroutineContext")]
     pub fn current() -> Self {
-        with_current_env(|env| env.context.clone())
+        Self::with_current(Self::clone)
+    }
+
+    /// Lends `read` the [`current`](Self::current) context. On a hot path it saves counting a
+    /// reference that other threads share.
+    #[inline]
+    pub fn with_current<T>(read: impl FnOnce(&Self) -> T) -> T {
+        with_current_env(|env| read(&env.context))
     }
 }

@@ -207,6 +207,7 @@ impl Drop for Undelivered {
     fn drop(&mut self) {
         let Some(held) = self.0.take() else { return };
         let (failure, handler) = *held;
+        let handler = handler.or_else(FailureHandler::installed_default);
         let mut handled = false;
         if let Some(handler) = &handler {
             unwind::contain(|| {

@@ -63,7 +63,8 @@ where
 /// the others have been cancelled and have unwound. Of those that are ready at the start, the first
 /// listed wins.
 ///
-/// An output is only a value here, so one that a loser returns while it unwinds is dropped.
+/// An output is only a value here, so one that a loser returns while it unwinds is dropped. For
+/// futures of different output types, use [`select`](crate::select::select).
 ///
 /// ```
 /// use coscope::{delay, race};

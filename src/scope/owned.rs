@@ -6,6 +6,8 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::future::{Either, select};
+
 use super::policy::Supervised;
 use super::{Spawner, Stragglers, with_timeout};
 use crate::context::Context;
@@ -66,6 +68,11 @@ impl OwnedScope {
         let frame = Frame::open(Node::nobody(), birth, base_env);
         let spawner = Spawner::new(frame.node().clone());
         Self { spawner, frame, sealed: AtomicBool::new(false), open: Mutex::new(Some(open)) }
+    }
+
+    /// A handle for a child that launches siblings. It does not keep the scope alive.
+    pub fn spawner(&self) -> Spawner<Supervised> {
+        self.spawner.clone()
     }
 
     /// Cancels the children, and any that are launched later. It does not wait for them.
@@ -144,18 +151,19 @@ struct UntilDrain(Node);
 /// down](OwnedScope::shutdown), or is dropped. Outside one, it waits for ever.
 ///
 /// The scope is looked up in this call, so the future can be handed to other code, such as axum's
-/// `with_graceful_shutdown`.
+/// `with_graceful_shutdown`; and again where it is first polled, so it can be launched as it is.
 ///
 /// # Cancellation
 /// It stops waiting.
 pub fn draining() -> impl Future<Output = ()> + Send + 'static {
-    let open = Context::current().get().map(|UntilDrain(open)| Finished::new(open.clone()));
-    async {
-        match open {
-            Some(open) => open.await,
-            None => std::future::pending().await,
-        }
+    fn here() -> impl Future<Output = ()> + Unpin {
+        let open =
+            Context::with_current(|c| c.get().map(|UntilDrain(open)| Finished::new(open.clone())));
+        open.map_or(Either::Right(std::future::pending()), Either::Left)
     }
+
+    let at_the_call = here();
+    async { drop(select(at_the_call, here()).await) }
 }
 
 impl Default for OwnedScope {

@@ -77,7 +77,9 @@ pub fn with_dispatcher<T: Send + 'static>(
 ///
 /// # Cancellation
 /// A call that has not started never does. One that has cannot be stopped, though it can ask
-/// [`is_active`](crate::is_active): the caller waits for it, and gets its value.
+/// [`is_active`](crate::is_active): the caller waits for it, and gets its value, so a timeout
+/// does not end it either. For a call that may hang, use [`interruptible`](crate::interruptible) or
+/// [`abandon_on_cancel`](crate::abandon_on_cancel).
 #[doc(alias = "spawn_blocking")]
 #[track_caller]
 #[inline]

@@ -100,3 +100,12 @@ async fn draining_ends_with_a_drop_and_never_outside_an_owned_scope() {
     assert!(with_timeout(ms(1), signal).await.is_ok());
     assert!(with_timeout(ms(1000), draining()).await.is_err());
 }
+
+#[coscope::test]
+async fn draining_can_be_launched_as_it_is() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    let listener = server.spawner().launch(draining());
+    delay(ms(100)).await;
+    server.shutdown(ms(1000), ms(500)).await.unwrap();
+    assert_eq!((listener.try_outcome(), log.elapsed_ms()), (Some(Outcome::Completed(())), 100));
+}

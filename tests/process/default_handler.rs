@@ -39,3 +39,21 @@ fn a_failure_is_written_if_its_handler_panics() {
     let expected = ["the failure handler panicked on: ", r#") failed: "no disk""#];
     reports_once(Some(handler), || Err("no disk"), expected);
 }
+
+#[test]
+fn an_installed_default_gets_what_has_no_other_handler() {
+    let Some(stderr) = in_own_process(async {
+        let log = crate::support::Log::new();
+        assert!(log.handler().install_as_default().is_ok());
+        assert!(log.handler().install_as_default().is_err());
+        supervisor_scope(async |s| {
+            s.launch(async { Err("no disk") });
+            s.with(FailureHandler::new(|_| {})).launch(async { Err("no route") });
+        })
+        .await;
+        assert_eq!(log.texts(), ["handled no disk"]);
+    }) else {
+        return;
+    };
+    assert!(!stderr.contains("no disk"), "{stderr}");
+}

@@ -3,6 +3,7 @@
 use std::task::{Context, Poll, Waker};
 
 use super::{HANDLED, Handled, Sink};
+use crate::job::Waiting;
 
 /// It keeps its waker between waits, since that is nearly always the same one.
 #[derive(Default)]
@@ -19,6 +20,7 @@ impl Parked {
             none => *none = Some(cx.waker().clone()),
         }
         self.is_waiting = true;
+        Waiting::Sibling.note(0);
         Poll::Pending
     }
 
