@@ -38,7 +38,7 @@ async fn an_eager_upstream_is_queued_at_once_and_stops_with_the_last_handle() {
         let shared = upstream(&log).share_in(&s, Eagerly, 0);
         log.push("shared");
         settle().await;
-        assert_eq!(drain(&mut shared.subscribe()), []);
+        assert_eq!(drain(&mut shared.subscribe()), [0; 0]);
     })
     .await;
     assert_eq!(log.timed(), ["shared@0", "start@0", "stop@1"]);
