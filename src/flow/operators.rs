@@ -67,6 +67,13 @@ use crate::scope::{Spawner, TimedOut};
 ///
 /// A terminal is a future. It gives a plain value if `Error` is [`Never`], and else a `Result`.
 ///
+/// # If the compiler cannot prove a task `Send`
+/// - "Not general enough" or "higher-ranked lifetime error", from an `async fn` that takes a flow:
+///   name the flow's types, as in `impl Flow<Item = T, Error = E>` with `E: Debug + Send + 'static`
+///   or a concrete error, where a bare `F: Flow` leaves them to be worked out.
+/// - "Overflow", from more than a dozen operators that run ahead or clean up: put a
+///   [`boxed_once`](Self::boxed_once) in the middle of the chain.
+///
 /// # Cancellation
 /// Cancelling a terminal cancels the collector's work on the present value, and then the upstream,
 /// and the caller waits for both to unwind. Work that was running ahead is cancelled at once, and
@@ -356,9 +363,10 @@ pub trait Flow: Sized {
     }
 
     /// Runs `cleanup` once the upstream has ended in any way, as [`finally`](crate::finally) does:
-    /// exactly once, and shielded. It returns `()` or a `Result`; the first failure wins.
+    /// exactly once for each collection that starts, and shielded. It returns `()` or a `Result`; the
+    /// first failure wins.
     ///
-    /// When the collector stops early or fails, the outcome is a cancellation whose
+    /// When the collector stops early or gives an `Err`, the outcome is a cancellation whose
     /// [cause](crate::CancelCause) is `Unwanted` or `Failure`. To emit after a success, use
     /// [`chain`](Self::chain).
     fn on_completion<R: Ending, E, C, Fut>(self, cleanup: C) -> OnCompletion<Self, C, Self::Item, E>
@@ -373,8 +381,8 @@ pub trait Flow: Sized {
     /// Runs `recover`, which may emit, if the upstream fails. If that returns `()` the flow cannot
     /// fail any more, and with a `Result` it fails with the new error.
     ///
-    /// Panics, cancellation and failures further down are not caught. A failure of the upstream's
-    /// cleanup while it is being stopped goes to the failure handler.
+    /// Panics, cancellation and failures further down are not caught. A failure of the upstream
+    /// while it is being stopped or cancelled goes to the failure handler.
     ///
     /// ```
     /// use coscope::flow::{self, Flow};
@@ -401,6 +409,7 @@ pub trait Flow: Sized {
 
     /// Collects the upstream again, from its beginning, when it fails: as often as a count says, or
     /// with the waits of a [`Backoff`]. Panics, cancellation and failures further down are not retried.
+    /// An attempt that fails while it is being cancelled fails the flow.
     fn retry(self, backoff: impl Into<Backoff>) -> Retry<Self, Backoff>
     where
         Self: Clone,

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Context;
 
 type Closure<'a, A, R> = dyn FnMut(A, &mut Context<'_>) -> R + 'a;
+type Invariant<T> = fn(T) -> T;
 
 struct Listed {
     /// Zero while it is being called.
@@ -43,7 +44,7 @@ impl<T: Copy> Drop for Restore<'_, T> {
 /// Names a closure from `A` to `R`.
 pub(crate) struct Callee<A, R> {
     id: u64,
-    invariant: (PhantomData<fn(A) -> A>, PhantomData<fn(R) -> R>),
+    invariant: PhantomData<Invariant<(A, R)>>,
 }
 
 impl<A, R> Callee<A, R> {
@@ -55,7 +56,7 @@ impl<A, R> Callee<A, R> {
         if NEXT.get().is_multiple_of(BLOCK) {
             NEXT.set(BLOCKS.fetch_add(1, Ordering::Relaxed) * BLOCK + 1);
         }
-        Self { id: NEXT.replace(NEXT.get() + 1), invariant: (PhantomData, PhantomData) }
+        Self { id: NEXT.replace(NEXT.get() + 1), invariant: PhantomData }
     }
 
     /// Makes `closure` what this handle calls, on this thread, for as long as `run` lasts.

@@ -6,3 +6,4 @@ mod support;
 mod auto_traits;
 mod coordination;
 mod everyday;
+mod flows;

@@ -15,6 +15,7 @@ mod alarm;
 mod enclosure;
 mod error;
 mod fresh;
+mod outlet;
 mod parked;
 
 use std::task::{Context, Poll};
@@ -24,6 +25,7 @@ pub(super) use enclosure::{Enclosure, Exit, Running};
 pub use error::{Absorbs, Ending, FlowError, FlowOutput, Joins, Never, Raises, TimesOut};
 pub(super) use error::{hold, sealed};
 pub(super) use fresh::{Fresh, clone_recipe};
+pub(super) use outlet::Outlet;
 pub(super) use parked::{Holding, Parked};
 
 use crate::job::{CancelCause, Node, Undelivered, budget, current, park};

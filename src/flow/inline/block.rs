@@ -12,11 +12,11 @@ use pin_project_lite::pin_project;
 
 use super::once::{Call, Ends, Once};
 use crate::flow::engine::{
-    Discard, Enclosure, Exit, Flowed, Fresh, HANDLED, Halt, Handled, Sink, Stop, checkpoint,
-    clone_recipe, give_up,
+    Discard, Enclosure, Exit, Flowed, Fresh, HANDLED, Halt, Handled, Outlet, Sink, Stop,
+    checkpoint, clone_recipe, give_up,
 };
 use crate::flow::{Ending, Flow, FlowError, FlowOutput};
-use crate::job::{Body, Node, Undelivered, current};
+use crate::job::{Body, CancelCause, Flags, Node, Undelivered, current};
 use crate::platform::callee::Callee;
 use crate::scope::unwound;
 
@@ -59,7 +59,10 @@ where
 /// It works in the block's own coroutine and context only. To produce from children, threads or
 /// callbacks, use [`channel_flow`](crate::flow::channel_flow).
 #[doc(alias = "FlowCollector")]
-pub struct Emitter<T>(Callee<Request<T>, Poll<()>>);
+pub struct Emitter<T>(Callee<Request<T>, Reply>);
+
+/// `None` refuses a misplaced emit.
+type Reply = Option<Poll<()>>;
 
 enum Request<T> {
     Emit(T),
@@ -74,8 +77,9 @@ impl<T> Emitter<T> {
     /// In another coroutine or context than the block's, or while another emit is under way.
     ///
     /// # Cancellation
-    /// The collector's work on the value is cancelled. Once the flow is cancelled or stopped no value
-    /// gets through: the caller is dropped here, or, in a shield or a cleanup, the value is.
+    /// The collector's work on the value is cancelled. Once the flow is cancelled, stopped or dropped,
+    /// or its collector has panicked, no value gets through: the caller is dropped here, or, in a
+    /// shield or a cleanup, the value is.
     #[inline]
     pub fn emit(self, value: T) -> impl Future<Output = ()> + Unpin {
         Emit { out: self, value: Some(value), is_under_way: false }
@@ -128,6 +132,13 @@ struct Emit<T> {
 
 impl<T> Unpin for Emit<T> {}
 
+/// Cleanup that outlives a foreign drop goes on in a shielded task, and its values are dropped.
+#[cold]
+fn reply_without_a_flow() -> Reply {
+    let is_left_over = |node: &Node| node.flags().contains(Flags::TASK | Flags::SHIELD);
+    current::with_coroutine(|node| node.is_some_and(is_left_over)).then_some(Poll::Ready(()))
+}
+
 #[cold]
 fn misplaced_emit() -> ! {
     panic!(
@@ -149,9 +160,9 @@ impl<T> Future for Emit<T> {
         }
         let request = this.value.take().map_or(Request::Resume, Request::Emit);
         this.is_under_way = true;
-        ready!(this.out.0.call(request, cx).unwrap_or_else(|| misplaced_emit()));
-        this.is_under_way = false;
-        Poll::Ready(())
+        let reply = this.out.0.call(request, cx).unwrap_or_else(reply_without_a_flow);
+        this.is_under_way = reply == Some(Poll::Pending);
+        reply.unwrap_or_else(|| misplaced_emit())
     }
 }
 
@@ -203,14 +214,6 @@ impl<F: Flow<Item = T>, T, R> Future for Relay<F, T, R> {
     }
 }
 
-#[derive(Clone, Copy, Default)]
-enum Outlet {
-    #[default]
-    Free,
-    Busy,
-    Stopped(Stop),
-}
-
 #[derive(Default)]
 struct Progress {
     enclosure: Enclosure,
@@ -253,13 +256,17 @@ impl<F: Flow, T, E: FlowError> Flow for Emitting<F, T, E> {
         let Progress { enclosure, outlet } = this.progress.get();
         let exit =
             ready!(enclosure.poll(cx, Inside { flow: this.inside, out: *this.out, outlet, sink }));
-        let stop = if let Outlet::Stopped(stop) = *outlet { Some(stop) } else { None };
-        if stop.is_none() && matches!(exit, Exit::Stopped | Exit::Cancelled) {
-            return unwound(cx);
-        }
-        Poll::Ready(
-            Halt { stop, failure: exit.failure().map(Undelivered::unless_panic) }.into_flowed(),
-        )
+        let was_cancelled = matches!(exit, Exit::Stopped | Exit::Cancelled);
+        let failure = exit.failure().map(Undelivered::unless_panic);
+        let stop = match *outlet {
+            Outlet::Stopped(stop) => Some(stop),
+            Outlet::Panicked if failure.is_none() => {
+                panic!("the block of a flow caught a panic of its collector")
+            }
+            _ if was_cancelled => return unwound(cx),
+            _ => None,
+        };
+        Poll::Ready(Halt { stop, failure }.into_flowed())
     }
 }
 
@@ -283,25 +290,23 @@ impl<F, T, S: Sink<T>> Inside<'_, F, T, S> {
                     (Request::Emit(item), Outlet::Free)
                         if is_live && current::whereabouts() == home =>
                     {
-                        **outlet = Outlet::Busy;
-                        sink.emit(item, cx)
+                        outlet.note(|| sink.emit(item, cx))
                     }
-                    (Request::Emit(_), _) if is_live => misplaced_emit(),
-                    (Request::Resume, Outlet::Busy) => sink.resume(cx),
-                    (Request::Abort, Outlet::Busy) => {
+                    (Request::Emit(_), Outlet::Free | Outlet::Busy) if is_live => return None,
+                    (Request::Resume, Outlet::Busy) => outlet.note(|| sink.resume(cx)),
+                    (Request::Abort, _) => {
+                        outlet.note_abort();
                         sink.abort();
                         HANDLED
                     }
-                    (Request::Abort, _) => return Poll::Ready(()),
-                    _ => return give_up(cx),
+                    (Request::Resume, Outlet::Free) if is_live => HANDLED,
+                    // It is cancelled already, or must be since the collector has panicked.
+                    _ => Poll::Ready(Err(Stop(CancelCause::Failure))),
                 };
-                match ready!(handled) {
-                    Ok(()) => {
-                        **outlet = Outlet::Free;
-                        Poll::Ready(())
-                    }
-                    Err(stop) => stop_block(frame, outlet, stop, cx),
-                }
+                Some(match handled {
+                    Poll::Ready(Err(stop)) => stop_block(frame, stop, cx),
+                    handled => handled.map(drop),
+                })
             };
             out.0.offer(&mut serve, || run(flow.as_mut()))
         })
@@ -309,9 +314,8 @@ impl<F, T, S: Sink<T>> Inside<'_, F, T, S> {
 }
 
 #[cold]
-fn stop_block(frame: Option<&Node>, outlet: &mut Outlet, stop: Stop, cx: &Context<'_>) -> Poll<()> {
-    *outlet = Outlet::Stopped(stop);
-    frame.inspect(|frame| frame.cancel(stop.0));
+fn stop_block(frame: Option<&Node>, stop: Stop, cx: &Context<'_>) -> Poll<()> {
+    frame.filter(|frame| !frame.is_cancelled()).inspect(|frame| frame.cancel(stop.0));
     give_up(cx)
 }
 

@@ -8,9 +8,11 @@ use pin_project_lite::pin_project;
 
 use super::block::{Emitter, Emitting};
 use super::once::{Ends, Once};
-use crate::flow::engine::{Flowed, Fresh, Halt, Handled, Sink, clone_recipe, sealed::Sealed};
+use crate::flow::engine::{
+    Flowed, Fresh, Halt, Handled, Outlet, Sink, clone_recipe, sealed::Sealed,
+};
 use crate::flow::{Ending, Flow, FlowError};
-use crate::job::{current, park};
+use crate::job::{Undelivered, current, park};
 
 pin_project! {
     #[must_use = "a flow does nothing until it is collected"]
@@ -46,8 +48,8 @@ impl<F: Flow, G: Flow<Item = F::Item>, E: FlowError> Flow for Chain<F, G, E> {
     ) -> Poll<Flowed> {
         let mut this = self.project();
         if let Some(first) = this.first.as_mut().as_pin_mut() {
-            let mut is_busy = false;
-            let mut noting = Noting { has_emitted: this.has_emitted, is_busy: &mut is_busy, sink };
+            let outlet = &mut Outlet::Free;
+            let mut noting = Noting { has_emitted: this.has_emitted, outlet, sink };
             ready!(first.poll_flow(&mut noting, cx))?;
             this.first.set(None);
             if *this.only_if_empty && *this.has_emitted {
@@ -61,8 +63,7 @@ impl<F: Flow, G: Flow<Item = F::Item>, E: FlowError> Flow for Chain<F, G, E> {
 /// Passes everything on, and keeps note of it.
 pub(in crate::flow) struct Noting<'a, S> {
     pub(in crate::flow) has_emitted: &'a mut bool,
-    /// Whether the latest value is still being dealt with.
-    pub(in crate::flow) is_busy: &'a mut bool,
+    pub(in crate::flow) outlet: &'a mut Outlet,
     pub(in crate::flow) sink: &'a mut S,
 }
 
@@ -70,21 +71,17 @@ impl<T, S: Sink<T>> Sink<T> for Noting<'_, S> {
     #[inline]
     fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
         *self.has_emitted = true;
-        let handled = self.sink.emit(item, cx);
-        *self.is_busy = handled.is_pending();
-        handled
+        self.outlet.note(|| self.sink.emit(item, cx))
     }
 
     #[inline]
     fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
-        let handled = self.sink.resume(cx);
-        *self.is_busy = handled.is_pending();
-        handled
+        self.outlet.note(|| self.sink.resume(cx))
     }
 
     #[inline]
     fn abort(&mut self) {
-        *self.is_busy = false;
+        self.outlet.note_abort();
         self.sink.abort();
     }
 }
@@ -95,23 +92,29 @@ pin_project! {
         #[pin]
         recovery: Fresh<Option<Emitting<Once<Fut, Ends>, T, E>>>,
         recover: Option<C>,
+        // Keeps the closure out of the impl's bounds, where each `catch` doubles the time to compile.
+        apply: fn(C, Undelivered, Emitter<T>) -> Fut,
         #[pin]
         upstream: Option<F>,
     }
 }
 
-clone_recipe!(Catch<F, C; Fut, T, E> { recovery, recover, upstream });
+clone_recipe!(Catch<F, C; Fut, T, E> { recovery, recover, apply, upstream });
 
 impl<F, C, Fut, T, E> Catch<F, C, Fut, T, E> {
-    pub(in crate::flow) fn new(upstream: F, recover: C) -> Self {
-        Self { recovery: Fresh::default(), recover: Some(recover), upstream: Some(upstream) }
+    pub(in crate::flow) fn new(upstream: F, recover: C) -> Self
+    where
+        F: Flow,
+        C: FnOnce(F::Error, Emitter<T>) -> Fut,
+    {
+        let apply = |recover: C, failure: Undelivered, out| recover(failure.raise(), out);
+        Self { recovery: Fresh::default(), recover: Some(recover), apply, upstream: Some(upstream) }
     }
 }
 
 impl<F, C, Fut, T, E> Flow for Catch<F, C, Fut, T, E>
 where
     F: Flow<Item = T>,
-    C: FnOnce(F::Error, Emitter<T>) -> Fut,
     Fut: Future<Output: Ending>,
     E: FlowError,
 {
@@ -135,7 +138,7 @@ where
                 (Err(Halt { stop: Some(stop), .. }), _) => return Poll::Ready(Err(stop.into())),
                 (Err(Halt { failure: Some(failure), .. }), Some(recover)) => {
                     if !current::is_cancelled() {
-                        let start = |out| Once::new(recover(failure.raise(), out), Ends);
+                        let start = |out| Once::new((this.apply)(recover, failure, out), Ends);
                         recovery.set(Some(Emitting::new(start)));
                     }
                 }

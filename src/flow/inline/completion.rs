@@ -52,9 +52,10 @@ type Collection<F, T, E> = Emitting<Once<Guarded<F, T>, Relays>, T, E>;
 pin_project! {
     #[must_use = "a flow does nothing until it is collected"]
     pub struct OnCompletion<F, C, T, E> {
+        // First, so that proving a long chain `Send` stays within the compiler's recursion limit.
+        recipe: Option<(F, C)>,
         // Boxed, or each one in a chain would double its size.
         running: Fresh<Option<Pin<Box<Collection<F, T, E>>>>>,
-        recipe: Option<(F, C)>,
     }
 }
 

@@ -45,7 +45,7 @@ impl Backoff {
 
     /// Never waits for more than `longest`.
     pub fn at_most(self, longest: Duration) -> Self {
-        Self { longest, ..self }
+        Self { longest: longest.min(self.longest), ..self }
     }
 
     /// Shortens each wait at random, by up to half, so that clients do not all return together.
@@ -89,11 +89,12 @@ pin_project! {
     #[derive(Clone)]
     #[must_use = "a flow does nothing until it is collected"]
     pub struct Retry<F, P> {
+        // First, so that proving a long chain `Send` stays within the compiler's recursion limit.
+        upstream: F,
         // Boxed, or each retry in a chain would double its size.
         attempt: Fresh<Option<Pin<Box<F>>>>,
         #[pin]
         pause: Fresh<Option<Delay>>,
-        upstream: F,
         policy: P,
         retries: u32,
     }

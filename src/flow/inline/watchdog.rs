@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use super::chain::Noting;
 use crate::flow::Flow;
 use crate::flow::engine::{
-    Alarm, Enclosure, Exit, Flowed, Fresh, Running, Sink, clone_recipe, hold,
+    Alarm, Enclosure, Exit, Flowed, Fresh, Outlet, Running, Sink, clone_recipe, hold,
 };
 use crate::job::CancelCause;
 use crate::scope::{TimedOut, unwound};
@@ -19,8 +19,8 @@ use crate::time::{wait_nanos, with_clock};
 #[derive(Default)]
 struct Progress {
     enclosure: Enclosure,
-    is_busy: bool,
-    /// `None` while the collector is busy.
+    outlet: Outlet,
+    /// `None` unless the collector is waiting for a value.
     due: Option<u64>,
 }
 
@@ -56,10 +56,10 @@ impl<F: Flow, E: From<TimedOut> + Debug + Send + 'static> Flow for Watchdog<F, E
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
         let this = self.project();
-        let Progress { enclosure, is_busy, due } = this.progress.get();
+        let Progress { enclosure, outlet, due } = this.progress.get();
         let limit = wait_nanos(this.expiry.limit());
         let mut has_emitted = false;
-        let mut noting = Noting { has_emitted: &mut has_emitted, is_busy, sink };
+        let mut noting = Noting { has_emitted: &mut has_emitted, outlet, sink };
         let polled = match limit {
             0 => Poll::Ready(Exit::Stopped),
             _ => enclosure.poll(cx, Running(this.upstream, &mut noting)),
@@ -67,7 +67,8 @@ impl<F: Flow, E: From<TimedOut> + Debug + Send + 'static> Flow for Watchdog<F, E
         if polled.is_pending() {
             let now = with_clock(|clock| clock.now());
             let unchanged = due.filter(|_| !has_emitted);
-            *due = (!*is_busy).then(|| unchanged.unwrap_or(now.saturating_add(limit)));
+            *due = matches!(outlet, Outlet::Free)
+                .then(|| unchanged.unwrap_or(now.saturating_add(limit)));
             match *due {
                 Some(due) if due <= now => enclosure.cancel(CancelCause::Timeout),
                 due => this.alarm.pinned().wake_by(due, now, cx),

@@ -1,0 +1,64 @@
+//! Which context each part of a flow runs in.
+
+use coscope::flow::{self, Flow, channel_flow};
+use coscope::{Context, Dispatcher, Name, scope, with_context};
+
+use crate::fixtures::{after, breaking, trace};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Request(u32);
+
+fn name() -> String {
+    Context::current().get().map_or("none", Name::as_str).to_owned()
+}
+
+fn is_on_io() -> bool {
+    Context::current().get() == Some(&Dispatcher::io())
+}
+
+#[coscope::test]
+async fn only_the_upstream_moves_and_the_nearer_context_wins() {
+    let seen = flow::from_async(async || vec![(name(), is_on_io())]);
+    let note = |seen: Vec<_>| [seen, vec![(name(), is_on_io())]].concat();
+    let moved = seen.flow_on(Name::new("near")).map(note);
+    let moved = moved.flow_on(Name::new("far") + Dispatcher::io()).map(note);
+    let seen = with_context(Name::new("own"), moved.single()).await.unwrap();
+    assert_eq!(seen, [("near".into(), true), ("far".into(), true), ("own".into(), false)]);
+}
+
+#[coscope::test]
+async fn only_another_dispatcher_lets_the_upstream_run_ahead() {
+    let made = || flow::iter(1..=3).map_async(|n| after(100, n));
+    let (ahead, lockstep) = ("1@100 2@400 3@700 end@1000", "1@100 2@500 3@900 end@1200");
+    assert_eq!(trace(made().flow_on(Dispatcher::io()), 300).await, ahead);
+    assert_eq!(trace(made().flow_on(Name::new("other")), 300).await, lockstep);
+    assert_eq!(trace(made().flow_on(Context::current()), 300).await, lockstep);
+}
+
+#[coscope::test]
+async fn a_failure_elsewhere_comes_after_the_values() {
+    let moved = breaking(&[(1, 0), (2, 0)], 0).flow_on(Dispatcher::io());
+    assert_eq!(trace(moved.clone(), 10).await, "1@0 2@10 failed@20");
+    assert_eq!(moved.count().await, Err("broken"));
+}
+
+#[coscope::test]
+async fn every_producer_inherits_the_collectors_values() {
+    let request = async || Context::current().get::<Request>().copied();
+    let source = move || flow::from_async(request);
+    let from_child = channel_flow(|out| {
+        scope(async move |s| drop(s.launch(async move { out.send(request().await).await })))
+    });
+    let all = source()
+        .buffer(1)
+        .merge(source().flow_on(Dispatcher::io()))
+        .merge(from_child)
+        .chain(source().map_concurrent(2, |_| request()))
+        .chain(source().map_latest(|_| request()))
+        .chain(flow::from_stream(source().into_stream()))
+        .chain(source().flow_on(Context::of(Request(2))))
+        .chain(source().flow_on(Context::without::<Request>()))
+        .map(|request| request.map_or(0, |request| request.0));
+    let seen = with_context(Context::of(Request(1)), all.to_vec()).await;
+    assert_eq!(seen, [1, 1, 1, 1, 1, 1, 2, 0]);
+}
