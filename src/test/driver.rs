@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
+use super::faults::Faults;
 use super::schedule::Schedule;
 use super::world::{Goal, World};
 use crate::debug::Dump;
@@ -14,8 +15,13 @@ use crate::timer::Holder;
 /// How long nothing may happen before the test is searched for a cycle of waits.
 const QUIET: Duration = Duration::from_millis(250);
 
+/// How long a test that has hung gets for its cleanup.
+const UNWINDING: Duration = Duration::from_secs(1);
+
 pub(super) struct Driver<'a> {
     world: &'a World,
+    faults: &'a Faults,
+    has_hung: bool,
     schedule: Option<Schedule>,
     limit: Duration,
     began: Instant,
@@ -25,9 +31,23 @@ pub(super) struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub(super) fn new(world: &'a World, seed: Option<u64>, limit: Duration) -> Self {
+    pub(super) fn new(
+        world: &'a World,
+        faults: &'a Faults,
+        seed: Option<u64>,
+        limit: Duration,
+    ) -> Self {
         let schedule = seed.map(Schedule::new);
-        Self { world, schedule, limit, began: Instant::now(), quiet_since: None, changes_seen: 0 }
+        Self {
+            world,
+            faults,
+            has_hung: false,
+            schedule,
+            limit,
+            began: Instant::now(),
+            quiet_since: None,
+            changes_seen: 0,
+        }
     }
 
     /// Returns whether anything may be ready now.
@@ -70,6 +90,16 @@ impl<'a> Driver<'a> {
         }
     }
 
+    /// Cancels the test, so that its cleanup runs. If that hangs too, leaves it behind.
+    fn give_up(&mut self, hang: String) {
+        if std::mem::replace(&mut self.has_hung, true) {
+            panic!("{}\nits cleanup did not end either", self.faults.report().unwrap_or(hang));
+        }
+        self.faults.note_hang(hang, Dump::of(self.world.root.children()));
+        (self.began, self.limit, self.quiet_since) = (Instant::now(), UNWINDING, None);
+        self.world.cancel_everything();
+    }
+
     fn wait(&mut self, left: Duration) {
         let quiet_for = self.quiet_since.get_or_insert_with(Instant::now).elapsed();
         if quiet_for >= QUIET
@@ -77,7 +107,7 @@ impl<'a> Driver<'a> {
             && let dump = Dump::of(self.world.root.children())
             && let Some(cycle) = cycles(dump.coroutines()).first()
         {
-            panic!("the test is deadlocked, in {cycle}\n\n{dump}");
+            return self.give_up(format!("the test is deadlocked, in {cycle}"));
         }
         std::thread::park_timeout(if quiet_for < QUIET { left.min(QUIET) } else { left });
     }
@@ -94,7 +124,9 @@ impl Idle for Driver<'_> {
 
     fn between_rounds(&mut self, ready: bool) {
         let left = self.limit.saturating_sub(self.began.elapsed());
-        assert!(!left.is_zero(), "{}", overdue(self.world, self.limit));
+        if left.is_zero() {
+            return self.give_up(overdue(self.world, self.limit));
+        }
         if ready {
             self.count_turn();
         }
@@ -118,5 +150,5 @@ pub(super) fn overdue(world: &World, limit: Duration) -> String {
             Holder::Guard(site) => write!(report, "\nthe clock is held by `hold_clock` at {site}"),
         };
     }
-    format!("{report}\n\n{}", Dump::of(world.root.children()))
+    report
 }

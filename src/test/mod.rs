@@ -33,6 +33,7 @@
 mod control;
 mod driver;
 mod explore;
+mod faults;
 mod flows;
 mod run;
 mod schedule;

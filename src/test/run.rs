@@ -7,12 +7,12 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use super::driver::{Driver, overdue};
+use super::faults::{Faults, unfinished_tasks};
 use super::world::{InWorld, World};
 use crate::context::{Context, FailureHandler};
 use crate::debug::Dump;
 use crate::dispatch::{EventLoop, Runtime};
-use crate::job::{CancelCause, Finished, Flags, Job, Node, Root};
-use crate::platform::sync::Mutex;
+use crate::job::{Finished, Root};
 use crate::platform::unwind;
 use crate::scope::{on_this_thread, root_job};
 use crate::timer::{Action, Clock, Ground, Timer, VirtualClock, to_nanos};
@@ -47,7 +47,8 @@ const GRACE: Duration = Duration::from_secs(5);
 /// - if a failure finds no [`FailureHandler`] of the test's own;
 /// - if a job outlives the body without having been cancelled, outside the
 ///   [`background_scope`](super::background_scope);
-/// - if coroutines wait for one another in a cycle, or the test takes 60 s of real time.
+/// - if coroutines wait for one another in a cycle, or the test takes 60 s of real time. It is then
+///   cancelled, and its cleanup has a second to run.
 ///
 /// A test whose own thread is blocked cannot be made to panic. Five seconds after its limit, the dump
 /// is printed and the process exits.
@@ -104,12 +105,12 @@ impl Test {
             let wait = to_nanos(self.limit.saturating_add(GRACE));
             Clock::Real.arm(timer.as_mut(), Clock::Real.now(), wait, Action::Wake(&last_resort));
 
-            let mut driver = Driver::new(&world, self.seed, self.limit);
+            let mut driver = Driver::new(&world, &faults, self.seed, self.limit);
             let ended =
                 event_loop.block_on(root_job(runtime.clone().base_env(), site, body), &mut driver);
             world.background.get().inspect(|background| background.cancel());
             faults.note_leftovers(&world.root);
-            finish_leftovers(event_loop, &world.root, &mut driver);
+            finish_leftovers(event_loop, &world, &mut driver);
             ended
         });
 
@@ -146,57 +147,10 @@ fn create(event_loop: &EventLoop, faults: &Arc<Faults>) -> (Arc<World>, Arc<Runt
     (world, runtime)
 }
 
-/// What fails a test whose body has not, and the dump from the time of the first.
-#[derive(Default)]
-struct Faults(Mutex<(Vec<String>, Option<Dump>)>);
-
-impl Faults {
-    fn note(&self, fault: String, root: Option<&Root>) {
-        let is_first = self.0.lock().0.is_empty();
-        let dump = root.filter(|_| is_first).map(|root| Dump::of(root.children()));
-        let (faults, first_dump) = &mut *self.0.lock();
-        faults.push(fault);
-        *first_dump = first_dump.take().or(dump);
-    }
-
-    fn note_leftovers(&self, root: &Root) {
-        let is_left = |node: &Node| node.flags().contains(Flags::JOB) && !node.is_cancelled();
-        for job in unfinished_tasks(root).into_iter().filter(is_left).map(Job::of) {
-            let remedy = "join it, cancel it, or launch it in `background_scope()`";
-            self.note(format!("{job} outlived the test's body: {remedy}"), Some(root));
-        }
-    }
-
-    fn report(&self) -> Option<String> {
-        const SHOWN: usize = 20;
-        let (mut faults, dump) = std::mem::take(&mut *self.0.lock());
-        if faults.len() > SHOWN {
-            let more = faults.drain(SHOWN..).len();
-            faults.push(format!("and {more} more"));
-        }
-        let dump = dump.map(|dump| format!("\n\n{dump}")).unwrap_or_default();
-        (!faults.is_empty()).then(|| faults.join("\n") + &dump)
-    }
-}
-
-/// The topmost ones. A hold belongs to a value that escaped from the test, so only tasks can end.
-fn unfinished_tasks(root: &Root) -> Vec<Node> {
-    let mut tasks = Vec::new();
-    Node::walk(root.children(), |node| {
-        let is_task = node.flags().contains(Flags::TASK);
-        if is_task && !node.is_finished() {
-            tasks.push(node.clone());
-        }
-        !is_task
-    });
-    tasks
-}
-
-fn finish_leftovers(event_loop: &EventLoop, root: &Root, driver: &mut Driver<'_>) {
+fn finish_leftovers(event_loop: &EventLoop, world: &World, driver: &mut Driver<'_>) {
+    let root = &world.root;
     loop {
-        for node in root.children().iter().filter(|node| !node.flags().contains(Flags::SHIELD)) {
-            node.cancel(CancelCause::Shutdown);
-        }
+        world.cancel_everything();
         let left = unfinished_tasks(root);
         if left.is_empty() {
             return event_loop.finish_local_tasks(root, driver);
@@ -210,9 +164,9 @@ struct LastResort(Weak<World>, Duration);
 impl Wake for LastResort {
     fn wake(self: Arc<Self>) {
         if let Some(world) = self.0.upgrade() {
-            let report = overdue(&world, self.1);
+            let (report, dump) = (overdue(&world, self.1), Dump::of(world.root.children()));
             unwind::complain(format_args!(
-                "a test's own thread is stuck, so the process ends: {report}"
+                "a test's own thread is stuck, so the process ends: {report}\n\n{dump}"
             ));
             std::process::exit(101);
         }

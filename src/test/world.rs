@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use crate::bridge::Continuation;
 use crate::context::Context;
 use crate::dispatch::Runtime;
-use crate::job::{JobId, Node, Root};
+use crate::job::{CancelCause, Flags, JobId, Node, Root};
 use crate::platform::sync::Mutex;
 use crate::scope::OwnedScope;
 use crate::timer::VirtualClock;
@@ -42,6 +42,14 @@ impl World {
         match Context::current().get().and_then(|InWorld(world)| world.upgrade()) {
             Some(world) => world,
             None => panic!("`{caller}` works only inside `run_test` or `#[coscope::test]`"),
+        }
+    }
+
+    /// Cleanup goes on.
+    pub(super) fn cancel_everything(&self) {
+        let tops = self.root.children();
+        for node in tops.iter().filter(|node| !node.flags().contains(Flags::SHIELD)) {
+            node.cancel(CancelCause::Shutdown);
         }
     }
 }
