@@ -51,6 +51,11 @@ impl<T> Sink<T> for &mut dyn Sink<T> {
     fn abort(&mut self) {
         (**self).abort();
     }
+
+    #[inline]
+    fn is_closing(&self) -> bool {
+        (**self).is_closing()
+    }
 }
 
 type Boxed<'a, T> = Box<dyn Erased<T> + Send + 'a>;

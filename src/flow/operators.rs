@@ -855,8 +855,9 @@ pub trait Flow: Sized {
     ///
     /// The subscribers see the upstream's ending, and its failure in an `Arc`; a failure that none of
     /// them receives goes to the failure handler. `started` says whether a later subscriber restarts
-    /// it. The child is cancelled when the last handle and subscription have been dropped, and if it
-    /// is cancelled or panics, the shared flow closes.
+    /// it. The child is cancelled when the last handle and subscription have been dropped, which closes
+    /// the shared flow, as any cancellation of it does. If it panics, so do the subscribers that this
+    /// has not cancelled.
     ///
     /// ```
     /// use coscope::flow::{self, Flow, Lazily};

@@ -31,7 +31,7 @@ impl Wakes {
     }
 
     #[inline]
-    pub(super) fn discard(&mut self, waker: Option<Waker>) {
+    pub(crate) fn discard(&mut self, waker: Option<Waker>) {
         if let Some(waker) = waker {
             self.rest.get_or_insert_default().to_drop.push(waker);
         }

@@ -7,6 +7,7 @@ mod fairness;
 mod nesting;
 mod overflow;
 mod shields;
+mod zipping;
 
 use coscope::delay;
 use coscope::flow::{self, Flow, Never};

@@ -47,3 +47,20 @@ fn throttle_keeps_only_the_latest_of_a_burst_for_a_busy_collector() {
         assert_eq!(throttled(&[0, 200, 0, 0, 0], Overflow::DropOldest).await, [0, 1, 4]);
     });
 }
+
+#[test]
+fn an_emitter_that_is_cancelled_along_with_the_slowest_subscriber_emits_nothing() {
+    run_test(async {
+        let events = coscope::flow::SharedBuilder::new().replay(1).build();
+        let (slowest, emitter) = (events.as_flow(), events.clone());
+        let both = coscope::scope(async move |s| {
+            s.launch(slowest.for_each_async(|_| delay(ms(100))));
+            s.launch(after_each(&[1, 2, 3]).for_each_async(move |value| {
+                let emitter = emitter.clone();
+                async move { emitter.emit(value).await }
+            }));
+        });
+        assert!(coscope::with_timeout(ms(10), both).await.is_err());
+        assert_eq!(events.replay_cache(), [2]);
+    });
+}

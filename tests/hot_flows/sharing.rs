@@ -159,6 +159,18 @@ async fn a_panic_upstream_fails_the_scope() {
 }
 
 #[coscope::test]
+async fn a_subscriber_outside_the_scope_does_not_take_a_panic_for_the_end() {
+    let log = Log::new();
+    let owner = coscope::OwnedScope::with_context(log.handler());
+    let shared = flow::iter([1]).map(|_| -> u32 { panic!("bug") }).share_in(&owner, Lazily, 0);
+    for _present_and_late in 0..2 {
+        let message = panic_message(shared.subscribe().count()).await;
+        assert_eq!(message, r#"the upstream of a shared flow panicked: "bug""#);
+    }
+    assert_eq!(log.texts(), ["handled bug"]);
+}
+
+#[coscope::test]
 async fn after_a_failure_the_next_subscriber_restarts_the_upstream() {
     scope(async |s| {
         let shared = flow::iter([1]).chain(flow::fail("broken")).share_in(&s, at_once(), 0);

@@ -145,6 +145,9 @@ impl<P: Producers<T>, D: Drain<T>, T, E: FlowError> Flow for Concurrent<P, D, T,
         if progress.is_none() && current::is_cancelled() {
             return park(cx);
         }
+        if progress.is_none() && sink.is_closing() {
+            return Poll::Ready(Err(Stop(CancelCause::Unwanted).into()));
+        }
         let progress = progress.get_or_insert_with(|| {
             Progress::new(Queue::new(*this.buffering, D::APPETITE, D::TAKES_TURNS))
         });
@@ -160,6 +163,11 @@ impl<P: Producers<T>, D: Drain<T>, T, E: FlowError> Flow for Concurrent<P, D, T,
                 progress.draining.poll(cx, Draining(this.drain, &mut progress.queue, sink))
         {
             progress.drain_ended(exit);
+        }
+        if sink.is_closing() && !progress.filling.has_exited() && progress.halt.stop.is_none() {
+            // With a stop, what is cut short does not pass for complete.
+            progress.halt.stop = Some(Stop(CancelCause::Unwanted));
+            progress.filling.cancel(CancelCause::Unwanted);
         }
         if !(progress.filling.has_exited() && progress.draining.has_exited()) {
             return Poll::Pending;

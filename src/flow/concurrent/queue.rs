@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use super::refuse;
 use crate::channel::Overflow;
 use crate::flow::engine::{HANDLED, Handled, Sink};
+use crate::job::Waiting;
 use crate::wait::{Key, Line, Wakes, with_waker};
 
 /// How far producers may get ahead of the collector.
@@ -145,6 +146,9 @@ impl<T> Queue<T> {
     /// For a drain that is about to wait.
     #[inline]
     pub(super) fn want(&mut self, count: usize) {
+        if count > 0 {
+            Waiting::Sibling.note(0);
+        }
         self.appetite = if self.is_lockstep { 0 } else { count };
     }
 
@@ -205,6 +209,7 @@ impl<T> Port<'_, T> {
     }
 
     fn wait(&mut self, key: Key, cx: &Context<'_>) -> Handled {
+        Waiting::Sibling.note(0);
         let line = &mut self.queue.waiting;
         with_waker(cx.waker(), |waker| {
             Wakes::after(|wakes| line.wait(key, waker, None, false, wakes))

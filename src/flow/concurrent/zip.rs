@@ -8,20 +8,27 @@ use pin_project_lite::pin_project;
 use super::queue::Queue;
 use super::{Drain, refuse};
 use crate::flow::Flow;
-use crate::flow::engine::{Flowed, Fresh, Halt, Handled, Parked, Sink, clone_recipe};
+use crate::flow::engine::{Flowed, Fresh, Halt, Handled, Parked, Sink, Stop, clone_recipe};
 use crate::job::{CancelCause, current};
 
 struct Waiting<T> {
     value: Option<T>,
     first: Parked,
+    has_begun: bool,
     is_emitting: bool,
-    /// The first flow was told to stop, but not by the collector.
-    was_refused: bool,
+    /// What the collector said. Any other stop of the first flow goes no further.
+    stop: Option<Stop>,
 }
 
 impl<T> Default for Waiting<T> {
     fn default() -> Self {
-        Self { value: None, first: Parked::default(), is_emitting: false, was_refused: false }
+        Self {
+            value: None,
+            first: Parked::default(),
+            has_begun: false,
+            is_emitting: false,
+            stop: None,
+        }
     }
 }
 
@@ -64,7 +71,8 @@ impl<A: Flow<Item = T>, T, U> Drain<U> for Zip<A, T> {
                 if queue.has_failed() { CancelCause::Failure } else { CancelCause::Unwanted };
             current::with(|frame| frame.map(|frame| frame.cancel(cause)));
         }
-        polled.map_err(|halt| Halt { stop: halt.stop.filter(|_| !waiting.was_refused), ..halt })
+        polled
+            .map(|flowed| flowed.or_else(|halt| Halt { stop: waiting.stop, ..halt }.into_flowed()))
     }
 }
 
@@ -78,7 +86,7 @@ struct Pairing<'a, T, U, S> {
 impl<T, U, S: Sink<(T, U)>> Sink<T> for Pairing<'_, T, U, S> {
     #[inline]
     fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
-        self.waiting.value = Some(item);
+        (self.waiting.value, self.waiting.has_begun) = (Some(item), true);
         self.resume(cx)
     }
 
@@ -90,7 +98,6 @@ impl<T, U, S: Sink<(T, U)>> Sink<T> for Pairing<'_, T, U, S> {
             Some((value, None)) => {
                 self.waiting.value = Some(value);
                 if self.refuses {
-                    self.waiting.was_refused = true;
                     return refuse(cx);
                 }
                 self.queue.want(1);
@@ -98,11 +105,17 @@ impl<T, U, S: Sink<(T, U)>> Sink<T> for Pairing<'_, T, U, S> {
             }
         };
         self.waiting.is_emitting = handled.is_pending();
-        handled
+        handled.map_err(|stop| *self.waiting.stop.insert(stop))
     }
 
     fn abort(&mut self) {
         self.sink.abort();
         (self.waiting.value, self.waiting.is_emitting) = (None, false);
+    }
+
+    #[inline]
+    fn is_closing(&self) -> bool {
+        // The first flow is started even if the second is empty.
+        self.waiting.has_begun && self.queue.is_spent()
     }
 }

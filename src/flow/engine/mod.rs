@@ -50,6 +50,12 @@ pub trait Sink<T> {
     /// Drops the work on the latest item.
     #[inline]
     fn abort(&mut self) {}
+
+    /// Whether it will take no further item, even if it is still busy with the latest.
+    #[inline]
+    fn is_closing(&self) -> bool {
+        false
+    }
 }
 
 pub(super) struct Discard;

@@ -4,18 +4,25 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 
-use super::log::{Afterwards, Excerpt, Log};
+use super::log::{Afterwards, Emitter, Excerpt, Log};
 use crate::channel::Overflow;
-use crate::flow::Never;
-use crate::job::{Undelivered, budget};
+use crate::flow::{FlowError, Never};
+use crate::job::{Panic, Undelivered, Waiting, budget, current};
 use crate::platform::sync::Mutex;
 use crate::wait::{Key, Wakes, with_waker};
 
 /// Why a flow ended, if it failed.
-pub(super) struct Fault<E> {
-    pub(super) error: E,
-    /// The same failure, which is reported unless a subscriber receives it.
-    pub(super) unseen: Mutex<Option<Undelivered>>,
+pub(super) enum Fault<E> {
+    /// With the same failure, which is reported unless a subscriber receives it.
+    Error(E, Mutex<Option<Undelivered>>),
+    /// Its upstream's, whose payload has gone to that job's scope.
+    Panic(Panic),
+}
+
+impl<E: FlowError + Clone> Fault<E> {
+    pub(super) fn new(error: E) -> Self {
+        Self::Error(error.clone(), Mutex::new(Some(error.hold())))
+    }
 }
 
 pub(super) struct Ending<T, E> {
@@ -120,9 +127,8 @@ impl<T, E> Hub<T, E> {
 
     /// Ends the present subscriptions after their values. Later ones share that ending, unless the
     /// flow `restarts`. Returns whether this call ended anything.
-    pub(super) fn end(&self, failure: Option<(E, Undelivered)>, restarts: bool) -> bool {
-        let fault = failure
-            .map(|(error, unseen)| Arc::new(Fault { error, unseen: Mutex::new(Some(unseen)) }));
+    pub(super) fn end(&self, fault: Option<Fault<E>>, restarts: bool) -> bool {
+        let fault = fault.map(Arc::new);
         self.with(|state, after| state.end(&fault, restarts, after)).is_some()
     }
 
@@ -175,7 +181,7 @@ impl<T, E> Future for Emit<'_, T, E> {
         if place.is_none() {
             ready!(budget::spend(cx));
         }
-        with_waker(cx.waker(), |waker| {
+        let polled = with_waker(cx.waker(), |waker| {
             hub.with(|state, after| {
                 let is_closed = state.is_closed();
                 let log = &mut state.log;
@@ -185,8 +191,12 @@ impl<T, E> Future for Emit<'_, T, E> {
                         return Ok(Poll::Pending);
                     }
                     *place = None;
+                    // It still has its value if it was passed over, and a hold has kept it alive.
+                    *value = log.emitters.payload(key).value.take();
                     log.withdraw(key, after);
-                    return Ok(Poll::Ready(()));
+                    if value.is_none() {
+                        return Ok(Poll::Ready(()));
+                    }
                 }
                 if !is_closed {
                     *value = value.take().and_then(|value| log.offer(value, after));
@@ -195,12 +205,18 @@ impl<T, E> Future for Emit<'_, T, E> {
                     return Ok(Poll::Ready(()));
                 }
                 waker.reserve()?;
-                let key = *place.insert(log.emitters.occupy(value.take()));
+                let frame = current::with(|frame| frame.filter(|f| !f.is_cancelled()).cloned());
+                let key =
+                    *place.insert(log.emitters.occupy(Emitter { value: value.take(), frame }));
                 log.emitters.wait(key, waker, None, false, after.wakes)?;
                 log.emitter_waits(after);
                 Ok(Poll::Pending)
             })
-        })
+        });
+        if polled.is_pending() {
+            Waiting::Emit.note(0);
+        }
+        polled
     }
 }
 

@@ -13,6 +13,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::channel::Overflow;
+use crate::job::Node;
 use crate::wait::{Key, Line, Wakes};
 
 /// A log that held a burst gives the memory back when little but the replay is left.
@@ -70,6 +71,13 @@ struct Entry<T> {
     unread: usize,
 }
 
+pub(super) struct Emitter<T> {
+    /// `None` once it is in the log.
+    pub(super) value: Option<Arc<T>>,
+    /// Its cancel frame, unless that was cancelled before it began to wait.
+    pub(super) frame: Option<Node>,
+}
+
 pub(super) struct Log<T> {
     entries: VecDeque<Entry<T>>,
     /// The number of the first entry.
@@ -83,8 +91,7 @@ pub(super) struct Log<T> {
     subscribers: usize,
     /// How often the overflow policy has dropped a value.
     pub(super) dropped: u64,
-    /// A place is empty once its value is in the log.
-    pub(super) emitters: Line<Option<Arc<T>>>,
+    pub(super) emitters: Line<Emitter<T>>,
     /// Subscribers that have read everything.
     pub(super) readers: Line<()>,
 }
@@ -161,7 +168,9 @@ impl<T> Log<T> {
             }
             let has_room = self.backlog() < self.capacity.max(1);
             let Some(first) = self.emitters.first().filter(|_| has_room) else { break };
-            let value = first.take();
+            // One that is cancelled, and not yet dropped, leaves the line with its value.
+            let is_cancelled = first.frame.as_ref().is_some_and(Node::is_cancelled);
+            let value = first.value.take_if(|_| !is_cancelled);
             if value.is_none() || self.capacity > 0 {
                 self.emitters.notify(after.wakes);
             }
@@ -209,7 +218,9 @@ impl<T> Log<T> {
 
     pub(super) fn withdraw(&mut self, emitter: Key, after: &mut Afterwards<'_, T>) {
         let is_waiting = self.emitters.is_waiting(emitter);
-        match self.emitters.leave(emitter, after.wakes) {
+        let Emitter { value, frame } = self.emitters.leave(emitter, after.wakes);
+        after.wakes.discard(frame.map(Node::into_waker));
+        match value {
             Some(value) => after.release(value),
             // V3: those who have not read it never will.
             None if is_waiting => self.slowest = self.end(),
@@ -257,7 +268,7 @@ impl<T> Log<T> {
     /// Returns what they have yet to read, which includes the values of the waiting emitters.
     pub(super) fn dismiss(&mut self, after: &mut Afterwards<'_, T>) -> Excerpt<T> {
         while let Some(place) = self.emitters.notify(after.wakes) {
-            if let Some(value) = place.take() {
+            if let Some(value) = place.value.take() {
                 self.push(value, after.wakes);
             }
         }

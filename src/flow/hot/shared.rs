@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::Subscription;
-use super::hub::Hub;
+use super::hub::{Fault, Hub};
 use super::subscription::Subscribing;
 use crate::channel::Overflow;
 use crate::flow::concurrent::queue::Buffering;
@@ -206,7 +206,7 @@ impl<T, E> MutableSharedFlow<T, E> {
     where
         E: FlowError + Clone,
     {
-        self.hub.end(Some((error.clone(), error.hold())), false)
+        self.hub.end(Some(Fault::new(error)), false)
     }
 
     /// A handle that cannot emit, and does not keep the flow open.

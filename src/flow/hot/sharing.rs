@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
-use super::hub::Hub;
+use super::hub::{Fault, Hub};
 use super::{
     MutableSharedFlow, MutableStateFlow, SharedBuilder, SharedFlow, StateFlow, Subscription,
 };
 use crate::flow::concurrent::queue::Buffering;
-use crate::flow::engine::sealed::Sealed;
 use crate::flow::launching::launch_infallible;
 use crate::flow::terminal::settle;
 use crate::flow::{self, BoxFlowOnce, Flow, FlowError, FlowOutput, Hosts, Never};
-use crate::job::{Job, Undelivered};
+use crate::job::{Job, Outcome, Undelivered};
 use crate::scope::Spawner;
 use crate::time::delay;
 
@@ -246,8 +245,10 @@ fn launch<F: Shareable, S: SharingStarted<F>>(
     let counts = SharedFlow { hub: hub.counts(), keep: None };
     // From now, or a subscriber could come and go unseen before the job has started.
     let mut first_counts = Some(counts.subscribe());
+    let target = Arc::new(target);
+    let kept_open = target.clone();
     let job = launch_infallible(scope, async move {
-        let (mut upstream, target) = (Some(upstream), &target);
+        let (mut upstream, target) = (Some(upstream), &*target);
         loop {
             let commands =
                 started.commands(first_counts.take().unwrap_or_else(|| counts.subscribe()));
@@ -259,15 +260,17 @@ fn launch<F: Shareable, S: SharingStarted<F>>(
             let endings =
                 commands.distinct_until_changed().map_latest(obey).filter_map(|ended| ended);
             let Some(ended) = endings.boxed_once().first().await else { return };
-            let failure = ended.err().map(|failure| {
-                let error = failure.raise::<F::Error>().share();
-                (error.clone(), error.hold())
-            });
-            target.hub().end(failure, S::RESTARTS);
+            let fault = ended.err().map(|failure| Fault::new(failure.raise::<F::Error>().share()));
+            target.hub().end(fault, S::RESTARTS);
             if !S::RESTARTS {
                 return;
             }
         }
+    });
+    job.on_completion(move |outcome| {
+        let panic =
+            if let Outcome::Panicked(panic) = outcome { Some(Fault::Panic(panic)) } else { None };
+        kept_open.hub().end(panic, false);
     });
     SharedFlow { hub, keep: Some(Arc::new(CancelOnDrop(job))) }
 }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::SharedFlow;
-use super::hub::Run;
-use crate::flow::engine::{Flowed, Fresh, Sink, checkpoint, clone_recipe};
+use super::hub::{Fault, Run};
+use crate::flow::engine::{Flowed, Fresh, Sink, checkpoint, clone_recipe, give_up};
 use crate::flow::{Flow, FlowError, Never};
-use crate::job::Undelivered;
+use crate::job::{Undelivered, Waiting};
 use crate::wait::{Key, with_waker};
 
 pub(super) type AreSame<T> = Option<fn(&T, &T) -> bool>;
@@ -48,6 +48,7 @@ impl<T, E> Subscription<T, E> {
                 if let Some(value) = state.log.take(next, after) {
                     return Ok(Poll::Ready(Some(value)));
                 }
+                Waiting::Subscription.note(0);
                 let readers = &mut state.log.readers;
                 let key = *place.get_or_insert_with(|| readers.occupy(()));
                 readers.wait(key, waker, None, false, after.wakes).map(|()| Poll::Pending)
@@ -75,7 +76,7 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
         loop {
             ready!(checkpoint(cx));
             let Some(value) = ready!(self.poll_shared(cx)) else {
-                return Poll::Ready(self.ending());
+                return self.ending(cx);
             };
             let Some(are_same) = self.are_same else {
                 return Poll::Ready(Ok(Some(Arc::unwrap_or_clone(value))));
@@ -87,11 +88,17 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
     }
 
     #[cold]
-    fn ending(&self) -> Result<Option<T>, Undelivered> {
-        let fault = self.run.get().and_then(|ending| ending.fault.as_ref());
-        let Some(fault) = fault else { return Ok(None) };
-        let unseen = fault.unseen.lock().take();
-        Err(unseen.unwrap_or_else(|| fault.error.clone().hold()))
+    fn ending(&self, cx: &Context<'_>) -> Poll<Result<Option<T>, Undelivered>> {
+        match self.run.get().and_then(|ending| ending.fault.as_deref()) {
+            None => Poll::Ready(Ok(None)),
+            Some(Fault::Error(error, unseen)) => {
+                let unseen = unseen.lock().take();
+                Poll::Ready(Err(unseen.unwrap_or_else(|| error.clone().hold())))
+            }
+            // A subscriber in the scope that the panic has failed is only cancelled.
+            Some(Fault::Panic(panic)) => give_up(cx)
+                .map(|()| panic!("the upstream of a shared flow panicked: {:?}", panic.message())),
+        }
     }
 }
 

@@ -84,6 +84,11 @@ impl<T, S: Sink<T>> Sink<T> for Noting<'_, S> {
         self.outlet.note_abort();
         self.sink.abort();
     }
+
+    #[inline]
+    fn is_closing(&self) -> bool {
+        self.sink.is_closing()
+    }
 }
 
 pin_project! {

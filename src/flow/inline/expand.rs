@@ -178,4 +178,9 @@ impl<T, Op: Expand<T, Inner = G>, G: Flow, S: Sink<G::Item>> Sink<T> for Expande
         self.sink.abort();
         self.inner.set(None);
     }
+
+    #[inline]
+    fn is_closing(&self) -> bool {
+        self.sink.is_closing()
+    }
 }

@@ -137,4 +137,9 @@ impl<T, Op: Step<T>, S: Sink<Op::Item>> Sink<T> for Stepper<'_, Op, S> {
     fn abort(&mut self) {
         self.sink.abort();
     }
+
+    #[inline]
+    fn is_closing(&self) -> bool {
+        self.sink.is_closing()
+    }
 }
