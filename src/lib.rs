@@ -120,6 +120,15 @@ mod guide {
     }
 
     pages! {
+        readme: "README.md",
+        scopes: "docs/scopes.md",
+        cancellation: "docs/cancellation.md",
+        dispatchers: "docs/dispatchers.md",
+        channels: "docs/channels.md",
         flows: "docs/flows.md",
+        testing: "docs/testing.md",
+        compiler_errors: "docs/compiler-errors.md",
+        from_tokio: "docs/from-tokio.md",
+        from_kotlin: "docs/from-kotlin.md",
     }
 }
