@@ -3,8 +3,9 @@
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
 use quote::{quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Error, ItemFn, ReturnType, Type};
+use syn::{Error, FnArg, Ident, ItemFn, PatIdent, ReturnType, Type};
 
 /// Runs an `async fn` with `coscope::run_blocking`.
 #[proc_macro_attribute]
@@ -31,8 +32,9 @@ pub fn traced(arguments: TokenStream, item: TokenStream) -> TokenStream {
 
 fn trace(arguments: Tokens, item: Tokens) -> syn::Result<Tokens> {
     let mut function = async_fn(arguments, item)?;
-    let (output, body, name) = (output_type(&function), &function.block, &function.sig.ident);
-    let text = name.to_string();
+    let (output, body, name) =
+        (output_type(&function), async_block(&function), &function.sig.ident);
+    let text = name.unraw().to_string();
     let line = quote_spanned!(name.span()=> ::core::line!());
     function.block = syn::parse_quote!({
         ::coscope::debug::Traced::new::<#output>(
@@ -41,7 +43,7 @@ fn trace(arguments: Tokens, item: Tokens) -> syn::Result<Tokens> {
                     ::coscope::debug::Function::new(#text, ::core::module_path!(), ::core::file!(), #line);
                 &FUNCTION
             },
-            async move #body,
+            #body,
         )
         .await
     });
@@ -52,8 +54,8 @@ fn trace(arguments: Tokens, item: Tokens) -> syn::Result<Tokens> {
 fn run_with(runner: Tokens, arguments: Tokens, item: Tokens) -> syn::Result<Tokens> {
     let mut function = async_fn(arguments, item)?;
     function.sig.asyncness = None;
-    let (output, body) = (output_type(&function), &function.block);
-    function.block = syn::parse_quote!({ #runner::<#output>(async move #body) });
+    let (output, body) = (output_type(&function), async_block(&function));
+    function.block = syn::parse_quote!({ #runner::<#output>(#body) });
     Ok(quote!(#function))
 }
 
@@ -70,7 +72,47 @@ fn async_fn(arguments: Tokens, item: Tokens) -> syn::Result<ItemFn> {
     }
 }
 
-/// Naming the output lets a block coerce its result, as the body of an `async fn` would.
+/// The function's body as a block that behaves as the body of an `async fn` does.
+fn async_block(function: &ItemFn) -> Tokens {
+    let (output, statements) = (output_type(function), &function.block.stmts);
+    // A block drops what it captured in the order of first mention.
+    let captures = function.sig.inputs.iter().rev().map(capture);
+    quote!(async move {
+        #(#captures)*
+        // The first `return` fixes the block's type, so that the real ones coerce to it.
+        if let ::core::option::Option::Some(output) = ::core::option::Option::None::<#output> {
+            return output;
+        }
+        #(#statements)*
+    })
+}
+
+/// Statements that mention each variable of `argument`, from the last.
+fn capture(argument: &FnArg) -> Tokens {
+    struct Variables(Vec<Ident>);
+
+    impl VisitMut for Variables {
+        fn visit_pat_ident_mut(&mut self, pattern: &mut PatIdent) {
+            self.0.insert(0, pattern.ident.clone());
+        }
+    }
+
+    let mut variables = Variables(Vec::new());
+    let attributes = match argument {
+        FnArg::Receiver(receiver) => {
+            variables.0.push(receiver.self_token.into());
+            &receiver.attrs
+        }
+        FnArg::Typed(typed) => {
+            variables.visit_pat_mut(&mut typed.pat.clone());
+            &typed.attrs
+        }
+    };
+    let conditions = attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
+    let variables = variables.0;
+    quote!(#(#conditions)* { #(let _ = &#variables;)* })
+}
+
 fn output_type(function: &ItemFn) -> Tokens {
     /// An expression can name neither `!` nor `impl Trait`.
     struct Infer;
