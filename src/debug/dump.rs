@@ -45,7 +45,8 @@ impl Dump {
         Self { version: JSON_VERSION, coroutines: snapshot(tops, |_| true) }
     }
 
-    /// Each once, parents before their children, and siblings in the order of their launch.
+    /// Each once, parents before their children, and the children of a scope in the order of their
+    /// launch.
     #[doc(alias = "dumpCoroutinesInfo")]
     pub fn coroutines(&self) -> &[Coroutine] {
         &self.coroutines
