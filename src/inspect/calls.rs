@@ -133,6 +133,13 @@ thread_local! {
     static LIVE: Cell<Live> = const { Cell::new((None, None)) };
 }
 
+/// The current node, and the innermost traced call that is being polled in it.
+#[inline]
+fn live_call() -> Live {
+    let (node, (live_in, call)) = (current::with(|node| node.map(Node::id)), LIVE.get());
+    (node, call.filter(|_| live_in == node))
+}
+
 struct Restore(Live);
 
 impl Drop for Restore {
@@ -149,6 +156,13 @@ pin_project! {
         #[pin]
         body: F,
         function: &'static Function,
+    }
+
+    impl<F> PinnedDrop for Traced<F> {
+        /// Whether it returned or lost a select, its caller is no longer in it.
+        fn drop(_this: Pin<&mut Self>) {
+            note_call(live_call().1.map_or(0, |call| call.id));
+        }
     }
 }
 
@@ -169,15 +183,10 @@ impl<F: Future> Future for Traced<F> {
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let this = self.project();
-        let (node, outer) = (current::with(|node| node.map(Node::id)), Restore(LIVE.get()));
-        let caller = outer.0.1.filter(|_| outer.0.0 == node);
+        let ((node, caller), _outer) = (live_call(), Restore(LIVE.get()));
         let call = Call::of(this.function, caller);
         LIVE.set((node, call));
         note_call(call.map_or(0, |call| call.id));
-        let polled = this.body.poll(cx);
-        if polled.is_ready() {
-            note_call(caller.map_or(0, |call| call.id));
-        }
-        polled
+        this.body.poll(cx)
     }
 }

@@ -39,6 +39,9 @@ pub struct Coroutine {
     /// The outermost of its own nodes that is cancelled.
     #[serde(skip)]
     pub(super) unwinding: Option<JobId>,
+    /// Whether it is in a scope whose end its parent waits for.
+    #[serde(skip)]
+    pub(super) is_awaited: bool,
     /// The task on another dispatcher that is running its code.
     #[serde(skip)]
     pub(super) hop: Option<JobId>,
@@ -131,7 +134,7 @@ impl fmt::Display for CoroutineState {
 
 /// What a [`Coroutine`] is suspended on. Channels and locks are told apart by numbers that mean
 /// nothing else.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Wait {

@@ -10,7 +10,7 @@ pub(crate) struct Cycle<'a>(pub(crate) Vec<(&'a Coroutine, Wait)>);
 
 impl Coroutine {
     /// Whether only other coroutines can end its wait. One with a timeout frees itself.
-    pub(super) fn depends_on_others(&self) -> bool {
+    fn depends_on_others(&self) -> bool {
         let is_edge = |wait: &Wait| match wait {
             Wait::Lock { owned, untaken, .. } => *untaken || !owned,
             Wait::Job { .. } | Wait::Children | Wait::Cleanup => true,
@@ -19,6 +19,49 @@ impl Coroutine {
         self.state == CoroutineState::Suspended
             && self.time_left.is_none_or(|left| left.is_zero())
             && self.waits.iter().all(is_edge)
+    }
+}
+
+/// For each coroutine, those that it waits for, and how.
+type Edges = Vec<Vec<(usize, Wait)>>;
+
+fn edges(waiting: &[&Coroutine]) -> Edges {
+    let index: HashMap<_, _> = waiting.iter().enumerate().map(|(i, one)| (one.id, i)).collect();
+    let mut edges = vec![Vec::new(); waiting.len()];
+    for (own, one) in waiting.iter().enumerate() {
+        let direct =
+            one.waits.iter().filter_map(|&wait| Some((*index.get(&wait.culprit()?)?, wait)));
+        edges[own].extend(direct);
+        if let Some(&parent) = one.parent.filter(|_| one.is_awaited).and_then(|id| index.get(&id)) {
+            edges[parent].push((own, Wait::Children));
+        }
+    }
+    edges
+}
+
+/// Several waits may be those of a `race`, so a coroutine is stuck only if each of its waits leads
+/// to one that is stuck. Removes the edges of the others.
+fn free_those_with_a_way_out(waiting: &[&Coroutine], edges: &mut Edges) {
+    let mut waiters = vec![Vec::new(); waiting.len()];
+    let mut obstacles = HashMap::new();
+    for (own, edges) in edges.iter().enumerate() {
+        for &(next, wait) in edges {
+            waiters[next].push((own, wait));
+            *obstacles.entry((own, wait)).or_insert(0_usize) += 1;
+        }
+    }
+    let is_free = |&own: &usize| {
+        let is_open = |&wait: &Wait| wait != Wait::Cleanup && !obstacles.contains_key(&(own, wait));
+        edges[own].is_empty() || waiting[own].waits.iter().any(is_open)
+    };
+    let mut free: Vec<_> = (0..waiting.len()).filter(is_free).collect();
+    while let Some(own) = free.pop() {
+        edges[own].clear();
+        for key in std::mem::take(&mut waiters[own]) {
+            if *obstacles.entry(key).and_modify(|left| *left -= 1).or_default() == 0 {
+                free.push(key.0);
+            }
+        }
     }
 }
 
@@ -33,18 +76,8 @@ enum Mark {
 /// only if it lasts.
 pub(crate) fn cycles(all: &[Coroutine]) -> Vec<Cycle<'_>> {
     let waiting: Vec<_> = all.iter().filter(|coroutine| coroutine.depends_on_others()).collect();
-    let index: HashMap<_, _> = waiting.iter().enumerate().map(|(i, one)| (one.id, i)).collect();
-    let mut edges: Vec<Vec<(usize, Wait)>> = vec![Vec::new(); waiting.len()];
-    for (own, one) in waiting.iter().enumerate() {
-        let direct =
-            one.waits.iter().filter_map(|&wait| Some((*index.get(&wait.culprit()?)?, wait)));
-        edges[own].extend(direct);
-        if let Some(&parent) = one.parent.and_then(|parent| index.get(&parent))
-            && waiting[parent].waits.contains(&Wait::Children)
-        {
-            edges[parent].push((own, Wait::Children));
-        }
-    }
+    let mut edges = edges(&waiting);
+    free_those_with_a_way_out(&waiting, &mut edges);
 
     let (mut marks, mut found) = (vec![Mark::Unseen; waiting.len()], Vec::new());
     for start in 0..waiting.len() {

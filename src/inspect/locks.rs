@@ -43,6 +43,8 @@ impl Holder {
 
 struct Watched {
     holder: AtomicU64,
+    /// How often `holder` was set.
+    turns: AtomicU64,
     is_mutex: bool,
 }
 
@@ -63,7 +65,7 @@ pub(crate) struct LockWatch {
 impl LockWatch {
     pub(crate) fn new(holder: Holder, is_mutex: bool) -> Self {
         let id = JobId::next().get();
-        let watched = Arc::new(Watched { holder: AtomicU64::new(holder.0), is_mutex });
+        let watched = Arc::new(Watched { holder: holder.0.into(), turns: 0.into(), is_mutex });
         shard(id).insert(id, watched.clone());
         Self { id, watched }
     }
@@ -73,9 +75,12 @@ impl LockWatch {
         self.id
     }
 
+    /// Callers take turns, under the lock's own state.
     #[inline]
     pub(crate) fn set_holder(&self, holder: Holder) {
-        self.watched.holder.store(holder.0, Ordering::Relaxed);
+        let Watched { holder: latest, turns, .. } = &*self.watched;
+        latest.store(holder.0, Ordering::Relaxed);
+        turns.store(turns.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
     }
 }
 
@@ -83,6 +88,11 @@ impl Drop for LockWatch {
     fn drop(&mut self) {
         shard(self.id).remove(&self.id);
     }
+}
+
+/// A number that changes whenever the lock changes hands, even within one coroutine.
+pub(super) fn turns(lock: u64) -> Option<u64> {
+    shard(lock).get(&lock).map(|watched| watched.turns.load(Ordering::Relaxed))
 }
 
 /// The lock's holder, and whether it is a mutex.

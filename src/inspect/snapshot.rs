@@ -1,6 +1,6 @@
 //! Walking the job tree into a list of coroutines. It stops nobody, so it is not of one instant.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{ptr, vec};
@@ -54,11 +54,15 @@ struct Around {
     times: Times,
     /// Where the traced calls so far are in `chains`, unless there are none.
     chain: Option<usize>,
+    /// Whether its coroutine waits for the children of this node, or of one around it.
+    awaits_children: bool,
 }
 
 #[derive(Default)]
 struct Walk {
     listed: Vec<Coroutine>,
+    /// A frame can change its parent during the walk, and so be met twice.
+    frames: HashSet<JobId>,
     /// The job that each task on another dispatcher works for.
     hops: HashMap<JobId, JobId>,
     chains: Vec<Arc<[&'static Function]>>,
@@ -71,7 +75,8 @@ struct Walk {
 impl Walk {
     fn visit(&mut self, node: &Node, outer: &Around) -> Option<Level> {
         let (flags, doing) = (node.flags(), node.doing());
-        if flags.contains(Flags::FINISHED) {
+        let is_new = flags.contains(Flags::TASK) || self.frames.insert(node.id());
+        if flags.contains(Flags::FINISHED) || !is_new {
             return None;
         }
         let children = node.children_gradually();
@@ -87,8 +92,8 @@ impl Walk {
             self.read_env(node, &mut around)?;
         }
         if opened {
-            around.chain = None;
             self.open(node, flags, &around);
+            (around.chain, around.awaits_children) = (None, false);
             around.owner = Some(self.listed.len() - 1);
         }
         if doing.call != 0 {
@@ -105,7 +110,8 @@ impl Walk {
             let state = if is_queued_hop { CoroutineState::Ready } else { state(flags, doing) };
             owner.state = owner.state.max(state);
         }
-        if flags.contains(Flags::CANCELLED) {
+        // An empty `OwnedScope` has nothing to unwind, however long it is kept.
+        if flags.contains(Flags::CANCELLED) && !(is_inert && flags.contains(Flags::HOLD)) {
             owner.unwinding.get_or_insert(node.id());
         }
         if node.deadline() != u64::MAX {
@@ -119,6 +125,7 @@ impl Walk {
         }
         let cleanup = (doing.is_cleanup || (is_heir && opened)).then_some(Wait::Cleanup);
         for wait in cleanup.into_iter().chain(wait(flags, doing, &children, around.times)) {
+            around.awaits_children |= wait == Wait::Children;
             if owner.waits.len() < MOST_WAITS && !owner.waits.contains(&wait) {
                 owner.waits.push(wait);
             }
@@ -140,7 +147,8 @@ impl Walk {
 
     fn open(&mut self, node: &Node, flags: Flags, around: &Around) {
         let parent = around.owner.map(|parent| &self.listed[parent]);
-        let is_inline = flags.intersects(Flags::HOLD | Flags::LOCAL)
+        let is_borrowed_top = parent.is_none() && !flags.contains(Flags::TASK);
+        let is_inline = (is_borrowed_top || flags.intersects(Flags::HOLD | Flags::LOCAL))
             && node.doing().waiting != Waiting::NeverPolled;
         let dispatcher = match parent {
             _ if is_inline => "caller".into(),
@@ -160,6 +168,7 @@ impl Walk {
             waits: Vec::new(),
             calls: Arc::default(),
             unwinding: None,
+            is_awaited: around.awaits_children,
             hop: None,
         });
     }

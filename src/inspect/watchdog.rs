@@ -8,13 +8,16 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::warnings::Warning;
-use super::{Coroutine, Warnings, cycles, snapshot};
-use crate::job::{JobId, Root, WILL_LOOK};
+use super::{Coroutine, Wait, Warnings, cycles, locks, snapshot};
+use crate::job::{JobId, Node, Root, WILL_LOOK};
+use crate::platform::tally;
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(1);
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
 /// It rests for at least this many times as long as it has just worked.
 const RESTS: u32 = 200;
+/// A look that took longer than this for each job was held up, and earns no longer rest for that.
+const MOST_WORK_PER_JOB: Duration = Duration::from_micros(50);
 
 struct Watch {
     is_running: bool,
@@ -25,7 +28,9 @@ struct Watch {
 #[derive(PartialEq, Eq, Hash)]
 enum Suspect {
     Unwinding(JobId),
-    Cycle(Vec<JobId>),
+    /// Its members, and how often the lock that each waits for has changed hands. Those that meet
+    /// in the same way again and again are making progress.
+    Cycle(Vec<(JobId, Option<u64>)>),
 }
 
 static WATCH: Mutex<Watch> = Mutex::new(Watch { is_running: false, suspects: None });
@@ -50,12 +55,17 @@ fn run(root: &Root) {
         let limits = Warnings::installed();
         let soonest = limits.unwinding.min(limits.cycle);
         thread::sleep(soonest.clamp(SHORTEST_PERIOD, LONGEST_PERIOD).max(rest));
-        let was_called = WILL_LOOK.swap(false, Ordering::Relaxed);
+        let mut was_called = WILL_LOOK.swap(false, Ordering::Relaxed);
         let began = Instant::now();
-        if soonest != Duration::MAX {
-            suspects = look(root, limits, suspects);
-        }
-        rest = began.elapsed() * RESTS;
+        let all = match soonest {
+            Duration::MAX => Vec::new(),
+            _ => snapshot(root.children(), |one| one.unwinding.is_some() || has_culprit(one)),
+        };
+        // A body that ended during this look did not yet know to call.
+        was_called |= Node::expect_late_cycles(all.iter().any(has_culprit));
+        suspects = look(&all, limits, suspects);
+        let jobs = u32::try_from(tally::total()).unwrap_or(u32::MAX);
+        rest = began.elapsed().min(MOST_WORK_PER_JOB * jobs) * RESTS;
         let mut watch = lock();
         if !was_called
             && !WILL_LOOK.load(Ordering::Relaxed)
@@ -67,16 +77,15 @@ fn run(root: &Root) {
     }
 }
 
+fn has_culprit(one: &Coroutine) -> bool {
+    one.waits.iter().any(|wait| wait.culprit().is_some())
+}
+
 fn look(
-    root: &Root,
+    all: &[Coroutine],
     limits: Warnings,
     mut before: HashMap<Suspect, Option<Instant>>,
 ) -> HashMap<Suspect, Option<Instant>> {
-    let is_suspect = |one: &Coroutine| {
-        one.unwinding.is_some()
-            || (one.depends_on_others() && one.waits.iter().any(|wait| wait.culprit().is_some()))
-    };
-    let all = snapshot(root.children(), is_suspect);
     let mut suspects = HashMap::new();
     let mut is_overdue = |suspect, limit: Duration| {
         if limit == Duration::MAX {
@@ -88,8 +97,11 @@ fn look(
         is_overdue
     };
 
-    for cycle in cycles(&all) {
-        let mut members: Vec<_> = cycle.0.iter().map(|(one, _)| one.id).collect();
+    for cycle in cycles(all) {
+        let turns =
+            |wait| if let Wait::Lock { lock, .. } = wait { locks::turns(lock) } else { None };
+        let mut members: Vec<_> =
+            cycle.0.iter().map(|&(one, wait)| (one.id, turns(wait))).collect();
         members.sort_unstable();
         if is_overdue(Suspect::Cycle(members), limits.cycle)
             && let Some(warning) = Warning::claim("cycle", cycle.0[0].0.launch_site)

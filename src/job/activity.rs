@@ -3,7 +3,7 @@
 //! Only the thread that is polling the node writes it, so no change is an atomic operation. Nothing
 //! but diagnosis depends on it, so loom need not model it.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::{Node, current};
 
@@ -13,6 +13,10 @@ const KIND_SHIFT: u32 = 2;
 const CALL_SHIFT: u32 = 6;
 const SUBJECT_SHIFT: u32 = 22;
 const CALL: u64 = (u16::MAX as u64) << CALL_SHIFT;
+
+/// Whether the watchdog last saw a wait for a lock or a job. While it did, the end of any body may
+/// close a cycle: a scope begins to wait for its children, or a `join` loses its other branch.
+static HAS_LASTING_WAITS: AtomicBool = AtomicBool::new(false);
 
 /// What a node's latest poll left it waiting for. Some kinds have a *subject*.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,10 +125,18 @@ impl Activity {
     #[inline]
     pub(super) fn end_body(&self) {
         self.change(|word| word & CLEANUP | Waiting::BodyEnded.bits());
+        if HAS_LASTING_WAITS.load(Ordering::Relaxed) {
+            current::with(|node| node.map(Node::may_get_stuck));
+        }
     }
 }
 
 impl Node {
+    /// Sets [`HAS_LASTING_WAITS`], and returns whether that turned it on.
+    pub(crate) fn expect_late_cycles(expect: bool) -> bool {
+        !HAS_LASTING_WAITS.swap(expect, Ordering::Relaxed) && expect
+    }
+
     /// Only before its first poll.
     pub(crate) fn mark_as_cleanup(&self) {
         self.activity().change(|word| word | CLEANUP);
