@@ -127,6 +127,7 @@ mod guide {
         channels: "docs/channels.md",
         flows: "docs/flows.md",
         testing: "docs/testing.md",
+        diagnosis: "docs/diagnosis.md",
         compiler_errors: "docs/compiler-errors.md",
         from_tokio: "docs/from-tokio.md",
         from_kotlin: "docs/from-kotlin.md",
