@@ -8,6 +8,7 @@ use super::Coroutine;
 use crate::dispatch::Runtime;
 use crate::inspect::snapshot;
 use crate::job::{Job, Node};
+use crate::scope::Spawner;
 
 const JSON_VERSION: u32 = 1;
 
@@ -28,6 +29,14 @@ impl Job {
     #[doc(alias = "jobToString", alias = "printJob")]
     pub fn dump(&self) -> Dump {
         Dump::of(vec![self.0.clone()])
+    }
+}
+
+impl<P> Spawner<P> {
+    /// Like [`debug::dump`](dump), for what is in this scope.
+    #[doc(alias = "scopeToString", alias = "printScope")]
+    pub fn dump(&self) -> Dump {
+        Dump::of(self.node.children_gradually())
     }
 }
 

@@ -29,11 +29,16 @@ pub(crate) fn limit_to(operations: Option<u32>) {
 #[inline]
 pub(crate) fn spend(cx: &Context<'_>) -> Poll<()> {
     let Some(rest) = LEFT.with(Cell::get).checked_sub(1) else {
-        // A foreign executor never refills it.
-        refill();
-        cx.waker().wake_by_ref();
+        ask_for_another_turn(cx);
         return Poll::Pending;
     };
     LEFT.with(|left| left.set(rest));
     Poll::Ready(())
+}
+
+#[cold]
+fn ask_for_another_turn(cx: &Context<'_>) {
+    // A foreign executor never refills it.
+    refill();
+    cx.waker().wake_by_ref();
 }

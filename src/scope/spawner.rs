@@ -48,7 +48,7 @@ pub enum Start {
 /// # });
 /// ```
 pub struct Spawner<P = Plain> {
-    pub(super) node: Node,
+    pub(crate) node: Node,
     context: Context,
     start: Start,
     policy: PhantomData<fn() -> P>,

@@ -1,7 +1,8 @@
 //! The mutex.
 //!
 //! - M1: a guard is made only by whoever has just acquired the mutex's one permit, and releases it
-//!   when it is dropped. So at most one guard exists, and it alone reaches the value.
+//!   when it is dropped. So at most one guard reaches the value. `with_lock` doubles the permit for a
+//!   spare guard, which it never reads through.
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
@@ -86,7 +87,8 @@ impl<T: ?Sized> Mutex<T> {
     }
 
     /// Locks, and gives `body` the guard. It is unlocked when the body drops that: at the latest,
-    /// when the body ends in any way.
+    /// when the body ends in any way. If the closure has dropped it before its future starts, as
+    /// `|_| update()` does, the mutex stays locked until that future ends.
     ///
     /// # Cancellation
     /// As for [`lock`](Self::lock) while it waits, and then the body is cancelled.
@@ -95,7 +97,12 @@ impl<T: ?Sized> Mutex<T> {
         &'a self,
         body: impl FnOnce(MutexGuard<'a, T>) -> Fut,
     ) -> R {
-        body(self.lock().await).await
+        let guard = self.lock().await;
+        self.permit.double();
+        let spare = MutexGuard(self, PhantomData);
+        let section = body(guard);
+        let _for_a_closure_that_ignored_its_guard = (!self.permit.is_doubled()).then_some(spare);
+        section.await
     }
 
     /// Whether it is held, or on its way to a waiter, at this moment.

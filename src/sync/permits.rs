@@ -18,6 +18,8 @@ struct State {
     /// A waiter that is out of the line has been given a permit.
     waiters: Line<Holder>,
     is_mutex: bool,
+    /// A mutex's permit needs two releases.
+    is_doubled: bool,
     holder: Holder,
     /// Shows dumps the holder, from the first time that anybody waits.
     watch: Option<LockWatch>,
@@ -42,6 +44,9 @@ impl State {
 
     #[inline]
     fn release(&mut self, wakes: &mut Wakes) {
+        if std::mem::take(&mut self.is_doubled) {
+            return;
+        }
         match self.waiters.notify(wakes).copied() {
             Some(next) => self.set_holder(next.untaken()),
             None => self.free += 1,
@@ -60,7 +65,7 @@ impl Permits {
 
     fn new(free: usize, is_mutex: bool) -> Self {
         let (waiters, holder) = (Line::new(), Holder::default());
-        Self(Mutex::new(State { free, waiters, is_mutex, holder, watch: None }))
+        Self(Mutex::new(State { free, waiters, is_mutex, is_doubled: false, holder, watch: None }))
     }
 
     #[inline]
@@ -86,6 +91,15 @@ impl Permits {
     /// Like `acquire`, for a guard that may go to another coroutine.
     pub(super) fn acquire_owned(&self) -> Acquire<'_> {
         Acquire { permits: self, place: None, is_movable: true }
+    }
+
+    /// For the holder of a mutex: it stays locked until it has been released twice.
+    pub(super) fn double(&self) {
+        self.0.lock().is_doubled = true;
+    }
+
+    pub(super) fn is_doubled(&self) -> bool {
+        self.0.lock().is_doubled
     }
 
     #[inline]

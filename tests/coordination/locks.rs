@@ -103,6 +103,19 @@ async fn a_section_releases_after_a_value_an_error_or_a_panic_without_poisoning(
 }
 
 #[coscope::test]
+async fn a_section_that_ignores_its_guard_is_still_exclusive() {
+    let (log, mutex) = (Log::new(), Mutex::new(()));
+    let section = |name| mutex.with_lock(|_| log.after(10, name));
+    let early = mutex.with_lock(async |guard| {
+        drop(guard);
+        log.after(100, "after unlocking").await;
+    });
+    join((early, section("first"), section("second"))).await;
+    assert_eq!(log.timed(), ["first@10", "second@20", "after unlocking@100"]);
+    assert!(!mutex.is_locked());
+}
+
+#[coscope::test]
 async fn a_cancelled_section_releases_only_after_its_cleanup() {
     let (log, mutex, semaphore) = (Log::new(), Mutex::new(()), Semaphore::new(1));
     let locked = mutex.with_lock(async |_held| until_cancelled::<()>(&log, 50, "cleaned").await);

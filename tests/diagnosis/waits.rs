@@ -209,3 +209,22 @@ async fn a_lock_that_was_granted_and_never_taken_is_shown() {
     })
     .await;
 }
+
+#[coscope::test]
+async fn a_flow_shows_what_its_source_and_its_collector_wait_for() {
+    use coscope::flow::{self, Flow, MutableSharedFlow};
+
+    let (quiet, full) = (MutableSharedFlow::<u8>::new(0), MutableSharedFlow::new(0));
+    let _unread = full.subscribe();
+    let owner = OwnedScope::new();
+    quiet.subscribe().buffer(4).launch_in(&owner);
+    owner.launch(async move { full.emit(1).await });
+    owner.launch(flow::iter(0..).buffer(4).for_each_async(|_| forever()));
+    run_current().await;
+    let dump = owner.dump();
+    let waits: Vec<_> = dump.coroutines().iter().map(|one| one.waits()).collect();
+    assert!(
+        matches!(waits[..], [[Wait::Subscription], [Wait::Emit], [Wait::Delay { .. }]]),
+        "{dump}"
+    );
+}

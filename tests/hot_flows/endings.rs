@@ -55,7 +55,7 @@ async fn a_failure_reaches_present_and_late_subscribers_and_not_the_handler() {
 async fn failures_that_no_subscriber_receives_reach_the_handler_once() {
     let log = Log::new();
     with_context(log.handler(), async {
-        let state = MutableStateFlow::new_fallible(0);
+        let state = MutableStateFlow::fallible(0);
         let _unread = [state.subscribe(), state.subscribe()];
         assert_eq!((state.fail("first"), state.fail("second")), (true, false));
         assert_eq!(state.subscribe().first().await, Ok(Some(0)));

@@ -8,6 +8,8 @@
 //! - V2: the log holds the values from the lesser of `slowest` and `replay_from`.
 //! - V3: an emitter waits only while `capacity` values are unread. With no capacity, the first
 //!   waiting emitter's value is in the log, and that emitter waits until it has been read.
+//! - V4: with a capacity, and unless the oldest is dropped, a value stays alive until every subscriber
+//!   has taken it or left: in the log, or in the excerpt that a dismissed subscriber holds.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -242,6 +244,23 @@ impl<T> Log<T> {
     pub(super) fn unsubscribe(&mut self, next: u64, after: &mut Afterwards<'_, T>) {
         self.subscribers -= 1;
         self.entries_from(next.max(self.slowest)).for_each(|entry| entry.unread -= 1);
+        self.settle(after);
+    }
+
+    /// V4: some of the values from `next`, a subscriber's, on. It leaves most of the buffer to others.
+    #[inline]
+    pub(super) fn kept_from(&self, next: u64, most: usize) -> impl Iterator<Item = &T> {
+        let count =
+            if self.overflow == Overflow::DropOldest { 0 } else { most.min(self.capacity / 4) };
+        let later = self.entries.range((next - self.head) as usize..);
+        // The last is taken properly, so a subscriber that has caught up holds nothing back.
+        let count = count.min(later.len().saturating_sub(1));
+        later.take(count).map(|entry| &*entry.value)
+    }
+
+    /// Like [`take`](Self::take) for `count` values from [`kept_from`](Self::kept_from).
+    pub(super) fn skip(&mut self, next: u64, count: u64, after: &mut Afterwards<'_, T>) {
+        self.entries_from(next).take(count as usize).for_each(|entry| entry.unread -= 1);
         self.settle(after);
     }
 

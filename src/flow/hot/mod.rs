@@ -4,6 +4,7 @@ mod hub;
 mod log;
 #[cfg(all(test, coscope_loom))]
 mod models;
+mod reader;
 mod shared;
 pub(super) mod sharing;
 mod state;

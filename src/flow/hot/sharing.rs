@@ -305,7 +305,7 @@ pub(in crate::flow) fn state<F: Shareable<Item: PartialEq>>(
     started: impl SharingStarted<F>,
     initial: F::Item,
 ) -> StateFlow<F::Item, SharedError<F>> {
-    let target = (MutableStateFlow::new_fallible(initial.clone()), Some(initial));
+    let target = (MutableStateFlow::fallible(initial.clone()), Some(initial));
     StateFlow(launch(upstream, scope, started, target))
 }
 

@@ -106,13 +106,13 @@ pub struct MutableStateFlow<T, E = Never> {
 impl<T> MutableStateFlow<T> {
     /// Makes a state flow that cannot fail.
     pub fn new(value: T) -> Self {
-        Self::new_fallible(value)
+        Self::fallible(value)
     }
 }
 
 impl<T, E> MutableStateFlow<T, E> {
     /// Makes a state flow that can [`fail`](Self::fail) with an `E`.
-    pub fn new_fallible(value: T) -> Self {
+    pub fn fallible(value: T) -> Self {
         let this = Self::without_value();
         this.writer.hub.offer(Arc::new(value));
         this

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::SharedFlow;
-use super::hub::{Fault, Run};
+use super::hub::Fault;
+use super::reader::Reader;
+use super::shared::Keep;
 use crate::flow::engine::{Flowed, Fresh, Sink, checkpoint, clone_recipe, give_up};
 use crate::flow::{Flow, FlowError, Never};
-use crate::job::{Undelivered, Waiting};
-use crate::wait::{Key, with_waker};
+use crate::job::{Undelivered, budget, current};
 
 pub(super) type AreSame<T> = Option<fn(&T, &T) -> bool>;
 
@@ -21,11 +22,8 @@ pub(super) type AreSame<T> = Option<fn(&T, &T) -> bool>;
 /// A subscription that is kept and not read holds up an emitter that waits for room.
 #[must_use = "dropping it unsubscribes"]
 pub struct Subscription<T, E = Never> {
-    source: SharedFlow<T, E>,
-    run: Arc<Run<T, E>>,
-    next: u64,
-    /// It is kept between waits.
-    place: Option<Key>,
+    reader: Reader<T, E>,
+    _keep: Option<Keep>,
     /// A state flow's test for a value that repeats `latest`.
     are_same: AreSame<T>,
     latest: Option<Arc<T>>,
@@ -33,27 +31,7 @@ pub struct Subscription<T, E = Never> {
 
 impl<T, E> Subscription<T, E> {
     pub(super) fn new(source: SharedFlow<T, E>, are_same: AreSame<T>) -> Self {
-        let (run, next) = source.hub.with(|state, after| state.subscribe(after.wakes));
-        Self { source, run, next, place: None, are_same, latest: None }
-    }
-
-    #[inline]
-    fn poll_shared(&mut self, cx: &Context<'_>) -> Poll<Option<Arc<T>>> {
-        let Self { source, run, next, place, .. } = self;
-        with_waker(cx.waker(), |waker| {
-            source.hub.with(|state, after| {
-                if let Some(ending) = run.get() {
-                    return Ok(Poll::Ready(ending.unread.take(next)));
-                }
-                if let Some(value) = state.log.take(next, after) {
-                    return Ok(Poll::Ready(Some(value)));
-                }
-                Waiting::Subscription.note(0);
-                let readers = &mut state.log.readers;
-                let key = *place.get_or_insert_with(|| readers.occupy(()));
-                readers.wait(key, waker, None, false, after.wakes).map(|()| Poll::Pending)
-            })
-        })
+        Self { reader: Reader::new(source.hub), _keep: source.keep, are_same, latest: None }
     }
 }
 
@@ -68,18 +46,22 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
     where
         E: FlowError<Output<Option<T>> = R>,
     {
-        poll_fn(|cx| self.poll_value(cx).map(E::output))
+        poll_fn(|cx| self.poll_value(false, cx).map(E::output))
     }
 
     #[inline]
-    fn poll_value(&mut self, cx: &Context<'_>) -> Poll<Result<Option<T>, Undelivered>> {
+    fn poll_value(
+        &mut self,
+        looks_ahead: bool,
+        cx: &Context<'_>,
+    ) -> Poll<Result<Option<T>, Undelivered>> {
         loop {
             ready!(checkpoint(cx));
-            let Some(value) = ready!(self.poll_shared(cx)) else {
+            let Some(value) = ready!(self.reader.poll_take(looks_ahead, cx)) else {
                 return self.ending(cx);
             };
             let Some(are_same) = self.are_same else {
-                return Poll::Ready(Ok(Some(Arc::unwrap_or_clone(value))));
+                return Poll::Ready(Ok(Some(into_owned(value))));
             };
             if !self.latest.as_ref().is_some_and(|latest| are_same(latest, &value)) {
                 return Poll::Ready(Ok(Some(T::clone(self.latest.insert(value)))));
@@ -87,9 +69,24 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
         }
     }
 
+    #[inline]
+    fn emit_into(&mut self, sink: &mut impl Sink<T>, cx: &mut Context<'_>) -> Poll<Flowed> {
+        ready!(sink.resume(cx))?;
+        while let Some(value) = ready!(self.poll_value(true, cx))? {
+            ready!(sink.emit(value, cx))?;
+            while !current::is_cancelled()
+                && let Some(value) = self.reader.lend()
+            {
+                ready!(sink.emit(value.clone(), cx))?;
+                ready!(budget::spend(cx));
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
     #[cold]
     fn ending(&self, cx: &Context<'_>) -> Poll<Result<Option<T>, Undelivered>> {
-        match self.run.get().and_then(|ending| ending.fault.as_deref()) {
+        match self.reader.fault() {
             None => Poll::Ready(Ok(None)),
             Some(Fault::Error(error, unseen)) => {
                 let unseen = unseen.lock().take();
@@ -114,26 +111,16 @@ impl<T: Clone, E: FlowError + Clone> Flow for Subscription<T, E> {
         sink: &mut impl Sink<T>,
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
-        ready!(sink.resume(cx))?;
-        while let Some(value) = ready!(self.poll_value(cx))? {
-            ready!(sink.emit(value, cx))?;
-        }
-        Poll::Ready(Ok(()))
+        let polled = self.emit_into(sink, cx);
+        self.reader.catch_up();
+        polled
     }
 }
 
-impl<T, E> Drop for Subscription<T, E> {
-    fn drop(&mut self) {
-        self.source.hub.with(|state, after| {
-            if let Some(key) = self.place {
-                state.log.readers.leave(key, after.wakes);
-            }
-            if self.run.get().is_none() {
-                state.log.unsubscribe(self.next, after);
-                state.announce_count(after.wakes);
-            }
-        });
-    }
+/// Looking first saves an atomic operation while others have the value too.
+#[inline]
+fn into_owned<T: Clone>(value: Arc<T>) -> T {
+    if Arc::strong_count(&value) == 1 { Arc::unwrap_or_clone(value) } else { T::clone(&value) }
 }
 
 impl<T, E> fmt::Debug for Subscription<T, E> {

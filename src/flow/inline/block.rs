@@ -13,10 +13,10 @@ use pin_project_lite::pin_project;
 use super::once::{Call, Ends, Once};
 use crate::flow::engine::{
     Discard, Enclosure, Exit, Flowed, Fresh, HANDLED, Halt, Handled, Outlet, Sink, Stop,
-    checkpoint, clone_recipe, give_up,
+    clone_recipe, give_up,
 };
 use crate::flow::{Ending, Flow, FlowError, FlowOutput};
-use crate::job::{Body, CancelCause, Flags, Node, Undelivered, current};
+use crate::job::{Body, CancelCause, Flags, Node, Undelivered, budget, current, park};
 use crate::platform::callee::Callee;
 use crate::scope::unwound;
 
@@ -150,15 +150,14 @@ fn misplaced_emit() -> ! {
 impl<T> Future for Emit<T> {
     type Output = ();
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let this = self.get_mut();
-        if this.value.is_some() {
-            ready!(checkpoint(cx));
-        } else if !this.is_under_way {
-            return Poll::Ready(());
-        }
-        let request = this.value.take().map_or(Request::Resume, Request::Emit);
+        let request = match this.value.take() {
+            Some(value) => Request::Emit(value),
+            None if this.is_under_way => Request::Resume,
+            None => return Poll::Ready(()),
+        };
         this.is_under_way = true;
         let reply = this.out.0.call(request, cx).unwrap_or_else(reply_without_a_flow);
         this.is_under_way = reply == Some(Poll::Pending);
@@ -283,40 +282,78 @@ impl<F, T, S: Sink<T>> Inside<'_, F, T, S> {
     fn connected<R>(&mut self, run: impl FnOnce(Pin<&mut Option<F>>) -> R) -> R {
         let Self { flow, out, outlet, sink } = self;
         current::with(|frame| {
-            let home = current::whereabouts();
-            let mut serve = |request, cx: &mut Context<'_>| {
-                let is_live = frame.is_none_or(|frame| !frame.is_cancelled());
-                let handled = match (request, **outlet) {
-                    (Request::Emit(item), Outlet::Free)
-                        if is_live && current::whereabouts() == home =>
-                    {
-                        outlet.note(|| sink.emit(item, cx))
-                    }
-                    (Request::Emit(_), Outlet::Free | Outlet::Busy) if is_live => return None,
-                    (Request::Resume, Outlet::Busy) => outlet.note(|| sink.resume(cx)),
-                    (Request::Abort, _) => {
-                        outlet.note_abort();
-                        sink.abort();
-                        HANDLED
-                    }
-                    (Request::Resume, Outlet::Free) if is_live => HANDLED,
-                    // It is cancelled already, or must be since the collector has panicked.
-                    _ => Poll::Ready(Err(Stop(CancelCause::Failure))),
-                };
-                Some(match handled {
-                    Poll::Ready(Err(stop)) => stop_block(frame, stop, cx),
-                    handled => handled.map(drop),
-                })
-            };
+            let frame = frame.expect("a block runs inside its frame");
+            let mut server =
+                Server { frame, home: current::whereabouts(), outlet, sink: &mut **sink };
+            let mut serve = move |request, cx: &mut Context<'_>| server.serve(request, cx);
             out.0.offer(&mut serve, || run(flow.as_mut()))
         })
     }
 }
 
-#[cold]
-fn stop_block(frame: Option<&Node>, stop: Stop, cx: &Context<'_>) -> Poll<()> {
-    frame.filter(|frame| !frame.is_cancelled()).inspect(|frame| frame.cancel(stop.0));
-    give_up(cx)
+struct Server<'a, S> {
+    frame: &'a Node,
+    home: [usize; 2],
+    outlet: &'a mut Outlet,
+    sink: &'a mut S,
+}
+
+impl<S> Server<'_, S> {
+    #[inline]
+    fn serve<T>(&mut self, request: Request<T>, cx: &mut Context<'_>) -> Reply
+    where
+        S: Sink<T>,
+    {
+        match request {
+            Request::Emit(item) if matches!(self.outlet, Outlet::Free) && self.is_at_home() => {
+                // The turn of other coroutines comes after the value, so that it need not be kept.
+                match self.outlet.note(|| self.sink.emit(item, cx)) {
+                    Poll::Ready(Ok(())) => Some(budget::spend(cx)),
+                    handled => self.reply(handled, cx),
+                }
+            }
+            request => self.serve_the_rest(request, cx),
+        }
+    }
+
+    /// Whether the caller is in the block's own coroutine and context, and neither is cancelled.
+    #[inline]
+    fn is_at_home(&self) -> bool {
+        let is_in_frame = current::with(|node| node == Some(self.frame));
+        !self.frame.is_cancelled()
+            && (is_in_frame || (current::whereabouts() == self.home && !current::is_cancelled()))
+    }
+
+    #[inline(never)]
+    fn serve_the_rest<T>(&mut self, request: Request<T>, cx: &mut Context<'_>) -> Reply
+    where
+        S: Sink<T>,
+    {
+        let is_live = !self.frame.is_cancelled();
+        let handled = match (request, *self.outlet) {
+            (Request::Abort, _) => {
+                self.outlet.note_abort();
+                self.sink.abort();
+                HANDLED
+            }
+            (Request::Resume, Outlet::Busy) => self.outlet.note(|| self.sink.resume(cx)),
+            _ if current::is_cancelled() => park(cx),
+            (Request::Emit(_), Outlet::Free | Outlet::Busy) if is_live => return None,
+            (Request::Resume, Outlet::Free) if is_live => HANDLED,
+            // It is cancelled already, or must be since the collector has panicked.
+            _ => Poll::Ready(Err(Stop(CancelCause::Failure))),
+        };
+        self.reply(handled, cx)
+    }
+
+    #[inline(never)]
+    fn reply(&self, handled: Handled, cx: &Context<'_>) -> Reply {
+        let Poll::Ready(Err(stop)) = handled else { return Some(handled.map(drop)) };
+        if !self.frame.is_cancelled() {
+            self.frame.cancel(stop.0);
+        }
+        Some(give_up(cx))
+    }
 }
 
 impl<F: Flow, T, S: Sink<T>> Body for Inside<'_, F, T, S> {
