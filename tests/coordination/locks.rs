@@ -105,7 +105,10 @@ async fn a_section_releases_after_a_value_an_error_or_a_panic_without_poisoning(
 #[coscope::test]
 async fn a_section_that_ignores_its_guard_is_still_exclusive() {
     let (log, mutex) = (Log::new(), Mutex::new(()));
-    let section = |name| mutex.with_lock(|_| log.after(10, name));
+    let section = |name| {
+        let work = log.after(10, name);
+        mutex.with_lock(|_| work)
+    };
     let early = mutex.with_lock(async |guard| {
         drop(guard);
         log.after(100, "after unlocking").await;
