@@ -59,7 +59,7 @@
 //! |---|---|
 //! | `signal` | `shutdown_signal`, for Ctrl-C and `SIGTERM`, and `debug::dump_on_signal` |
 //! | `tokio-util` | `until_token` and `with_token`, for `CancellationToken` |
-//! | `tower` | `UnwindOnDropLayer` and `debug::DumpService` |
+//! | `tower` | `ScopeLayer`, `UnwindOnDropLayer` and `debug::DumpService` |
 //! | `tracing` | Children inherit the current span, unless their context has `NoSpan` |
 
 mod bridge;
@@ -86,7 +86,7 @@ pub use bridge::{
     NeverResumed, SharedDeferred, abandon_on_cancel, interruptible, suspend_cancellable,
 };
 #[cfg(feature = "tower")]
-pub use bridge::{UnwindOnDropLayer, UnwindOnDropService};
+pub use bridge::{ScopeLayer, ScopeService, UnwindOnDropLayer, UnwindOnDropService};
 #[cfg(feature = "tokio-util")]
 pub use bridge::{until_token, with_token};
 #[cfg(feature = "tracing")]
@@ -110,7 +110,7 @@ pub use scope::{
 pub use time::delay;
 
 /// Runs the code in the README and the guide as tests.
-#[cfg(doctest)]
+#[cfg(all(doctest, feature = "signal", feature = "tower"))]
 mod guide {
     macro_rules! pages {
         ($($page:ident: $path:literal,)*) => {$(

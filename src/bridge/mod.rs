@@ -5,6 +5,8 @@ mod abandon;
 mod completable;
 mod continuation;
 mod interrupt;
+#[cfg(feature = "tower")]
+mod requests;
 mod shared;
 #[cfg(feature = "signal")]
 mod signal;
@@ -17,6 +19,8 @@ pub use abandon::abandon_on_cancel;
 pub use completable::{CompletableDeferred, CompletableJob};
 pub use continuation::{Continuation, NeverResumed, suspend_cancellable};
 pub use interrupt::{CancelHook, Interrupt, Interrupted, interruptible};
+#[cfg(feature = "tower")]
+pub use requests::{ScopeLayer, ScopeService};
 pub use shared::SharedDeferred;
 #[cfg(feature = "signal")]
 pub use signal::shutdown_signal;

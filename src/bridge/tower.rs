@@ -8,7 +8,8 @@ use tower_service::Service;
 use crate::scope::{UnwindOnDrop, unwind_on_drop};
 
 /// Wraps each request in [`unwind_on_drop`], so that a client's disconnect cancels its handler in
-/// the ordinary way. With axum: `router.layer(UnwindOnDropLayer)`.
+/// the ordinary way. With axum: `router.layer(UnwindOnDropLayer)`. For handlers that a shutdown should
+/// wait for, use [`ScopeLayer`](crate::ScopeLayer).
 #[derive(Clone, Copy, Debug, Default)]
 pub struct UnwindOnDropLayer;
 

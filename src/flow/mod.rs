@@ -62,3 +62,6 @@ pub use launching::Hosts;
 pub use many::{combine_all, merge_all};
 pub use operators::Flow;
 pub use stream::FlowStream;
+
+#[doc(no_inline)]
+pub use crate::channel::Overflow;

@@ -32,6 +32,7 @@ use super::inline::steps::{
     Chunked, Distinct, DistinctKey, Filter, FilterMap, Fold, Map, Numbered, OnEach, Reduce,
     Running, Skip, SkipWhile, Take, TakeWhile, TryMap,
 };
+use super::inline::until::TakeUntil;
 use super::inline::watchdog::Watchdog;
 use super::shapes::{
     Awaited, Collect, Combined, Effects, Merge, Read, SeveralAtOnce, Step, Switched, Transformed,
@@ -57,7 +58,7 @@ use crate::scope::{Spawner, TimedOut};
 /// | Group | Methods |
 /// |---|---|
 /// | Change values | [`map`](Self::map), [`filter`](Self::filter), [`filter_map`](Self::filter_map), [`on_each`](Self::on_each), each also `_async`; [`try_map`](Self::try_map), [`transform`](Self::transform), [`flat_map`](Self::flat_map), [`scan`](Self::scan), [`enumerate`](Self::enumerate), [`chunked`](Self::chunked), [`distinct_until_changed`](Self::distinct_until_changed) |
-/// | Take a part | [`take`](Self::take), [`take_while`](Self::take_while), [`skip`](Self::skip), [`skip_while`](Self::skip_while) |
+/// | Take a part | [`take`](Self::take), [`take_while`](Self::take_while), [`take_until`](Self::take_until), [`skip`](Self::skip), [`skip_while`](Self::skip_while) |
 /// | Start and end | [`on_start`](Self::on_start), [`on_empty`](Self::on_empty), [`on_completion`](Self::on_completion), [`chain`](Self::chain), [`catch`](Self::catch), [`retry`](Self::retry), [`map_err`](Self::map_err) |
 /// | Run ahead | [`buffer`](Self::buffer), [`conflate`](Self::conflate), [`flow_on`](Self::flow_on), [`map_concurrent`](Self::map_concurrent), [`flat_map_merge`](Self::flat_map_merge), [`map_latest`](Self::map_latest), [`flat_map_latest`](Self::flat_map_latest) |
 /// | Join | [`merge`](Self::merge), [`zip`](Self::zip), [`combine`](Self::combine) |
@@ -314,6 +315,13 @@ pub trait Flow: Sized {
         Stepped::new(self, TakeWhile { wanted, inclusive: true, is_done: false })
     }
 
+    /// Completes when `signal` does, even if the upstream is idle: that is cancelled, once the collector
+    /// has finished with its present value. Straight after the source it is a clean way to stop a
+    /// pipeline, since the stages below finish their work and flush their batches.
+    fn take_until<Fut: Future>(self, signal: Fut) -> TakeUntil<Self, Fut> {
+        TakeUntil::new(self, signal)
+    }
+
     /// Leaves out the first `count` values.
     #[doc(alias = "drop")]
     fn skip(self, count: usize) -> Step<Self, Skip> {
@@ -468,7 +476,8 @@ pub trait Flow: Sized {
     ///
     /// The calls go on while the collector is busy. A result counts against the limit until the
     /// collector takes it. They run in the collector's task, and may borrow; wrap them in
-    /// [`in_parallel`](crate::in_parallel) to use other cores.
+    /// [`in_parallel`](crate::in_parallel) to use other cores. If the upstream fails, the calls that
+    /// have started finish, and their results come first.
     #[doc(alias = "buffered")]
     fn map_concurrent<U, C, Fut>(
         self,
@@ -646,7 +655,7 @@ pub trait Flow: Sized {
 
     /// Emits a `Vec` when it has `size` values, or when its first has waited for `wait`. None is
     /// empty. A partial batch is emitted before the end, and before a failure. With no wait, a batch
-    /// is whatever is ready.
+    /// is whatever is ready. Cancellation drops a partial batch; [`take_until`](Self::take_until) does not.
     ///
     /// # Panics
     /// If `size` is zero.

@@ -154,6 +154,11 @@ impl Undelivered {
         })
     }
 
+    /// Fails the frame that is being polled.
+    pub(crate) fn fail_current_frame(self) {
+        current::with(|frame| frame.map(|frame| frame.fail_frame(self)));
+    }
+
     /// Delivers it as its report.
     pub(crate) fn into_text(mut self) -> String {
         self.0.take().map(|held| held.0.to_string()).unwrap_or_default()

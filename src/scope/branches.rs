@@ -46,10 +46,10 @@ impl<P: Spawns<F::Output, Value = T>, F: Future, T> Future for Branch<P, F, T> {
         ready!(this.block.as_mut().poll_enter(cx, || Birth::new(Flags::empty(), this.site)));
         Poll::Ready(match ready!(this.block.poll_with(cx, P::split, |_, _| {})).0 {
             Some(Ok(value)) => Some((*this.index, value)),
-            Some(Err(failure)) => current::with(|all| {
-                all?.fail_frame(failure);
+            Some(Err(failure)) => {
+                failure.fail_current_frame();
                 None
-            }),
+            }
             None => None,
         })
     }

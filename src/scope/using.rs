@@ -25,15 +25,18 @@ use crate::platform::unwind;
 /// use coscope::using;
 ///
 /// # struct Transaction;
+/// # #[derive(Clone)] struct Pool;
+/// # impl Pool { async fn begin(&self) -> Result<Transaction, String> { Ok(Transaction) } }
 /// # impl Transaction {
-/// #     async fn begin() -> Result<Self, String> { Ok(Self) }
 /// #     async fn execute(&mut self, _: &str) -> Result<u64, String> { Ok(1) }
 /// #     async fn commit(self) -> Result<(), String> { Ok(()) }
 /// #     async fn rollback(self) -> Result<(), String> { Ok(()) }
 /// # }
 /// # coscope::test::run_test(async {
+/// # let pool = &Pool;
+/// let pool = pool.clone(); // `acquire` may outlive the caller, so it owns its data
 /// let rows = using(
-///     Transaction::begin(),
+///     async move { pool.begin().await },
 ///     async |mut tx| tx.execute("DELETE FROM carts").await,
 ///     async |tx, outcome| if outcome.is_completed() { tx.commit().await } else { tx.rollback().await },
 /// );

@@ -15,4 +15,5 @@ mod joining;
 mod reading;
 mod several_at_once;
 mod steps;
+mod stopping_cleanly;
 mod unwinding;

@@ -12,7 +12,7 @@ use super::courtesy::Courtesy;
 use super::queue::Queue;
 use crate::flow::Flow;
 use crate::flow::engine::{Enclosure, Fresh, Running, Sink};
-use crate::job::{CancelCause, current};
+use crate::job::{CancelCause, Undelivered, current};
 use crate::platform::sync::{AtomicWaker, Mutex};
 use crate::platform::tokio_bridge::has_budget_remaining;
 use crate::wait::Key;
@@ -60,26 +60,33 @@ impl<F> Lane<F> {
 }
 
 impl<F: Flow> Lane<F> {
-    /// Ready when it is not running. Its failure fails the current frame, and so its siblings.
+    /// Ready when it is not running, with its failure the first time.
+    pub(super) fn poll_exit(
+        self: Pin<&mut Self>,
+        sink: &mut impl Sink<F::Item>,
+        reuse: bool,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Undelivered>> {
+        let this = self.project();
+        if !*this.is_running {
+            return Poll::Ready(None);
+        }
+        let running = Running(this.flow, sink);
+        let poll = |cx: &mut Context<'_>| this.enclosure.get().poll_reusing(cx, running, reuse);
+        let exit = ready!(this.courtesy.poll(cx, poll));
+        *this.is_running = false;
+        Poll::Ready(exit.failure())
+    }
+
+    /// Like `poll_exit`, but its failure fails the current frame, and so its siblings.
     pub(super) fn poll_into(
         self: Pin<&mut Self>,
         sink: &mut impl Sink<F::Item>,
         reuse: bool,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        let this = self.project();
-        if *this.is_running {
-            let exit = ready!(this.courtesy.poll(cx, |cx| this.enclosure.get().poll_reusing(
-                cx,
-                Running(this.flow, sink),
-                reuse
-            )));
-            *this.is_running = false;
-            if let Some(failure) = exit.failure() {
-                current::with(|all| all.map(|all| all.fail_frame(failure)));
-            }
-        }
-        Poll::Ready(())
+        self.poll_exit(sink, reuse, cx)
+            .map(|failure| failure.map_or((), Undelivered::fail_current_frame))
     }
 
     pub(super) fn poll_fill(

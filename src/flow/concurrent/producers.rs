@@ -11,7 +11,7 @@ use super::{Producers, refuse};
 use crate::flow::Flow;
 use crate::flow::engine::{Flowed, Fresh, Handled, Holding, Sink, clone_recipe};
 use crate::flow::inline::expand::Expand;
-use crate::job::current;
+use crate::job::{Undelivered, current};
 use crate::wait::Key;
 
 pin_project! {
@@ -127,15 +127,17 @@ pin_project! {
         limit: usize,
         started: usize,
         retires: Retires,
+        // The outer flow's, while the results that come before it are being made.
+        failure: Fresh<Option<Undelivered>>,
     }
 }
 
-clone_recipe!(Spread<F, Op; G, T> { lanes, intake, op, outer, limit, started, retires });
+clone_recipe!(Spread<F, Op; G, T> { lanes, intake, op, outer, limit, started, retires, failure });
 
 impl<F, Op, G, T> Spread<F, Op, G, T> {
     pub(in crate::flow) fn new(outer: F, op: Op, limit: usize, retires: Retires) -> Self {
-        let ((lanes, intake), outer) = (Default::default(), Lane::new(Some(outer)));
-        Self { lanes, intake, op, outer, limit: limit.max(1), started: 0, retires }
+        let ((lanes, intake, failure), outer) = (Default::default(), Lane::new(Some(outer)));
+        Self { lanes, intake, op, outer, limit: limit.max(1), started: 0, retires, failure }
     }
 }
 
@@ -191,14 +193,21 @@ where
         } else {
             let mut starter =
                 Starter { intake, op: this.op, lanes, started: this.started, allowed };
-            this.outer.poll_into(&mut starter, false, cx)
+            this.outer.poll_exit(&mut starter, false, cx).map(|failure| match failure {
+                Some(failure) if *this.retires == Retires::AtItsEnd => failure.fail_current_frame(),
+                Some(failure) => *this.failure.get() = Some(failure),
+                None => {}
+            })
         };
         let ended = lanes.poll_fill(queue, outer.is_pending(), cx);
         if ended > 0 && *this.retires == Retires::AtItsEnd {
             queue.retired += ended;
             intake.emitter.wake();
         }
-        if outer.is_ready() && lanes.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending }
+        if outer.is_pending() || !lanes.is_empty() {
+            return Poll::Pending;
+        }
+        Poll::Ready(this.failure.get().take().map_or(Ok(()), |failure| Err(failure.into())))
     }
 }
 

@@ -10,7 +10,7 @@ use super::block::{Emitting, Relay};
 use super::once::{Once, Relays};
 use crate::flow::engine::{Flowed, Fresh, Sink, clone_recipe};
 use crate::flow::{Ending, Flow, FlowError};
-use crate::job::{Ended, Outcome, Undelivered, current};
+use crate::job::{Ended, Outcome, Undelivered};
 use crate::scope::policy::Split;
 use crate::scope::{CleanupOutput, Finally, unwound};
 
@@ -19,9 +19,7 @@ pub(super) struct Settled;
 
 impl Settled {
     fn new(result: Result<(), Undelivered>) -> Self {
-        if let Err(failure) = result {
-            current::with(|frame| frame.map(|frame| frame.fail_frame(failure)));
-        }
+        result.unwrap_or_else(Undelivered::fail_current_frame);
         Self
     }
 }

@@ -9,4 +9,5 @@ pub(super) mod retry;
 pub(super) mod source;
 pub(super) mod step;
 pub(super) mod steps;
+pub(super) mod until;
 pub(super) mod watchdog;

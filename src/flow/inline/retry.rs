@@ -53,6 +53,26 @@ impl Backoff {
         Self { jitters: true, ..self }
     }
 
+    /// Makes `call` until it succeeds, or this gives up with its last error. It is [`Flow::retry`] for
+    /// a single call.
+    ///
+    /// # Cancellation
+    /// The call or the wait is cancelled, and there is no further try.
+    pub async fn retry<T, E, Fut>(self, mut call: impl FnMut() -> Fut) -> Result<T, E>
+    where
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let mut retries = 0;
+        loop {
+            let wait = match (call().await, self.wait(retries)) {
+                (Err(_), Some(wait)) if !current::is_cancelled() => wait,
+                (last, _) => return last,
+            };
+            delay(wait).await;
+            retries += 1;
+        }
+    }
+
     /// How long to wait after `retries` earlier retries, or `None` to give up. It is what the
     /// closure of [`Flow::retry_when`] returns.
     pub fn wait(&self, retries: u32) -> Option<Duration> {

@@ -9,7 +9,7 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::{Router, routing::get};
-use coscope::{OwnedScope, delay, draining, finally, join, using};
+use coscope::{OwnedScope, ScopeLayer, delay, draining, finally, join, using};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::mpsc;
@@ -101,6 +101,45 @@ fn shutdown_refuses_new_work_completes_a_request_and_lets_long_connections_say_g
             log.texts(),
             ["request began", "request completed", "said goodbye", "said goodbye", "shut down"]
         );
+        server.stop().await;
+    });
+}
+
+#[test]
+fn a_layer_makes_plain_handlers_part_of_the_shutdown() {
+    everywhere(|| async {
+        let (work, log, client) = (OwnedScope::new(), Log::new(), client());
+        let stuck = |State(log): State<Log>| async move {
+            log.push(coscope::Job::current().unwrap().name().unwrap().as_str());
+            finally(delay(AMPLE), log.after(5, "rolled back")).await;
+        };
+        let polite = |State(log): State<Log>| async move {
+            log.push("began");
+            draining().await;
+        };
+        let router = Router::new().route("/stuck", get(stuck)).route("/polite", get(polite));
+        let router = router.layer(ScopeLayer::new(&work)).with_state(log.clone());
+        let server = Server::start(router).await;
+        let ask = |path| {
+            let sent = client.get(server.url(path)).send();
+            async { sent.await.unwrap().status().as_u16() }
+        };
+
+        coscope::race((async { _ = ask("stuck?gone").await }, logged(&log, 1))).await;
+        logged(&log, 2).await;
+        let second = async {
+            logged(&log, 3).await;
+            ask("polite").await
+        };
+        let stop = async {
+            logged(&log, 4).await;
+            work.shutdown(ms(500), AMPLE).await.unwrap();
+            log.push("shut down");
+            ask("polite").await
+        };
+        assert_eq!(join((ask("stuck"), second, stop)).await, (503, 200, 503));
+        let stuck = "GET /stuck";
+        assert_eq!(log.texts(), [stuck, "rolled back", stuck, "began", "rolled back", "shut down"]);
         server.stop().await;
     });
 }

@@ -50,7 +50,7 @@ async fn in_context(request: u64, body: impl Future<Output = u64>) -> u64 {
 }
 
 fn from_context() -> u64 {
-    Context::current().get::<Request>().expect("a request").0
+    Context::with_current(|context| context.get::<Request>().expect("a request").0)
 }
 
 async fn unchanging<T: PartialEq>(n: u64, read: impl Fn() -> T) -> u64 {
