@@ -1,33 +1,21 @@
-//! Loom models of waiting in line: H1 to H3 of `state.rs`, K1 and K2 of a select's claim, and G1 of
-//! the permits. A lost wake-up shows as a deadlock.
+//! Loom models of channels: H1 to H3 of `state.rs`, and K1 and K2 of a select's claim. A lost
+//! wake-up shows as a deadlock.
 //!
 //! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib channel`.
-
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{Context, Waker};
 
 use loom::future::block_on;
 use loom::thread::spawn;
 
 use super::{Builder, Receiver, bounded};
-use crate::platform::sync::model;
+use crate::platform::sync::{model, waiting};
 use crate::select::Selected::{First, Second};
 use crate::select::select;
-use crate::sync::Semaphore;
 
 /// Explores `body` with no buffer, and with a buffer of one.
 fn at_both_capacities(preemptions: usize, body: fn(usize)) {
     for capacity in [0, 1] {
         model(preemptions, move || body(capacity));
     }
-}
-
-/// Puts `future` in line, with a waker that tells nobody.
-fn waiting<F: Future>(future: F) -> Pin<Box<F>> {
-    let mut future = Box::pin(future);
-    assert!(future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
-    future
 }
 
 fn drain(receiver: &Receiver<u8>) -> Vec<u8> {
@@ -146,19 +134,5 @@ fn a_select_sends_to_only_one_of_two_receivers() {
         };
         drop((to_a, to_b));
         assert_eq!((receiving.map(|thread| thread.join().unwrap()), [a, b]), expected);
-    });
-}
-
-#[test]
-fn a_dropped_waiter_passes_a_released_permit_on() {
-    model(3, || {
-        let semaphore = Arc::new(Semaphore::new(1));
-        let held = block_on(semaphore.clone().acquire_owned());
-        let first_in_line = waiting(semaphore.acquire());
-        let other = semaphore.clone();
-        let threads = [spawn(|| drop(held)), spawn(move || drop(block_on(other.acquire())))];
-        drop(first_in_line);
-        threads.into_iter().for_each(|thread| thread.join().unwrap());
-        assert_eq!(semaphore.available_permits(), 1);
     });
 }

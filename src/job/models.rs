@@ -1,4 +1,4 @@
-//! Loom models of the job state machine, on real tasks and frames.
+//! Loom models of the job state machine, holds and dispatchers' limits, on real tasks and frames.
 //!
 //! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib`.
 
@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::{
-    Birth, CancelCause, Ended, Env, Finished, Flags, Frame, Host, Node, Output, Root, Runnable,
-    new_task,
+    Birth, CancelCause, Ended, Env, Finished, Flags, Frame, Host, JobId, Node, Output, Root,
+    Runnable, current, new_task,
 };
-use crate::context::{Dispatcher, Execute, Executor, Occasion};
+use crate::context::{Dispatcher, Execute, Executor, Limit, Occasion, Ref};
 use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, model};
 
 #[derive(Default)]
@@ -48,15 +48,23 @@ struct World {
 
 impl World {
     fn new() -> Self {
+        Self::with_limit(None)
+    }
+
+    fn with_limit(limit: Option<Ref<Limit>>) -> Self {
         let queue = Arc::new(Queue::default());
-        let dispatcher = Dispatcher::from(Executor::Shared(queue.clone()));
+        let dispatcher = Dispatcher { executor: Executor::Shared(queue.clone()), limit };
         Self { env: Env::new(dispatcher.into(), Arc::new(Root::new(1))), queue }
     }
 
     /// Explores `body`, which must leave no node behind.
     fn check(body: impl Fn(&Self) + Send + Sync + 'static) {
+        Self::check_from(Self::new, body);
+    }
+
+    fn check_from(new: fn() -> Self, body: impl Fn(&Self) + Send + Sync + 'static) {
         model(2, move || {
-            let world = Self::new();
+            let world = new();
             body(&world);
             assert!(world.root().children().is_empty(), "a node is still linked");
             assert_eq!(Arc::strong_count(&world.env), 1, "a node was leaked");
@@ -374,5 +382,124 @@ fn an_evicted_hold_goes_to_the_root_that_it_keeps_alive() {
         let _alive = stranger.node().shared_env();
         close_now(&mut stranger);
         assert!(world.root().children().contains(hold.node()));
+    });
+}
+
+#[test]
+fn a_hold_that_leaves_wakes_the_cancelled_task_that_waits_for_it() {
+    World::check(|world| {
+        let mut hold = Some(world.open(world.root(), Flags::HOLD | Flags::SHIELD));
+        let (escape, escaped) = std::sync::mpsc::channel();
+        let body = poll_fn(move |cx| {
+            if let Some(mut hold) = hold.take() {
+                assert!(hold.poll(cx, |_, _| Poll::<()>::Pending).is_pending());
+                escape.send(hold).unwrap();
+            }
+            Poll::<()>::Pending
+        });
+        let task = node(&world.launch(world.root(), Flags::ATOMIC, body));
+        task.cancel(CancelCause::Requested);
+        world.run();
+        assert!(!task.is_finished());
+
+        let hold = escaped.try_recv().unwrap();
+        let leaving = hold.node().clone();
+        let mover = world.thread(move |_| leaving.move_under(None));
+        task.wake();
+        world.run();
+        mover();
+        world.run();
+        assert!(task.is_finished());
+    });
+}
+
+fn ids<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<JobId> {
+    nodes.into_iter().map(Node::id).collect()
+}
+
+#[test]
+fn a_lineage_is_the_old_or_the_new_one_while_a_hold_moves_and_finishes() {
+    World::check(|world| {
+        let (mut old, new) = (world.scope(), world.scope());
+        let mut hold = world.open(old.node(), Flags::HOLD);
+        let start = hold.node().clone();
+        let lineages = [&old, &new].map(|parent| ids([&start, parent.node()]));
+        let reader = world.thread(move |_| ids(&Vec::from_iter(start.lineage())));
+        hold.node().move_under(Some(new.node()));
+        close_now(&mut old);
+        drop(old);
+        current::enter(new.node(), || close_now(&mut hold));
+        drop((hold, new));
+        let seen = reader();
+        assert!(lineages.iter().any(|lineage| lineage.starts_with(&seen)), "{seen:?}");
+    });
+}
+
+#[test]
+fn a_gradual_listing_has_each_child_that_stays_once_while_others_move_and_finish() {
+    for leaver in 0..3 {
+        World::check(move |world| {
+            let scope = world.scope();
+            let hold = world.open(scope.node(), Flags::HOLD);
+            let mut children = [(); 3].map(|()| world.open(scope.node(), Flags::empty()));
+            let all = ids([&hold].into_iter().chain(&children).map(Frame::node));
+            let parent = scope.node().clone();
+            let reader = world.thread(move |_| ids(&parent.children_gradually()));
+            hold.node().move_under(None);
+            close_now(&mut children[leaver]);
+            let (seen, may_miss) = (reader(), [hold.node().id(), children[leaver].node().id()]);
+            let expected = all.into_iter().filter(|id| seen.contains(id) || !may_miss.contains(id));
+            assert_eq!(seen, Vec::from_iter(expected));
+        });
+    }
+}
+
+/// A world whose dispatcher is a view, with two places, of one that has a single place.
+fn one_at_a_time() -> World {
+    let limit = |places, outer| Some(Ref::Shared(Arc::new(Limit::new(places, outer))));
+    World::with_limit(limit(2, limit(1, None)))
+}
+
+#[test]
+fn a_limit_runs_tasks_one_at_a_time_and_strands_none() {
+    World::check_from(one_at_a_time, |world| {
+        let (began, ended) = (Count::default(), Count::default());
+        let launch = || {
+            let (began, ended) = (began.clone(), ended.clone());
+            world.launch(world.root(), Flags::empty(), async move {
+                began.add();
+                // A failure shows in the count, since a task's panic is caught.
+                if began.get() == ended.get() + 1 {
+                    ended.add();
+                }
+            });
+        };
+        launch();
+        let worker = world.thread(World::run);
+        launch();
+        launch();
+        world.run();
+        worker();
+        assert_eq!(ended.get(), 3);
+        assert_eq!(world.env.limit.as_ref().unwrap().load(), (0, 0));
+    });
+}
+
+#[test]
+fn a_limit_recovers_from_a_blocked_task_that_overdraws_it() {
+    World::check_from(one_at_a_time, |world| {
+        let limit = world.env.limit.clone().unwrap();
+        let lent = limit.clone();
+        world.launch(world.root(), Flags::empty(), async move {
+            lent.release();
+            lent.overdraw();
+        });
+        let worker = world.thread(World::run);
+        for _ in 0..2 {
+            world.launch(world.root(), Flags::empty(), async {});
+        }
+        world.run();
+        worker();
+        assert_eq!(limit.load(), (0, 0));
     });
 }

@@ -130,6 +130,15 @@ mod modelled {
         builder.check(body);
     }
 
+    /// Puts `future` in line, with a waker that tells nobody.
+    #[cfg(test)]
+    pub(crate) fn waiting<F: Future>(future: F) -> std::pin::Pin<Box<F>> {
+        let mut future = Box::pin(future);
+        let mut cx = std::task::Context::from_waker(Waker::noop());
+        assert!(future.as_mut().poll(&mut cx).is_pending());
+        future
+    }
+
     /// Loom's own `unpark` also releases a thread that is waiting for a lock.
     #[derive(Clone, Default)]
     pub(crate) struct Thread(Arc<loom::sync::Notify>);

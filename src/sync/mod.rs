@@ -5,6 +5,9 @@ mod permits;
 mod semaphore;
 mod single_flight;
 
+#[cfg(all(test, coscope_loom))]
+mod models;
+
 pub use mutex::{Mutex, MutexGuard, OwnedMutexGuard};
 pub use semaphore::{OwnedPermit, Permit, Semaphore};
 pub use single_flight::SingleFlight;

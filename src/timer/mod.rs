@@ -6,6 +6,9 @@ mod real;
 mod simulated;
 mod wheel;
 
+#[cfg(all(test, coscope_loom))]
+mod models;
+
 pub(crate) use clock::{Clock, to_nanos};
 pub(crate) use queue::{Action, Timer, TimerQueue};
 pub(crate) use real::fire_due_on_this_thread;

@@ -2,14 +2,18 @@
 //!
 //! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib flow::hot`.
 
-use std::task::{Context, Waker};
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Context;
 
-use futures_util::FutureExt;
 use loom::future::block_on;
 use loom::thread::spawn;
 
 use super::{MutableSharedFlow, MutableStateFlow, Subscription};
-use crate::platform::sync::model;
+use crate::flow::Flow;
+use crate::flow::engine::{HANDLED, Handled, Sink};
+use crate::platform::sync::{AtomicBool, Ordering::Relaxed, model, waiting};
 
 /// Explores `body` with no buffer, and with a buffer of one.
 fn at_both_capacities(preemptions: usize, body: fn(MutableSharedFlow<u8>)) {
@@ -70,8 +74,7 @@ fn a_dropped_emit_passes_its_turn_on() {
     at_both_capacities(2, |shared| {
         let (subscription, second) = (shared.subscribe(), shared.clone());
         _ = shared.try_emit(0);
-        let mut first = shared.emit(1);
-        assert!(first.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending());
+        let first = waiting(shared.emit(1));
         let emitting = spawn(move || block_on(second.emit(2)));
         let reading = spawn(|| drain(subscription));
         drop(first);
@@ -102,4 +105,67 @@ fn one_of_two_racing_compare_and_sets_wins() {
         let rival = spawn(move || rival.compare_and_set(&0, 1));
         assert_ne!(state.compare_and_set(&0, 1), rival.join().unwrap());
     });
+}
+
+/// A value that lets other threads run while it is being cloned, and notices if one drops it.
+struct Watched {
+    number: u8,
+    dropped: Arc<AtomicBool>,
+}
+
+impl Watched {
+    fn new(number: u8) -> Self {
+        Self { number, dropped: Arc::default() }
+    }
+}
+
+impl Clone for Watched {
+    fn clone(&self) -> Self {
+        let (number, dropped) = (self.number, self.dropped.clone());
+        assert!(!dropped.swap(false, Relaxed), "a value was dropped while it was lent");
+        Self::new(number)
+    }
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        self.dropped.swap(true, Relaxed);
+    }
+}
+
+impl Sink<Watched> for Vec<u8> {
+    fn emit(&mut self, value: Watched, _: &mut Context<'_>) -> Handled {
+        self.push(value.number);
+        HANDLED
+    }
+}
+
+/// Only a subscription that is collected as a flow reads ahead.
+fn collect(mut subscription: Subscription<Watched>) -> Vec<u8> {
+    let mut seen = Vec::new();
+    assert!(block_on(poll_fn(|cx| Pin::new(&mut subscription).poll_flow(&mut seen, cx))).is_ok());
+    seen
+}
+
+/// Fills the smallest buffer that a reader looks ahead in, and explores `body` against that reader.
+/// The reader must see the numbers up to `last`.
+fn while_reading_ahead(last: u8, body: fn(MutableSharedFlow<Watched>)) {
+    model(3, move || {
+        let shared = MutableSharedFlow::new(4);
+        let subscription = shared.subscribe();
+        (1..=4).for_each(|n| assert!(shared.try_emit(Watched::new(n)).is_ok()));
+        let reading = spawn(|| collect(subscription));
+        body(shared);
+        assert_eq!(reading.join().unwrap(), Vec::from_iter(1..=last));
+    });
+}
+
+#[test]
+fn values_that_are_read_ahead_outlive_a_close() {
+    while_reading_ahead(4, |shared| assert!(shared.close()));
+}
+
+#[test]
+fn values_that_are_read_ahead_make_room_for_an_emitter() {
+    while_reading_ahead(6, |shared| (5..=6).for_each(|n| block_on(shared.emit(Watched::new(n)))));
 }

@@ -156,7 +156,7 @@ impl Node {
     /// Like `children`, oldest first, but it never keeps the lock for long. A child that comes or
     /// goes meanwhile may be missed.
     pub(crate) fn children_gradually(&self) -> Vec<Node> {
-        const AT_ONCE: usize = 1024;
+        const AT_ONCE: usize = if cfg!(coscope_loom) { 1 } else { 1024 };
         if !self.flags().contains(Flags::BUSY) {
             return Vec::new();
         }
