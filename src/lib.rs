@@ -131,5 +131,6 @@ mod guide {
         compiler_errors: "docs/compiler-errors.md",
         from_tokio: "docs/from-tokio.md",
         from_kotlin: "docs/from-kotlin.md",
+        rejected: "tests/compile/rejected.md",
     }
 }

@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::error::Error;
 
 use coscope::channel::{Builder, Closed, Receiver, SendError, Sender, TryRecvError, TrySendError};
+use coscope::flow::{FlowStream, MutableSharedFlow, MutableStateFlow, Producer};
+use coscope::flow::{SharedFlow, StateFlow, Subscription};
 use coscope::policy::{Supervised, Try};
 use coscope::select::{Any, OnRecv, OnSend, OnTimeout, Selected};
 use coscope::sync::*;
@@ -47,3 +49,42 @@ const _: () = {
     error::<TrySendError<u8>>();
     error::<TryRecvError>();
 };
+
+/// Fails to compile, as ambiguous, if one of the types has the trait.
+macro_rules! lacks {
+    ($bound:path: $($ty:ty),+ $(,)?) => {
+        const _: () = {
+            trait Ambiguous<Which> {
+                const IF_IT_HAS_THE_TRAIT: () = ();
+            }
+            impl<T> Ambiguous<()> for T {}
+            impl<T: $bound> Ambiguous<u8> for T {}
+            $(let () = <$ty as Ambiguous<_>>::IF_IT_HAS_THE_TRAIT;)+
+        };
+    };
+}
+
+/// `Sync`, but not `Send`.
+type Unsent = std::sync::MutexGuard<'static, u8>;
+
+// Each of these can give a value to the thread that it is moved to.
+lacks!(Send: Sender<Unsent>, Receiver<Unsent>, Producer<Unsent>);
+lacks!(Send: OnRecv<'static, Unsent>, OnSend<'static, Unsent>);
+lacks!(Send: Mutex<Unsent>, MutexGuard<'static, Unsent>, OwnedMutexGuard<Unsent>);
+lacks!(Send: Deferred<Unsent>, SupervisedDeferred<Unsent, u8>, Lease<Unsent>);
+lacks!(Send: MutableSharedFlow<Unsent>, SharedFlow<Unsent>, Subscription<Unsent>);
+lacks!(Send: MutableStateFlow<Unsent>, StateFlow<Unsent>, Subscription<u8, Unsent>);
+lacks!(Send: FlowStream<(), Unsent>);
+
+// These do so through a shared reference.
+lacks!(Sync: Sender<Unsent>, Receiver<Unsent>, Producer<Unsent>, Mutex<Unsent>);
+lacks!(Sync: MutableSharedFlow<Unsent>, SharedFlow<Unsent>, MutableStateFlow<Unsent>);
+
+// These let two threads read one value at once.
+lacks!(Sync: MutexGuard<'static, Unshared>, OwnedMutexGuard<Unshared>, Subscription<Unshared>);
+lacks!(Send: MutableSharedFlow<Unshared>, SharedFlow<Unshared>, Subscription<Unshared>);
+lacks!(Send: MutableStateFlow<Unshared>, StateFlow<Unshared>, Subscription<u8, Unshared>);
+
+// Local tasks rely on their loop staying on its thread.
+lacks!(Send: MainLoop);
+lacks!(Sync: MainLoop);
