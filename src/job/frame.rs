@@ -138,7 +138,7 @@ impl Frame {
     ) -> Poll<Ended<T>> {
         if !self.node.try_finish_frame() {
             if self.node.flags().contains(Flags::HAS_LAZY) {
-                self.cancel_stranded_lazies(cx);
+                let _ = self.node.poll_cancel_lazies(cx, &mut self.starter);
             }
             return Poll::Pending;
         }
@@ -150,21 +150,6 @@ impl Frame {
             }
             None => value.take().map(Ok),
         })
-    }
-
-    #[cold]
-    fn cancel_stranded_lazies(&mut self, cx: &mut Context<'_>) {
-        if let Some(starter) = &mut self.starter
-            && Pin::new(&mut **starter).poll(cx).is_pending()
-        {
-            return;
-        }
-        self.starter = self.node.cancel_lazies_unless_startable().map(Finished::new).map(Box::new);
-        if let Some(starter) = &mut self.starter
-            && Pin::new(&mut **starter).poll(cx).is_ready()
-        {
-            cx.waker().wake_by_ref();
-        }
     }
 
     /// Begins a foreign drop: cancels the frame, and runs `drop_body` inside it, so that the
@@ -240,12 +225,22 @@ impl Drop for Frame {
 }
 
 impl Node {
-    /// Cancels the lazy children if no other child is left. Otherwise gives one that is.
-    pub(crate) fn cancel_lazies_unless_startable(&self) -> Option<Node> {
-        let starter = self.last_child(|child| !child.contains(Flags::UNSTARTED));
-        if starter.is_none() {
-            self.children().iter().for_each(Node::cancel_if_unstarted);
+    /// Cancels the lazy children once no other child is left. `starter` is the one that it waits for.
+    #[cold]
+    pub(crate) fn poll_cancel_lazies(
+        &self,
+        cx: &mut Context<'_>,
+        starter: &mut Option<Box<Finished>>,
+    ) -> Poll<()> {
+        loop {
+            if let Some(starter) = starter {
+                ready!(Pin::new(&mut **starter).poll(cx));
+            }
+            *starter = None;
+            let Some(next) = ready!(self.poll_last_started_child(cx)) else { break };
+            *starter = Some(Box::new(Finished::new(next)));
         }
-        starter
+        self.children().iter().for_each(Node::cancel_if_unstarted);
+        Poll::Ready(())
     }
 }

@@ -29,6 +29,8 @@ pub(super) struct Extra {
     pub(super) fruitless_polls: u32,
     /// How many `Job`s an unstarted node has, beyond the one that its launch returned.
     pub(super) more_handles: isize,
+    /// They wait for a finished child of a node with lazy children to leave.
+    pub(super) departure_wakers: Vec<Waker>,
 }
 
 impl Extra {
@@ -54,6 +56,12 @@ impl Watchers {
 
     pub(super) fn reason(&mut self) -> Option<Arc<str>> {
         self.0.boxed()?.reason.clone()
+    }
+
+    #[cold]
+    pub(super) fn departure(&mut self) -> Departure {
+        let wakers = self.0.boxed().map(|extra| std::mem::take(&mut extra.departure_wakers));
+        Departure(wakers.unwrap_or_default())
     }
 
     /// Only while there is no `Extra`.
@@ -96,6 +104,15 @@ impl Watchers {
             None => ToNotify::Lone(self.take_lone()),
             Some(extra) => ToNotify::Many(extra.first.take(), std::mem::take(&mut extra.others)),
         }
+    }
+}
+
+/// When it is dropped, it wakes those that waited for a child to leave.
+pub(super) struct Departure(Vec<Waker>);
+
+impl Drop for Departure {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(unwind::wake);
     }
 }
 

@@ -89,11 +89,9 @@ impl OwnedScope {
             self.frame.seal();
         }
         let node = self.frame.node();
-        while node.flags().contains(Flags::HAS_LAZY)
-            && let Some(starter) = node.cancel_lazies_unless_startable()
-        {
-            Finished::new(starter).await;
-            super::yield_now().await;
+        if node.flags().contains(Flags::HAS_LAZY) {
+            let mut starter = None;
+            std::future::poll_fn(|cx| node.poll_cancel_lazies(cx, &mut starter)).await;
         }
         Job(node.clone()).join().await;
     }

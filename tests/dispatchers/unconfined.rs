@@ -2,11 +2,16 @@
 
 use std::thread;
 
-use coscope::{Dispatcher, Spawner, delay, scope, yield_now};
+use coscope::policy::Supervised;
+use coscope::test::run_test;
+use coscope::{
+    Dispatcher, Job, OwnedScope, Spawner, Start, delay, scope, supervisor_scope, with_dispatcher,
+    yield_now,
+};
 use tokio::sync::oneshot;
 
 use crate::fixtures::in_real_time;
-use crate::support::{Log, ms};
+use crate::support::{Log, ms, within_time_limit};
 
 #[test]
 fn it_starts_on_the_launchers_thread_and_goes_on_on_the_wakers() {
@@ -62,4 +67,23 @@ async fn a_long_chain_of_launches_keeps_the_stack_flat() {
         assert_eq!(log.texts(), ["end"]);
     })
     .await;
+}
+
+/// The waiter is resumed inside the call that finishes the last child to have started.
+#[test]
+fn it_can_wait_for_a_scope_that_has_a_lazy_child() {
+    async fn launch_both(s: Spawner<Supervised>) -> Job {
+        s.with(Dispatcher::cpu()).launch(delay(ms(1)));
+        s.starting(Start::Lazy).launch(async {})
+    }
+    within_time_limit(|| {
+        run_test(with_dispatcher(Dispatcher::unconfined(), async {
+            assert!(supervisor_scope(|s| launch_both(s.spawner())).await.is_cancelled());
+
+            let owner = OwnedScope::new();
+            let lazy = launch_both(owner.spawner()).await;
+            owner.join().await;
+            assert!(lazy.is_cancelled());
+        }));
+    });
 }

@@ -3,6 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use super::node::{Guarded, Header, Node};
 use crate::job::{CancelCause, Env, Flags};
@@ -183,10 +184,18 @@ impl Node {
         }
     }
 
-    pub(in crate::job) fn last_child(&self, matches: impl Fn(Flags) -> bool) -> Option<Node> {
-        let guarded = self.lock();
-        let mut children = guarded.children.iter_backwards().map(|child| guarded.view(child));
-        children.find(|child| matches(child.flags())).map(|child| Node::clone(&child))
+    /// If that child has finished, this waits for it to leave, since its callbacks may be running.
+    /// It cannot spin instead: an unconfined caller runs on the stack of the call that will unlink it.
+    pub(in crate::job) fn poll_last_started_child(&self, cx: &Context<'_>) -> Poll<Option<Node>> {
+        let waker = cx.waker().clone();
+        let mut guarded = self.lock();
+        let children = guarded.children.iter_backwards().map(|child| guarded.view(child));
+        let last = { children }.find(|child| !child.flags().contains(Flags::UNSTARTED));
+        if last.as_ref().is_some_and(|child| child.is_finished()) {
+            guarded.watchers.extra().departure_wakers.push(waker);
+            return Poll::Pending;
+        }
+        Poll::Ready(last.map(|child| Node::clone(&child)))
     }
 
     #[inline]
@@ -266,10 +275,13 @@ impl Node {
             // SAFETY: the caller's promise, or N4 for an ancestor, which is no hold. The view is
             // not used after unlocking, when a sibling may finish the parent.
             let parent = unsafe { self.parent() };
+            // Declared first, so that it wakes after the unlocking.
+            let _departure;
             let mut siblings = parent.lock();
             // SAFETY: N3; it is the parent's child.
             unsafe { siblings.children.remove(self.pointer()) };
             let flags = parent.flags();
+            _departure = flags.contains(Flags::HAS_LAZY).then(|| siblings.watchers.departure());
             if !siblings.children.is_empty()
                 || !flags.intersects(Flags::BODY_DONE | Flags::DRAINING)
             {
