@@ -154,9 +154,11 @@ impl Undelivered {
         })
     }
 
-    /// Fails the frame that is being polled.
+    /// Fails the frame that is being polled. Cleanup whose owner was dropped runs as a task, with no
+    /// frame or caller, so there it is reported.
     pub(crate) fn fail_current_frame(self) {
-        current::with(|frame| frame.map(|frame| frame.fail_frame(self)));
+        let is_frame = |node: &&Node| !node.flags().contains(Flags::TASK);
+        current::with(|node| node.filter(is_frame).map(|frame| frame.fail_frame(self)));
     }
 
     /// Delivers it as its report.

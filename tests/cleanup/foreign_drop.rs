@@ -1,5 +1,6 @@
 //! Futures that are dropped without being cancelled first.
 
+use coscope::flow::{self, Flow};
 use coscope::{
     Dispatcher, OwnedScope, defer_cancellation, delay, finally, join, non_cancellable, scope,
     shutdown, with_context, with_dispatcher,
@@ -127,4 +128,13 @@ async fn the_job_that_drops_an_owned_scope_waits_for_its_children() {
     };
     assert_eq!(dropped_in_a_job(&log, component).await, ["dropped@10", "child@15", "ended@15"]);
     assert!(shutdown(ms(0)).await.is_ok());
+}
+
+#[coscope::test]
+async fn a_dropped_flows_cleanup_reports_its_error_and_nothing_else() {
+    let log = Log::new();
+    let values = flow::from_async(async || delay(ms(50)).await);
+    let collected = values.on_completion(async |_| Err("cleanup")).count();
+    with_context(log.handler(), drop_after(10, async { _ = collected.await })).await;
+    assert_eq!(log.timed(), ["handled cleanup@10"]);
 }
