@@ -20,7 +20,7 @@ pub(crate) fn refill() {
     LEFT.with(|left| left.set(ALLOWANCE.with(Cell::get)));
 }
 
-/// Makes this thread's polls yield sooner, as if they were preempted; `None` undoes that.
+/// Makes this thread's polls yield sooner until one has, as if it were preempted; `None` undoes that.
 pub(crate) fn limit_to(operations: Option<u32>) {
     ALLOWANCE.with(|allowance| allowance.set(operations.unwrap_or(OPERATIONS_PER_POLL)));
 }
@@ -29,6 +29,8 @@ pub(crate) fn limit_to(operations: Option<u32>) {
 #[inline]
 pub(crate) fn spend(cx: &Context<'_>) -> Poll<()> {
     let Some(rest) = LEFT.with(Cell::get).checked_sub(1) else {
+        // Once only: an unconfined coroutine goes on at once, and might never get past this point.
+        limit_to(None);
         ask_for_another_turn(cx);
         return Poll::Pending;
     };

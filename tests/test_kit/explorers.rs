@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use coscope::flow::{self, Flow};
 use coscope::select::{Selected, select_unbiased};
 use coscope::sync::Mutex;
 use coscope::test::{Test, explore_cancellation, explore_schedules, run_test};
 use coscope::{Dispatcher, defer_cancellation, delay, scope, with_dispatcher, yield_now};
 
 use crate::assert_fails;
-use crate::support::{Log, ms, own_process};
+use crate::support::{Log, ms, own_process, within_time_limit};
 
 async fn trace() -> Vec<String> {
     let (log, lock) = (Log::new(), Arc::new(Mutex::new(())));
@@ -148,4 +149,15 @@ fn cancelling_reaches_each_suspension_of_a_child() {
 fn an_explorer_that_would_check_nothing_is_refused() {
     assert_fails(&["at least one seed"], || explore_schedules(0, async || {}));
     assert_fails(&["must await `point.run(..)`"], || explore_cancellation(async |_| {}));
+}
+
+#[test]
+fn preemption_does_not_starve_an_unconfined_coroutine() {
+    within_time_limit(|| {
+        explore_schedules(100, || {
+            let elsewhere = || flow::iter(0..3).flow_on(Dispatcher::io());
+            let merged = elsewhere().merge(elsewhere()).count();
+            with_dispatcher(Dispatcher::unconfined(), async { assert_eq!(merged.await, 6) })
+        });
+    });
 }
