@@ -2,7 +2,7 @@
 
 use coscope::flow::{self, Flow};
 use coscope::{
-    Dispatcher, OwnedScope, defer_cancellation, delay, finally, join, non_cancellable, scope,
+    Dispatcher, Job, OwnedScope, defer_cancellation, delay, finally, join, non_cancellable, scope,
     shutdown, with_context, with_dispatcher,
 };
 
@@ -137,4 +137,19 @@ async fn a_dropped_flows_cleanup_reports_its_error_and_nothing_else() {
     let collected = values.on_completion(async |_| Err("cleanup")).count();
     with_context(log.handler(), drop_after(10, async { _ = collected.await })).await;
     assert_eq!(log.timed(), ["handled cleanup@10"]);
+}
+
+#[coscope::test]
+async fn a_flow_that_begins_in_cancelled_code_leaves_no_cleanup_to_outlive_its_locals() {
+    let log = Log::new();
+    let cleanup = log.after(5, "cleaned");
+    scope(async |s| {
+        s.launch_borrowed(async {
+            let _local = log.on_drop("local");
+            Job::current().unwrap().cancel();
+            flow::iter([1]).on_completion(|_| cleanup).count().await;
+        });
+    })
+    .await;
+    assert_eq!(log.timed(), ["local@0"]);
 }

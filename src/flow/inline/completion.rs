@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
 
 use super::block::{Emitting, Relay};
-use super::once::{Once, Relays};
+use super::once::{Call, Once, Relays};
 use crate::flow::engine::{Flowed, Fresh, Sink, clone_recipe};
 use crate::flow::{Ending, Flow, FlowError};
 use crate::job::{Ended, Outcome, Undelivered};
@@ -44,8 +44,10 @@ impl CleanupOutput<Relayed> for Settled {
 
 type Cleanup = BoxFuture<'static, Settled>;
 type MakeCleanup = Box<dyn FnOnce(Outcome) -> Cleanup + Send>;
-type Guarded<F, T> = Finally<Relay<F, T, Relayed>, Settled, MakeCleanup, Cleanup, Settled>;
-type Collection<F, T, E> = Emitting<Once<Guarded<F, T>, Relays>, T, E>;
+/// Armed by its first poll. One that cancellation dropped unpolled would clean up after the caller's
+/// locals had gone.
+type Guarded<B> = Call<B, MakeCleanup, Finally<B, Settled, MakeCleanup, Cleanup, Settled>>;
+type Collection<F, T, E> = Emitting<Once<Guarded<Relay<F, T, Relayed>>, Relays>, T, E>;
 
 pin_project! {
     #[must_use = "a flow does nothing until it is collected"]
@@ -87,7 +89,12 @@ where
                 Box::pin(async { Settled::new(cleanup(outcome).await.into_result()) })
             });
             Box::pin(Emitting::new(|out| {
-                Once::new(Finally::new(out.relay(upstream, |result| result), make), Relays)
+                Once::new(
+                    Call::new(out.relay(upstream, |result| result), make, |body, make| {
+                        Finally::new(body, make)
+                    }),
+                    Relays,
+                )
             }))
         });
         running.as_mut().poll_flow(sink, cx)
