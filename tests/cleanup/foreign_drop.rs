@@ -153,3 +153,16 @@ async fn a_flow_that_begins_in_cancelled_code_leaves_no_cleanup_to_outlive_its_l
     .await;
     assert_eq!(log.timed(), ["local@0"]);
 }
+
+#[coscope::test]
+async fn an_error_that_catch_was_given_is_not_dropped_unseen_by_cancellation() {
+    let log = Log::new();
+    let recover = |error: &'static str, _| {
+        // As another thread might, just then.
+        Job::current().unwrap().cancel();
+        log.after(0, error)
+    };
+    let caught = flow::fail::<u8, _>("broken").catch(recover).count();
+    scope(async |s| drop(s.launch_borrowed(async { _ = caught.await }))).await;
+    assert_eq!(log.timed(), ["broken@0"]);
+}

@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::block::{Emitter, Emitting};
-use super::once::{Ends, Once};
+use super::once::{Call, Ends, Once};
 use crate::flow::engine::{
     Flowed, Fresh, Halt, Handled, Outlet, Sink, clone_recipe, sealed::Sealed,
 };
@@ -91,14 +91,17 @@ impl<T, S: Sink<T>> Sink<T> for Noting<'_, S> {
     }
 }
 
+type Caught<T> = (Undelivered, Emitter<T>);
+
 pin_project! {
     #[must_use = "a flow does nothing until it is collected"]
     pub struct Catch<F, C, Fut, T, E> {
+        // Called in its first poll, or cancellation could drop the error with an unpolled future.
         #[pin]
-        recovery: Fresh<Option<Emitting<Once<Fut, Ends>, T, E>>>,
+        recovery: Fresh<Option<Emitting<Once<Call<C, Caught<T>, Fut>, Ends>, T, E>>>,
         recover: Option<C>,
         // Keeps the closure out of the impl's bounds, where each `catch` doubles the time to compile.
-        apply: fn(C, Undelivered, Emitter<T>) -> Fut,
+        apply: fn(C, Caught<T>) -> Fut,
         #[pin]
         upstream: Option<F>,
     }
@@ -112,7 +115,7 @@ impl<F, C, Fut, T, E> Catch<F, C, Fut, T, E> {
         F: Flow,
         C: FnOnce(F::Error, Emitter<T>) -> Fut,
     {
-        let apply = |recover: C, failure: Undelivered, out| recover(failure.raise(), out);
+        let apply = |recover: C, (failure, out): Caught<T>| recover(failure.raise(), out);
         Self { recovery: Fresh::default(), recover: Some(recover), apply, upstream: Some(upstream) }
     }
 }
@@ -143,7 +146,8 @@ where
                 (Err(Halt { stop: Some(stop), .. }), _) => return Poll::Ready(Err(stop.into())),
                 (Err(Halt { failure: Some(failure), .. }), Some(recover)) => {
                     if !current::is_cancelled() {
-                        let start = |out| Once::new((this.apply)(recover, failure, out), Ends);
+                        let start =
+                            |out| Once::new(Call::new(recover, (failure, out), *this.apply), Ends);
                         recovery.set(Some(Emitting::new(start)));
                     }
                 }
