@@ -1,7 +1,6 @@
 //! The receiving side.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -72,11 +71,7 @@ impl<T> Receiver<T> {
     #[doc(alias = "receive", alias = "receiveCatching")]
     #[inline]
     pub fn recv(&self) -> impl Future<Output = Result<T, Closed>> + Unpin {
-        let mut receiving = self.receiving();
-        poll_fn(move |cx| {
-            ready!(budget::spend(cx));
-            receiving.poll(Mode::Plain, cx)
-        })
+        Recv(self.receiving())
     }
 
     /// Waits for a value, and appends it and those that are ready after it to `batch`, at most
@@ -161,6 +156,18 @@ impl<T> Receiver<T> {
     /// Whether the buffer is empty.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+}
+
+struct Recv<'a, T>(Receiving<'a, T>);
+
+impl<T> Future for Recv<'_, T> {
+    type Output = Result<T, Closed>;
+
+    #[inline(always)]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        ready!(budget::spend(cx));
+        self.0.poll(Mode::Plain, cx)
     }
 }
 

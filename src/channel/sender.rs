@@ -134,14 +134,14 @@ impl<T> Unpin for SendOwned<'_, T> {}
 impl<T> Future for SendOwned<'_, T> {
     type Output = Result<(), SendError<T>>;
 
-    #[inline]
+    #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { sending, value } = self.get_mut();
         ready!(budget::spend(cx));
         ready!(sending.poll(value, Mode::Plain, cx));
-        Poll::Ready(match (sending.result(value), value.take()) {
-            (Err(closed), Some(value)) => Err(SendError { value, closed }),
-            _ => Ok(()),
+        Poll::Ready(match value.take() {
+            None => Ok(()),
+            Some(value) => Err(SendError { value, closed: sending.channel.why_closed() }),
         })
     }
 }

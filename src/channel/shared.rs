@@ -61,7 +61,7 @@ impl<T> Shared<T> {
     }
 
     #[cold]
-    fn why_closed(&self) -> Closed {
+    pub(super) fn why_closed(&self) -> Closed {
         self.closed().expect("a channel never reopens")
     }
 
@@ -86,7 +86,9 @@ impl<T> Shared<T> {
 
     #[inline]
     pub(super) fn undeliver(&self, value: Option<T>) {
-        if let Some(value) = value {
+        if let Some(value) =
+            value.filter(|_| self.undelivered.is_some() || std::mem::needs_drop::<T>())
+        {
             self.call_hook(value);
         }
     }
@@ -118,7 +120,8 @@ impl<T> Shared<T> {
         })
     }
 
-    #[inline]
+    /// Always inlined, or a value would go through memory in pieces that the processor reads slowly.
+    #[inline(always)]
     pub(super) fn poll_recv(
         &self,
         place: &mut Option<Key>,
@@ -133,10 +136,9 @@ impl<T> Shared<T> {
         {
             return Poll::Ready(Some(value));
         }
-        let poll = |state: &mut State<T>, waker: &mut WakerSource<'_>, wakes: &mut Wakes| {
+        self.wait(state, Waiting::Receive, cx, |state, waker, wakes| {
             state.poll_recv(place, mode, waker, wakes)
-        };
-        self.wait(state, Waiting::Receive, cx, poll)
+        })
     }
 
     /// The part of an operation that may involve waiters, kept out of its caller's loop.
@@ -222,7 +224,7 @@ impl<'a, T> Receiving<'a, T> {
     }
 
     /// Not for [`Mode::Register`].
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll(&mut self, mode: Mode<'_>, cx: &Context<'_>) -> Poll<Result<T, Closed>> {
         let polled = self.channel.poll_recv(&mut self.place, mode, cx);
         polled.map(|value| value.ok_or_else(|| self.channel.why_closed()))
@@ -258,7 +260,7 @@ impl<'a, T> Sending<'a, T> {
     }
 
     /// When it is ready, `value` is empty unless the channel refused it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll(
         &mut self,
         value: &mut Option<T>,

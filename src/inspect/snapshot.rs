@@ -52,6 +52,7 @@ struct Around {
     name: Option<Name>,
     dispatcher: Arc<str>,
     times: Times,
+    deadline: Option<u64>,
     /// Where the traced calls so far are in `chains`, unless there are none.
     chain: Option<usize>,
     /// Whether its coroutine waits for the children of this node, or of one around it.
@@ -91,6 +92,12 @@ impl Walk {
         if flags.contains(Flags::OWNS_ENV) || outer.owner.is_none() {
             self.read_env(node, &mut around)?;
         }
+        let inherited = || match outer.owner {
+            _ if flags.contains(Flags::SHIELD) => None,
+            Some(_) => outer.deadline,
+            None => node.lineage().nth(1)?.own_deadline(),
+        };
+        around.deadline = node.own_deadline().or_else(inherited).filter(|&at| at != u64::MAX);
         if opened {
             self.open(node, flags, &around);
             (around.chain, around.awaits_children) = (None, false);
@@ -114,8 +121,8 @@ impl Walk {
         if flags.contains(Flags::CANCELLED) && !(is_inert && flags.contains(Flags::HOLD)) {
             owner.unwinding.get_or_insert(node.id());
         }
-        if node.deadline() != u64::MAX {
-            let left = Duration::from_nanos(node.deadline().saturating_sub(around.times.now));
+        if let Some(deadline) = around.deadline {
+            let left = Duration::from_nanos(deadline.saturating_sub(around.times.now));
             owner.time_left = Some(owner.time_left.map_or(left, |earlier| earlier.min(left)));
         }
         if let Some(calls) = around.chain.map(|chain| &self.chains[chain])
@@ -127,7 +134,9 @@ impl Walk {
         for wait in cleanup.into_iter().chain(wait(flags, doing, &children, around.times)) {
             around.awaits_children |= wait == Wait::Children;
             if owner.waits.len() < MOST_WAITS && !owner.waits.contains(&wait) {
-                owner.waits.push(wait);
+                // The one that says least comes last.
+                let other = owner.waits.pop_if(|last| *last == Wait::Other);
+                owner.waits.extend([wait].into_iter().chain(other));
             }
         }
         Some(Level { nodes: children.into_iter(), around, opened })
@@ -225,7 +234,7 @@ fn wait(flags: Flags, doing: Doing, children: &[Node], times: Times) -> Option<W
         Waiting::NeverPolled | Waiting::BodyEnded if !children.is_empty() => Wait::Cleanup,
         Waiting::NeverPolled | Waiting::BodyEnded | Waiting::Sibling => return None,
         Waiting::Unknown if has_child(|child| child.contains(Flags::HOLD)) => return None,
-        Waiting::Unknown => Wait::Other,
+        Waiting::Unknown | Waiting::Foreign => Wait::Other,
         Waiting::Delay => {
             let left = subject.saturating_sub(times.timers.div_ceil(NANOS_PER_MILLI));
             Wait::Delay {

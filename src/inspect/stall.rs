@@ -4,19 +4,36 @@ use std::fmt;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crossbeam_utils::atomic::AtomicCell;
+
 use super::warnings::Warning;
 use super::{CoroutineState, Warnings, snapshot};
-use crate::job::{JobId, Root, Site, describe};
+use crate::job::{JobId, Root, Runnable, Site, describe};
 use crate::platform::thread_probe::ThreadProbe;
 
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(10);
 
-/// What a thread has been given to poll.
-#[derive(Clone, Copy)]
+/// What a thread has been given to poll. The parts agree once that poll has lasted a while.
+#[derive(Default)]
 pub(crate) struct Polling {
-    pub(crate) id: JobId,
-    pub(crate) site: Site,
-    pub(crate) thread: ThreadProbe,
+    /// `None` between polls.
+    site: AtomicCell<Option<Site>>,
+    id: AtomicCell<u64>,
+    thread: AtomicCell<ThreadProbe>,
+}
+
+impl Polling {
+    #[inline]
+    pub(crate) fn set(&self, task: &Runnable, thread: ThreadProbe) {
+        self.site.store(Some(task.site()));
+        self.id.store(task.id().get());
+        self.thread.store(thread);
+    }
+
+    #[inline]
+    pub(crate) fn clear(&self) {
+        self.site.store(None);
+    }
 }
 
 /// One poll that the pool's monitor has seen more than once.
@@ -34,14 +51,16 @@ impl Stall {
     }
 
     /// Warns once, if the poll has lasted too long.
-    pub(crate) fn watch(&mut self, polling: impl FnOnce() -> Option<Polling>, root: &'static Root) {
+    pub(crate) fn watch(&mut self, polling: &Polling, root: &'static Root) {
         let unsampled = self.sampled.elapsed();
         if self.has_warned || unsampled < BETWEEN_SAMPLES {
             return;
         }
         self.sampled += unsampled;
-        let Some(polling) = polling() else { return };
-        let (is_asleep, limits) = (polling.thread.is_asleep(), Warnings::installed());
+        let Some((id, site)) = JobId::new(polling.id.load()).zip(polling.site.load()) else {
+            return;
+        };
+        let (is_asleep, limits) = (polling.thread.load().is_asleep(), Warnings::installed());
         // One sample must not stand for a time when the monitor itself could not run.
         self.asleep += unsampled.min(2 * BETWEEN_SAMPLES) * u32::from(is_asleep == Some(true));
         let lasted = self.since.elapsed();
@@ -55,10 +74,10 @@ impl Stall {
             None => ("computing", "has computed or blocked on `cpu` without suspending", UNKNOWN),
         };
         self.has_warned = true;
-        let Some(warning) = Warning::claim(kind, polling.site) else { return };
+        let Some(warning) = Warning::claim(kind, site) else { return };
         // Neither the walk nor a subscriber may hold the monitor up.
         let _ = thread::Builder::new().name("coscope-warning".into()).spawn(move || {
-            let who = Culprit(polling, root);
+            let who = Culprit(id, site, root);
             warning.give(format_args!("{who} {what} for {} ms: {remedy}", lasted.as_millis()));
         });
     }
@@ -68,11 +87,11 @@ const BLOCKED: &str = "move the call into `coscope::blocking`";
 const COMPUTING: &str = "call `yield_now` now and then, so that other coroutines get a turn";
 const UNKNOWN: &str = "call `yield_now` now and then, or move the call into `coscope::blocking`";
 
-struct Culprit(Polling, &'static Root);
+struct Culprit(JobId, Site, &'static Root);
 
 impl fmt::Display for Culprit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self(Polling { id, site, .. }, root) = *self;
+        let Self(id, site, root) = *self;
         let running = snapshot(root.children(), |one| one.state == CoroutineState::Running);
         let Some(found) = running.iter().find(|one| one.id == id || one.hop == Some(id)) else {
             return describe(f, None, id, site);

@@ -13,6 +13,7 @@ const KIND_SHIFT: u32 = 2;
 const CALL_SHIFT: u32 = 6;
 const SUBJECT_SHIFT: u32 = 22;
 const CALL: u64 = (u16::MAX as u64) << CALL_SHIFT;
+const NOT_THE_WAIT: u64 = RUNNING | CLEANUP | CALL;
 
 /// Whether the watchdog last saw a wait for a lock or a job. While it did, the end of any body may
 /// close a cycle: a scope begins to wait for its children, or a `join` loses its other branch.
@@ -41,11 +42,13 @@ pub(crate) enum Waiting {
     Subscription,
     Emit,
     Callback,
+    /// Like `Unknown`, and certainly not a frame inside.
+    Foreign,
 }
 
 impl Waiting {
     /// Indexed by discriminant.
-    const ALL: [Self; 13] = [
+    const ALL: [Self; 14] = [
         Self::NeverPolled,
         Self::Unknown,
         Self::BodyEnded,
@@ -59,6 +62,7 @@ impl Waiting {
         Self::Subscription,
         Self::Emit,
         Self::Callback,
+        Self::Foreign,
     ];
 
     /// Larger subjects are recorded as this.
@@ -73,7 +77,7 @@ impl Waiting {
     #[inline]
     pub(crate) fn note(self, subject: u64) {
         let noted = self.bits() | subject.min(Self::LARGEST_SUBJECT) << SUBJECT_SHIFT;
-        change_current(|word| word & (RUNNING | CLEANUP | CALL) | noted);
+        change_current(|word| word & NOT_THE_WAIT | noted);
     }
 
     /// Like `note`, with a subject that tells `object` from others that exist at the same time.
@@ -92,6 +96,17 @@ pub(crate) fn note_call(call: u16) {
 #[inline]
 fn change_current(change: impl FnOnce(u64) -> u64) {
     current::with(|node| node.map(|node| node.activity().change(change)));
+}
+
+/// A kind of wait, with its subject.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Noted(u64);
+
+impl From<Waiting> for Noted {
+    #[inline]
+    fn from(waiting: Waiting) -> Self {
+        Self(waiting.bits())
+    }
 }
 
 #[derive(Default)]
@@ -113,8 +128,16 @@ impl Activity {
     }
 
     #[inline]
-    pub(super) fn begin_poll(&self) {
+    pub(in crate::job) fn begin_poll(&self) {
         self.change(|word| word & CLEANUP | RUNNING | Waiting::Unknown.bits());
+    }
+
+    /// Replaces what it waits for, and gives what that was.
+    #[inline]
+    pub(super) fn swap_wait(&self, wait: Noted) -> Noted {
+        let word = self.0.load(Ordering::Relaxed);
+        self.0.store(word & NOT_THE_WAIT | wait.0, Ordering::Relaxed);
+        Noted(word & !NOT_THE_WAIT)
     }
 
     #[inline]

@@ -108,7 +108,7 @@ fn with_bound_values(node: &Node, run: impl FnOnce()) {
 
 /// A panic takes the place of a value, but not of an earlier failure.
 #[cold]
-fn add_panic<T>(ended: &mut Ended<T>, payload: unwind::Payload, node: &Node) {
+pub(super) fn add_panic<T>(ended: &mut Ended<T>, payload: unwind::Payload, node: &Node) {
     let panic = Undelivered::panic(payload, node);
     if !matches!(ended, Some(Err(_))) {
         let value = ended.replace(Err(panic));

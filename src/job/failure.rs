@@ -5,7 +5,9 @@ use std::convert::Infallible;
 use std::fmt;
 use std::panic::Location;
 
-use super::{CancelCause, Ended, Env, Flags, JobId, Node, Outcome, Panic, Site, current};
+use super::{
+    CancelCause, Ended, Env, Flags, JobId, Node, Outcome, Panic, Site, current, provisional,
+};
 use crate::context::{FailureHandler, Name};
 use crate::platform::unwind::{self, Payload};
 
@@ -158,7 +160,7 @@ impl Undelivered {
     /// frame or caller, so there it is reported.
     pub(crate) fn fail_current_frame(self) {
         let is_frame = |node: &&Node| !node.flags().contains(Flags::TASK);
-        current::with(|node| node.filter(is_frame).map(|frame| frame.fail_frame(self)));
+        provisional::with_frame(|node| node.filter(is_frame).map(|frame| frame.fail_frame(self)));
     }
 
     /// Delivers it as its report.

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker, ready};
 use super::drive::drive;
 use super::{
     Birth, Body, CancelCause, Ended, ErrorValue, Finished, Flags, Node, Undelivered, budget,
-    current, new_task,
+    current, new_task, provisional,
 };
 use crate::context::Occasion;
 use crate::platform::unwind;
@@ -55,24 +55,28 @@ impl Frame {
             None => inside(self, cx),
         };
         if polled.is_pending() {
-            let waker = cx.waker();
-            let identity = [waker.data().addr(), std::ptr::from_ref(waker.vtable()).addr()];
-            let part = self.node.frame_part();
-            if std::mem::replace(&mut self.registered, identity) != identity || !part.has_owner() {
-                part.set_owner(waker);
-            }
-            // A wake since this poll began may have found no waker.
-            if self.node.flags().contains(Flags::NOTIFIED) {
-                self.node.frame_part().wake_owner();
-            }
+            self.suspend(cx.waker());
         }
         polled
+    }
+
+    #[inline]
+    pub(super) fn suspend(&mut self, waker: &Waker) {
+        let identity = [waker.data().addr(), std::ptr::from_ref(waker.vtable()).addr()];
+        let part = self.node.frame_part();
+        if std::mem::replace(&mut self.registered, identity) != identity || !part.has_owner() {
+            part.set_owner(waker);
+        }
+        // A wake since this poll began may have found no waker.
+        if self.node.flags().contains(Flags::NOTIFIED) {
+            part.wake_owner();
+        }
     }
 
     /// Makes this a hold on whichever node is polling it, and returns whether that is cancelled.
     #[inline]
     fn follow_poller(&self) -> bool {
-        current::with(|poller| {
+        provisional::with_frame(|poller| {
             self.node.move_under(poller);
             let Some(parent) = poller else {
                 budget::refill();

@@ -15,6 +15,7 @@ mod drive;
 mod env;
 mod failure;
 mod frame;
+mod frameless;
 mod handle;
 mod outcome;
 mod raw;
@@ -32,12 +33,13 @@ pub(crate) use env::{Env, Host, Times};
 pub use failure::Failure;
 pub(crate) use failure::{ErrorValue, Undelivered};
 pub(crate) use frame::Frame;
+pub(crate) use frameless::poll_frameless;
 pub(crate) use handle::describe;
 pub use handle::{CompletionCallback, Job, JobId, JobState};
 pub use outcome::{CancelCause, Cancelled, Outcome, Panic};
 pub(crate) use raw::{
-    Birth, BorrowedChild, Inbox, Node, Output, Packed, Runnable, Site, Unpacked, current,
-    new_local_task, new_task,
+    Birth, BorrowedChild, Inbox, Node, Output, Packed, Pigeonhole, Runnable, Site, Unpacked,
+    current, new_local_task, new_task, provisional,
 };
 pub(crate) use root::Root;
 pub(crate) use state::Flags;

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
 use super::{
-    Birth, CancelCause, Ended, Env, Finished, Flags, Frame, Host, JobId, Node, Output, Root,
-    Runnable, current, new_task,
+    Birth, CancelCause, Ended, Env, Finished, Flags, Frame, Host, JobId, Node, Output, Pigeonhole,
+    Root, Runnable, current, new_task,
 };
 use crate::context::{Dispatcher, Execute, Executor, Limit, Occasion, Ref};
 use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, model};
@@ -501,5 +501,24 @@ fn a_limit_recovers_from_a_blocked_task_that_overdraws_it() {
         world.run();
         worker();
         assert_eq!(limit.load(), (0, 0));
+    });
+}
+
+#[test]
+fn a_task_in_a_pigeonhole_goes_to_its_owner_or_a_thief() {
+    World::check(|world| {
+        let (hole, ran) = (Arc::new(Pigeonhole::default()), Count::default());
+        let empty = |hole: &Pigeonhole| assert!(hole.take().and_then(Runnable::run).is_none());
+        let stolen = hole.clone();
+        let thief = world.thread(move |_| empty(&stolen));
+        for _ in 0..2 {
+            let ran = ran.clone();
+            world.launch(world.root(), Flags::empty(), async move { ran.add() });
+            let task = world.queue.0.lock().pop_front().unwrap();
+            assert!(hole.put(task).and_then(Runnable::run).is_none());
+        }
+        empty(&hole);
+        thief();
+        assert_eq!(ran.get(), 2);
     });
 }

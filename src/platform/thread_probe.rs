@@ -1,9 +1,10 @@
 //! Asking the system whether another thread is asleep. Only Linux says.
 
 use std::fs;
+use std::num::NonZeroU32;
 
-#[derive(Clone, Copy)]
-pub(crate) struct ThreadProbe(Option<u32>);
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ThreadProbe(Option<NonZeroU32>);
 
 impl ThreadProbe {
     pub(crate) fn this_thread() -> Self {

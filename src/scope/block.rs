@@ -6,13 +6,22 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use crate::dispatch::base_env;
-use crate::job::{Birth, Ended, ErrorValue, Flags, Frame, Node, current, park};
+use crate::job::{
+    Birth, Ended, ErrorValue, Flags, Frame, Node, Site, current, park, poll_frameless, provisional,
+};
 
 /// Opens a hold on the current node, or on a root.
 #[inline]
 pub(crate) fn open_hold(mut birth: Birth) -> Frame {
     birth.flags |= Flags::HOLD;
-    current::with(|parent| Frame::open(parent.unwrap_or_else(|| Node::nobody()), birth, base_env))
+    provisional::with_frame(|parent| {
+        Frame::open(parent.unwrap_or_else(|| Node::nobody()), birth, base_env)
+    })
+}
+
+#[inline]
+pub(crate) fn provision(site: Option<Site>) -> provisional::Provision {
+    provisional::Provision { site, fallback: base_env }
 }
 
 /// What a holder does after cancellation has emptied it: it waits to be dropped.
@@ -139,6 +148,31 @@ impl<F, T> Block<F, T> {
         let flags = frame.node().flags();
         *this.frame = None;
         Poll::Ready((ended, flags))
+    }
+
+    /// Polls a block that needs a frame only if something in it does. It must be polled whenever the
+    /// frame around it is, since until then cancellation does not wake it.
+    #[inline]
+    pub(super) fn poll_provisionally<R>(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        site: Site,
+        split: impl Fn(R) -> Result<T, Box<dyn ErrorValue>>,
+    ) -> Poll<Ended<T>>
+    where
+        F: Future<Output = R>,
+    {
+        let this = self.as_mut().project();
+        if this.frame.is_none() {
+            if this.body.is_some() {
+                let frame = (&mut *this.frame, provision(Some(site)));
+                ready!(poll_frameless(frame, false, cx, this.body, this.value, &split));
+            }
+            if this.frame.is_none() {
+                return Poll::Ready(this.value.take().map(Ok));
+            }
+        }
+        self.poll_with(cx, split, |_, _| {}).map(|(ended, _)| ended)
     }
 
     /// For a block whose body cannot return an error.

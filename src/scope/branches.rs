@@ -1,7 +1,7 @@
 //! Futures that run side by side in one task, each in a cancel frame of its own.
 //!
-//! Each branch is a hold on the frame around them all. Cancelling that frame therefore drops every
-//! branch as soon as it can be dropped, however long its siblings take to clean up.
+//! Cancelling the frame around them all drops every branch as soon as it can be dropped, however long
+//! its siblings take to clean up. The frames of a tuple are opened only if they are needed.
 
 use std::marker::PhantomData;
 use std::pin::Pin;
@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 
 use super::block::Block;
 use super::policy::{Plain, Spawns};
-use crate::job::{Birth, Flags, Site, current};
+use crate::job::{Birth, Ended, Flags, Site, Undelivered, current};
 
 pin_project! {
     /// Gives its index and value, or `None` if it was cancelled or has failed the frame around it.
@@ -29,12 +29,13 @@ impl<P, F, T> Branch<P, F, T> {
     pub(crate) fn new(future: F, index: usize, site: Site) -> Self {
         Self { block: Block::new(future), index, site, policy: PhantomData }
     }
-
-    fn has_ended(&self) -> bool {
-        !self.block.is_new() && self.block.node().is_none()
-    }
 }
 
+fn value_or_fail<T>(ended: Ended<T>) -> Option<T> {
+    ended?.map_err(Undelivered::fail_current_frame).ok()
+}
+
+/// For a set that polls only the branches that were woken, so that each needs its frame from the start.
 impl<P: Spawns<F::Output, Value = T>, F: Future, T> Future for Branch<P, F, T> {
     type Output = Option<(usize, T)>;
 
@@ -44,26 +45,19 @@ impl<P: Spawns<F::Output, Value = T>, F: Future, T> Future for Branch<P, F, T> {
             return Poll::Ready(None);
         }
         ready!(this.block.as_mut().poll_enter(cx, || Birth::new(Flags::empty(), this.site)));
-        Poll::Ready(match ready!(this.block.poll_with(cx, P::split, |_, _| {})).0 {
-            Some(Ok(value)) => Some((*this.index, value)),
-            Some(Err(failure)) => {
-                failure.fail_current_frame();
-                None
-            }
-            None => None,
-        })
+        let (ended, _) = ready!(this.block.poll_with(cx, P::split, |_, _| {}));
+        Poll::Ready(value_or_fail(ended).map(|value| (*this.index, value)))
     }
 }
 
-/// A branch as a stream of at most one value.
+/// A branch as a stream of at most one value, for a set that polls every branch each time.
 impl<P: Spawns<F::Output, Value = T>, F: Future, T> Stream for Branch<P, F, T> {
     type Item = T;
 
+    #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        if self.has_ended() {
-            return Poll::Ready(None);
-        }
-        self.poll(cx).map(|ended| Some(ended?.1))
+        let this = self.project();
+        this.block.poll_provisionally(cx, this.site, P::split).map(value_or_fail)
     }
 }
 

@@ -13,7 +13,8 @@ use super::branches::Gather;
 use super::policy::{Plain, Split, Try, erase};
 use super::scopes::deliver_result;
 use super::{JoinBranches, RaceBranches};
-use crate::job::{Birth, CancelCause, Ended, Flags, Node, Site, Undelivered, current};
+use crate::job::provisional::{is_provisional, with_frame};
+use crate::job::{CancelCause, Ended, Node, Site, Undelivered, current, park};
 
 /// Runs futures concurrently in the caller's task, and gives all their values. They may borrow, and
 /// need not be `Send`.
@@ -121,13 +122,14 @@ pin_project! {
         #[pin]
         block: Block<F, T>,
         site: Site,
+        is_entered: bool,
         deliver: fn(&Context<'_>, Ended<T>) -> Poll<R>,
     }
 }
 
 impl<F, T, R> Group<F, T, R> {
     pub(super) fn new(body: F, site: Site, deliver: fn(&Context<'_>, Ended<T>) -> Poll<R>) -> Self {
-        Self { block: Block::new(body), site, deliver }
+        Self { block: Block::new(body), site, is_entered: false, deliver }
     }
 }
 
@@ -135,9 +137,13 @@ impl<F: Future<Output = T>, T, R> Future for Group<F, T, R> {
     type Output = R;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<R> {
-        let mut this = self.project();
-        ready!(this.block.as_mut().poll_enter(cx, || Birth::new(Flags::empty(), this.site)));
-        let ended = ready!(this.block.poll_plain(cx));
+        let this = self.project();
+        // Cancelled code enters no block.
+        if !*this.is_entered && current::is_cancelled() {
+            return park(cx);
+        }
+        *this.is_entered = true;
+        let ended = ready!(this.block.poll_provisionally(cx, this.site, Ok));
         (this.deliver)(cx, ended)
     }
 }
@@ -178,39 +184,40 @@ impl<Set, R, T> First<Set, R, T> {
     }
 }
 
-impl<Set: Stream<Item = R>, R, T> First<Set, R, T> {
-    fn poll_in(self: Pin<&mut Self>, frame: &Node, cx: &mut Context<'_>) -> Poll<T> {
+impl<Set: Stream<Item = R>, R, T> Future for First<Set, R, T> {
+    type Output = T;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         let mut this = self.project();
         let all_ended = loop {
             match this.set.as_mut().poll_next(cx).map(|output| output.map(*this.split)) {
+                // With no frame open, the losers hold nothing back.
+                Poll::Ready(Some(Ok(value))) if is_provisional() => return Poll::Ready(value),
                 Poll::Ready(Some(Ok(value))) => {
                     this.winner.get_or_insert(value);
-                    frame.cancel(CancelCause::LostRace);
+                    in_frame(|frame| frame.cancel(CancelCause::LostRace));
                 }
                 Poll::Ready(Some(Err(error))) => {
-                    this.first_error.get_or_insert(Undelivered::error(error, frame));
+                    this.first_error
+                        .get_or_insert(in_frame(|frame| Undelivered::error(error, frame)));
                 }
                 ended => break ended.is_ready(),
             }
         };
         // With no hold left, the frame would drop us before the unstarted branches were reached.
-        if (all_ended || !frame.has_holds())
-            && let Some(winner) = this.winner.take()
-        {
+        if let Some(winner) = this.winner.take_if(|_| all_ended || !in_frame(Node::has_holds)) {
             return Poll::Ready(winner);
         }
-        if all_ended && let Some(error) = this.first_error.take().filter(|_| !frame.is_cancelled())
+        if all_ended
+            && let Some(error) = this.first_error.take().filter(|_| !current::is_cancelled())
         {
-            frame.fail_frame(error);
+            error.fail_current_frame();
         }
         Poll::Pending
     }
 }
 
-impl<Set: Stream<Item = R>, R, T> Future for First<Set, R, T> {
-    type Output = T;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
-        current::with(|frame| self.poll_in(frame.expect("a race runs inside its frame"), cx))
-    }
+fn in_frame<T>(f: impl FnOnce(&Node) -> T) -> T {
+    with_frame(|frame| f(frame.expect("a race runs inside its frame")))
 }

@@ -22,7 +22,7 @@ mod unwind_on_drop;
 mod using;
 
 pub use await_all::{AwaitAll, await_all};
-pub(crate) use block::{Later, open_hold, unwound};
+pub(crate) use block::{Later, open_hold, provision, unwound};
 pub(crate) use branches::Branch;
 pub use branches::{JoinBranches, RaceBranches};
 pub use checkpoint::{ensure_active, is_active, yield_now};

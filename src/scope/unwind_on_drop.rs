@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use super::block::{Block, deliver};
 use crate::context::Occasion;
 use crate::dispatch::base_env;
-use crate::job::{Birth, CancelCause, Flags, Node, Site, current, new_task};
+use crate::job::{Birth, CancelCause, Flags, Node, Site, new_task, provisional};
 
 /// Runs `body` so that dropping this future cancels it in the ordinary way, where a plain drop
 /// would destroy its locals and borrowed children at once. Use it around a whole request handler:
@@ -49,7 +49,7 @@ fn pass_on<F: Future<Output = T> + Send + 'static, T: Send + 'static>(mut block:
     let birth = Birth { env: node.shared_env(), ..Birth::new(Flags::SHIELD, node.site()) };
     // Dropping the ending reports a panic.
     let unwind = poll_fn(move |cx| block.as_mut().poll_plain(cx).map(drop));
-    let heir = current::with(|parent| {
+    let heir = provisional::with_frame(|parent| {
         new_task(parent.unwrap_or_else(|| Node::nobody()), birth, base_env, unwind, Ok).1
     });
     if let Some(heir) = heir {

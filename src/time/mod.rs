@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 pub use self::delay::{Delay, delay};
 pub use self::ticker::Ticker;
 use crate::dispatch::{Runtime, with_current_env};
-use crate::job::{Node, current};
+use crate::job::current;
 use crate::timer::{Clock, to_nanos};
 
 #[inline]
@@ -46,6 +46,6 @@ pub fn now() -> Instant {
 /// # });
 /// ```
 pub fn deadline() -> Option<Instant> {
-    let nanos = current::with(|node| node.map(Node::deadline)).filter(|&at| at != u64::MAX)?;
+    let nanos = Some(current::deadline()).filter(|&at| at != u64::MAX)?;
     Some(with_clock(|clock| clock.instant(nanos)))
 }

@@ -5,7 +5,9 @@ mod line;
 mod wakes;
 
 use std::pin::pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
+
+use crossbeam_utils::Backoff;
 
 pub(crate) use claim::{Claim, Ticket};
 pub(crate) use line::{Key, Line};
@@ -13,12 +15,18 @@ pub(crate) use wakes::{NeedsWaker, WakerSource, Wakes, with_waker};
 
 /// Waits for `future` on a plain thread.
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
-    let waker = crate::platform::unparker(std::thread::current());
     let mut future = pin!(future);
+    // Most operations need no waiting, and so no waker.
+    if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+        return output;
+    }
+    let waker = crate::platform::unparker(std::thread::current());
+    let backoff = Backoff::new();
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Ready(output) => return output,
-            Poll::Pending => std::thread::park(),
+            Poll::Pending if backoff.is_completed() => std::thread::park(),
+            Poll::Pending => backoff.snooze(),
         }
     }
 }

@@ -118,7 +118,7 @@ impl Pool {
 
     /// Frees a slot whose thread is about to block, or has; one with work goes to another thread.
     fn vacate(&'static self, slot: usize) {
-        self.slots[slot].forget_polling();
+        self.slots[slot].polling.clear();
         if self.slots[slot].is_empty() {
             self.staff(self.idle.release(slot, || !self.injected.is_empty()));
         } else {

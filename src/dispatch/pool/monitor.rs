@@ -38,7 +38,7 @@ pub(super) fn run(pool: &'static Pool) {
                 period = SHORTEST_PERIOD;
             }
             if seen.glance.turn == turn && seen.loan.is_none() {
-                let polling = || pool.slots[index].polling();
+                let polling = &pool.slots[index].polling;
                 stalls[index]
                     .get_or_insert_with(Stall::new)
                     .watch(polling, Runtime::process_root());

@@ -4,13 +4,13 @@
 //! holder runs no user code under the lock, so a stuck holder never keeps work from the others.
 
 use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 
 use super::run_queue::RunQueue;
 use crate::context::Occasion;
 use crate::inspect::Polling;
-use crate::job::Runnable;
+use crate::job::{Pigeonhole, Runnable};
 use crate::platform::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
-use crate::platform::thread_probe::ThreadProbe;
 
 /// The most tasks that move between queues at once, which bounds how long a lock is held.
 const MAX_BATCH: usize = 2048;
@@ -21,19 +21,17 @@ pub(super) enum Work {
 }
 
 #[derive(Default)]
-struct Queued {
-    tasks: RunQueue<Runnable>,
-    /// A hop to `io`, which the holder runs as soon as its present task suspends.
-    hop: Option<Runnable>,
-    /// The CPU work that the holder took last, for a warning if that takes long.
-    polling: Option<Polling>,
-}
-
-#[derive(Default)]
 pub(super) struct Slot {
-    queued: Mutex<Queued>,
+    tasks: Mutex<RunQueue<Runnable>>,
     /// The length of `tasks`, for looking without the lock.
     length: AtomicUsize,
+    /// Whether the running task has made any of `tasks` ready.
+    has_fresh: AtomicBool,
+    /// The one task that it has woken, which is the common case and needs no lock.
+    woken: Pigeonhole,
+    /// A hop to `io`, which the holder runs as soon as its present task suspends.
+    hop: Pigeonhole,
+    pub(super) polling: Polling,
     /// Counts the tasks taken, so that others can tell a stuck holder from a busy one.
     turn: AtomicUsize,
     /// Odd while the slot is lent to a blocking call. Whoever makes it even again has the slot.
@@ -53,34 +51,41 @@ pub(super) struct Glance {
 
 impl Slot {
     #[inline]
-    fn with_queue<T>(&self, f: impl FnOnce(&mut Queued) -> T) -> T {
-        let mut queued = self.queued.lock();
-        let result = f(&mut queued);
-        self.length.store(queued.tasks.len(), Ordering::Relaxed);
+    fn with_queue<T>(&self, f: impl FnOnce(&mut RunQueue<Runnable>) -> T) -> T {
+        let mut tasks = self.tasks.lock();
+        if let Some(task) = self.woken.take() {
+            tasks.push_next(task);
+        }
+        let result = f(&mut tasks);
+        self.length.store(tasks.len(), Ordering::Relaxed);
+        self.has_fresh.store(tasks.has_fresh(), Ordering::Relaxed);
         result
     }
 
-    /// Returns how many tasks are now queued.
+    /// For the holder. Returns how many tasks are now queued.
     #[inline]
     pub(super) fn push(&self, task: Runnable, occasion: Occasion) -> usize {
-        self.with_queue(|queued| {
+        let is_first_wake = occasion == Occasion::Wake && !self.has_fresh.load(Ordering::Relaxed);
+        let Some(task) = (if is_first_wake { self.woken.put(task) } else { Some(task) }) else {
+            return self.length.load(Ordering::Relaxed) + 1;
+        };
+        self.with_queue(|tasks| {
             match occasion {
-                Occasion::Launch | Occasion::Wake => queued.tasks.push_next(task),
-                Occasion::Yield => queued.tasks.push_back(task),
+                Occasion::Launch | Occasion::Wake => tasks.push_next(task),
+                Occasion::Yield => tasks.push_back(task),
             }
-            queued.tasks.len()
+            tasks.len()
         })
     }
 
-    /// Gives `task` back if another hop is waiting.
+    /// For the holder. Gives `task` back if another hop is waiting.
     #[inline]
     pub(super) fn push_hop(&self, task: Runnable) -> Option<Runnable> {
-        let mut queued = self.queued.lock();
-        if queued.hop.is_some() { Some(task) } else { queued.hop.replace(task) }
+        self.hop.put(task)
     }
 
     pub(super) fn take_hop(&self) -> Option<Runnable> {
-        self.queued.lock().hop.take()
+        self.hop.take()
     }
 
     /// For the holder: queues `yielded` and `arrivals` at the back, and takes the next task. Also
@@ -94,47 +99,46 @@ impl Slot {
         yielded: Option<Runnable>,
         arrivals: &mut VecDeque<Runnable>,
         slice_is_over: bool,
-        ended_family: Option<usize>,
-        thread: ThreadProbe,
+        ended_family: Option<NonZeroUsize>,
     ) -> Option<(Work, bool)> {
         self.turn.store(self.turn.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
-        self.with_queue(|Queued { tasks, hop, polling }| {
-            *polling = None;
-            let mut begin = |task: Runnable| {
-                *polling = Some(Polling { id: task.id(), site: task.site(), thread });
-                Work::Cpu(task)
-            };
+        if yielded.is_none() && arrivals.is_empty() {
+            if let Some(task) = self.hop.take() {
+                return Some((Work::Blocking(task), false));
+            }
+            let may_have_sibling =
+                ended_family.is_some() && self.length.load(Ordering::Relaxed) > 0;
+            if !(slice_is_over || may_have_sibling)
+                && let Some(task) = self.woken.take()
+            {
+                return Some((Work::Cpu(task), false));
+            }
+        }
+        self.with_queue(|tasks| {
             tasks.append(arrivals);
             if let Some(task) = yielded {
                 tasks.push_back(task);
             }
-            if let Some(task) = hop.take() {
+            if let Some(task) = self.hop.take() {
                 return Some((Work::Blocking(task), false));
             }
-            let is_sibling = |task: &Runnable| ended_family.is_some_and(|f| f == task.family());
+            let is_sibling =
+                |task: &Runnable| ended_family.is_some() && ended_family == task.family();
             if !slice_is_over
                 && let Some(task) = tasks.pop_overtaken(is_sibling).or_else(|| tasks.pop_in_slice())
             {
-                return Some((begin(task), false));
+                return Some((Work::Cpu(task), false));
             }
             let first = tasks.pop_for_new_slice();
             if first.is_none() {
                 tasks.shrink();
             }
-            Some((begin(first?), true))
+            Some((Work::Cpu(first?), true))
         })
     }
 
-    pub(super) fn polling(&self) -> Option<Polling> {
-        self.queued.lock().polling
-    }
-
-    pub(super) fn forget_polling(&self) {
-        self.queued.lock().polling = None;
-    }
-
     pub(super) fn steal(&self, limit: usize, loot: &mut VecDeque<Runnable>) {
-        self.with_queue(|queued| queued.tasks.steal(limit.min(MAX_BATCH), loot));
+        self.with_queue(|tasks| tasks.steal(limit.min(MAX_BATCH), loot));
     }
 
     #[inline]
@@ -149,14 +153,13 @@ impl Slot {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.with_queue(|queued| queued.tasks.len() == 0 && queued.hop.is_none())
+        self.with_queue(|tasks| tasks.len() == 0) && self.hop.is_empty()
     }
 
     #[inline]
     pub(super) fn glance(&self) -> Glance {
-        let (length, turn) =
-            (self.length.load(Ordering::Relaxed), self.turn.load(Ordering::Relaxed));
-        Glance { length, turn }
+        let length = self.length.load(Ordering::Relaxed) + usize::from(!self.woken.is_empty());
+        Glance { length, turn: self.turn.load(Ordering::Relaxed) }
     }
 
     /// For the holder: lets the monitor take the slot. Gives the lease to `reclaim` it with.

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use super::idle::Sleeper;
@@ -169,7 +170,7 @@ struct Worker {
     calls: u32,
     slice: Slice,
     /// Of the task that ran last, if that was its end.
-    ended_family: Option<usize>,
+    ended_family: Option<NonZeroUsize>,
     theft: Option<Theft>,
     /// The most to steal at once. It doubles while stealing pays.
     appetite: usize,
@@ -184,7 +185,7 @@ impl Worker {
                 Work::Cpu(task) => {
                     let family = task.family();
                     let polled = task.poll();
-                    self.ended_family = polled.has_ended().then_some(family);
+                    self.ended_family = family.filter(|_| polled.has_ended());
                     self.next(polled.settle())
                 }
                 Work::Blocking(task) => self.run_blocking(task).or_else(|| self.next(None)),
@@ -220,13 +221,13 @@ impl Worker {
     fn take(&mut self, slot: usize, yielded: Option<Runnable>) -> Option<Work> {
         self.pool.take_injected(&mut self.arrivals);
         let slot = &self.pool.slots[slot];
-        let (work, new_slice) = slot.next(
-            yielded,
-            &mut self.arrivals,
-            self.slice.is_over,
-            self.ended_family.take(),
-            self.thread,
-        )?;
+        let next =
+            slot.next(yielded, &mut self.arrivals, self.slice.is_over, self.ended_family.take());
+        match &next {
+            Some((Work::Cpu(task), _)) => slot.polling.set(task, self.thread),
+            _ => slot.polling.clear(),
+        }
+        let (work, new_slice) = next?;
         if new_slice {
             if slot.glance().length > 0 {
                 self.pool.wake_monitor();

@@ -10,7 +10,8 @@ use super::Drain;
 use super::queue::Queue;
 use crate::flow::engine::{Flowed, Sink, checkpoint, give_up};
 use crate::flow::inline::once::Call;
-use crate::job::{CancelCause, current};
+use crate::job::CancelCause;
+use crate::job::provisional::Here;
 use crate::platform::callee::Callee;
 use crate::wait::{Key, Line, Wakes, with_waker};
 
@@ -129,7 +130,7 @@ impl<C, Fut: Future, T> Drain<T> for Reading<C, Fut, T> {
             Wakes::after(|wakes| while readers.notify(wakes).is_some() {});
         }
         let own = cx.waker();
-        let output = ready!(current::with(|frame| {
+        let output = ready!(Here::with(|frame| {
             let mut next = |request: Request, cx: &mut Context<'_>| {
                 if let Some(key) = request.place {
                     Wakes::after(|wakes| readers.leave(key, wakes));
@@ -141,8 +142,9 @@ impl<C, Fut: Future, T> Drain<T> for Reading<C, Fut, T> {
                     return Reply::Ready(Some(value));
                 }
                 if queue.has_failed() {
-                    let live = frame.filter(|frame| !frame.is_cancelled());
-                    live.inspect(|frame| frame.cancel(CancelCause::Failure));
+                    if !frame.is_cancelled() {
+                        frame.cancel(CancelCause::Failure);
+                    }
                     if give_up(cx).is_pending() {
                         return Reply::Waiting(None);
                     }

@@ -99,7 +99,7 @@ impl<T> Drain<(usize, T)> for Results<T> {
         let polled =
             pump(queue, sink, cx, |queue| self.next(queue).inspect(|_| queue.retired += 1));
         if queue.retired != retired && polled.is_pending() {
-            cx.waker().wake_by_ref();
+            queue.stir(cx);
         }
         polled
     }

@@ -8,7 +8,7 @@ use pin_project_lite::pin_project;
 
 use super::channel::{ChannelFlow, Producer};
 use super::drains::AsTheyCome;
-use super::queue::{Buffering, Queue};
+use super::queue::{Buffering, Place, Queue};
 use super::{Concurrent, Producers};
 use crate::context::{Context, Dispatcher};
 use crate::dispatch::with_current_env;
@@ -17,7 +17,6 @@ use crate::flow::inline::once::{Once, Relays};
 use crate::flow::terminal::settle;
 use crate::flow::{BoxFlowOnce, Flow, Never};
 use crate::scope::{unwound, with_context, with_dispatcher};
-use crate::wait::Key;
 
 #[must_use = "a flow does nothing until it is collected"]
 pub struct FlowOn<F, T> {
@@ -94,7 +93,7 @@ pin_project! {
         #[pin]
         flow: Option<F>,
         enclosure: Fresh<Enclosure>,
-        place: Option<Key>,
+        place: Option<Place>,
         context: Context,
     }
 }

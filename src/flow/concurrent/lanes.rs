@@ -9,13 +9,12 @@ use std::task::{Context, Poll, Wake, Waker, ready};
 use pin_project_lite::pin_project;
 
 use super::courtesy::Courtesy;
-use super::queue::Queue;
+use super::queue::{Place, Queue};
 use crate::flow::Flow;
 use crate::flow::engine::{Enclosure, Fresh, Running, Sink};
-use crate::job::{CancelCause, Undelivered, current};
+use crate::job::{CancelCause, Undelivered, Waiting, current};
 use crate::platform::sync::{AtomicWaker, Mutex};
 use crate::platform::tokio_bridge::has_budget_remaining;
-use crate::wait::Key;
 
 pin_project! {
     #[derive(Clone)]
@@ -24,7 +23,7 @@ pin_project! {
         flow: Option<F>,
         enclosure: Fresh<Enclosure>,
         courtesy: Courtesy,
-        place: Option<Key>,
+        place: Option<Place>,
         is_running: bool,
     }
 }
@@ -42,9 +41,7 @@ impl<F> Lane<F> {
     /// Only while it is not running.
     pub(super) fn start(self: Pin<&mut Self>, flow: F) {
         let mut this = self.project();
-        if this.enclosure.get().has_exited() {
-            *this.enclosure = Fresh::default();
-        }
+        *this.enclosure = Fresh::default();
         this.flow.set(Some(flow));
         (*this.is_running, *this.courtesy) = (true, Courtesy::default());
     }
@@ -53,9 +50,8 @@ impl<F> Lane<F> {
         self.project().enclosure.get().cancel(CancelCause::Unwanted);
     }
 
-    /// Closes the frame that a lane which is not running has kept.
-    pub(super) fn retire(self: Pin<&mut Self>) {
-        *self.project().enclosure = Fresh::default();
+    fn is_frameless(self: Pin<&mut Self>) -> bool {
+        self.is_running && self.project().enclosure.get().is_frameless()
     }
 }
 
@@ -64,7 +60,6 @@ impl<F: Flow> Lane<F> {
     pub(super) fn poll_exit(
         self: Pin<&mut Self>,
         sink: &mut impl Sink<F::Item>,
-        reuse: bool,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Undelivered>> {
         let this = self.project();
@@ -72,7 +67,7 @@ impl<F: Flow> Lane<F> {
             return Poll::Ready(None);
         }
         let running = Running(this.flow, sink);
-        let poll = |cx: &mut Context<'_>| this.enclosure.get().poll_reusing(cx, running, reuse);
+        let poll = |cx: &mut Context<'_>| this.enclosure.get().poll(cx, running);
         let exit = ready!(this.courtesy.poll(cx, poll));
         *this.is_running = false;
         Poll::Ready(exit.failure())
@@ -82,21 +77,18 @@ impl<F: Flow> Lane<F> {
     pub(super) fn poll_into(
         self: Pin<&mut Self>,
         sink: &mut impl Sink<F::Item>,
-        reuse: bool,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        self.poll_exit(sink, reuse, cx)
-            .map(|failure| failure.map_or((), Undelivered::fail_current_frame))
+        self.poll_exit(sink, cx).map(|failure| failure.map_or((), Undelivered::fail_current_frame))
     }
 
     pub(super) fn poll_fill(
         mut self: Pin<&mut Self>,
         queue: &mut Queue<F::Item>,
-        reuse: bool,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         let mut place = self.place;
-        let polled = self.as_mut().poll_into(&mut queue.port(&mut place), reuse, cx);
+        let polled = self.as_mut().poll_into(&mut queue.port(&mut place), cx);
         *self.project().place = place;
         polled
     }
@@ -141,8 +133,9 @@ struct Slot<G> {
 pub(super) struct Lanes<G> {
     slots: Vec<Slot<G>>,
     free: Vec<usize>,
-    /// How many of the first in `free` are known to have no frame.
-    retired: usize,
+    /// How many are running without a frame.
+    frameless: usize,
+    has_seen_cancellation: bool,
     started: Vec<usize>,
     to_poll: VecDeque<usize>,
     woken: Arc<Woken>,
@@ -152,7 +145,16 @@ pub(super) struct Lanes<G> {
 impl<G> Default for Lanes<G> {
     fn default() -> Self {
         let (slots, free, started, to_poll, woken) = Default::default();
-        Self { slots, free, retired: 0, started, to_poll, woken, was_crowded: false }
+        Self {
+            slots,
+            free,
+            frameless: 0,
+            has_seen_cancellation: false,
+            started,
+            to_poll,
+            woken,
+            was_crowded: false,
+        }
     }
 }
 
@@ -163,7 +165,7 @@ impl<G> Lanes<G> {
 
     pub(super) fn start(&mut self, flow: G) {
         let lane = self.free.pop().unwrap_or(self.slots.len());
-        self.retired = self.retired.min(self.free.len());
+        self.frameless += 1;
         if lane == self.slots.len() {
             let woken = self.woken.clone();
             let signal = Arc::new(Signal { lane, is_listed: AtomicBool::new(false), woken });
@@ -174,22 +176,30 @@ impl<G> Lanes<G> {
         self.started.push(lane);
     }
 
-    /// Gives how many lanes have ended. They keep their frames if there are `more_to_come`.
-    pub(super) fn poll_fill(
-        &mut self,
-        queue: &mut Queue<G::Item>,
-        more_to_come: bool,
-        cx: &Context<'_>,
-    ) -> usize
+    /// Gives how many lanes have ended.
+    pub(super) fn poll_fill(&mut self, queue: &mut Queue<G::Item>, cx: &Context<'_>) -> usize
     where
         G: Flow,
     {
-        let Self { slots, free, retired, started, to_poll, woken, was_crowded } = self;
+        let Self {
+            slots,
+            free,
+            frameless,
+            has_seen_cancellation,
+            started,
+            to_poll,
+            woken,
+            was_crowded,
+        } = self;
         woken.owner.register(cx.waker());
         to_poll.extend(woken.lanes.lock().drain(..));
         // Whoever goes first takes all the room, so they take turns while that is short.
         if *was_crowded && !to_poll.is_empty() {
             to_poll.rotate_left(1);
+        }
+        // Cancellation wakes only the lanes that have frames.
+        if current::is_cancelled() && !std::mem::replace(has_seen_cancellation, true) {
+            started.extend(0..slots.len());
         }
         // Listing them keeps a lane from being in `to_poll` twice.
         let is_new = |&lane: &usize| !slots[lane].signal.is_listed.swap(true, Ordering::AcqRel);
@@ -199,9 +209,11 @@ impl<G> Lanes<G> {
             let Slot { lane, signal, waker } = &mut slots[index];
             signal.is_listed.swap(false, Ordering::AcqRel);
             let cx = &mut Context::from_waker(waker);
-            if lane.is_running() && lane.as_mut().poll_fill(queue, more_to_come, cx).is_ready() {
+            *frameless -= usize::from(lane.as_mut().is_frameless());
+            if lane.is_running() && lane.as_mut().poll_fill(queue, cx).is_ready() {
                 free.push(index);
             }
+            *frameless += usize::from(lane.as_mut().is_frameless());
             // Each of the rest might only ask to be polled again, which would take quadratic time.
             if !has_budget_remaining() {
                 break;
@@ -211,9 +223,8 @@ impl<G> Lanes<G> {
             cx.waker().wake_by_ref();
         }
         *was_crowded = queue.is_crowded();
-        if !more_to_come || current::is_cancelled() {
-            free[*retired..].iter().for_each(|&index| slots[index].lane.as_mut().retire());
-            *retired = free.len();
+        if *frameless > 0 && !queue.is_crowded() {
+            Waiting::Foreign.note(0);
         }
         free.len() - free_before
     }

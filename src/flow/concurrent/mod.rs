@@ -18,7 +18,7 @@ pub(super) mod zip;
 
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
@@ -28,7 +28,7 @@ use super::engine::{
     Enclosure, Exit, Flowed, Fresh, Halt, Handled, Sink, Stop, clone_recipe, give_up,
 };
 use super::{Flow, FlowError};
-use crate::job::{Body, CancelCause, Undelivered, current, park};
+use crate::job::{Body, CancelCause, Undelivered, budget, current, park};
 use crate::scope::unwound;
 
 pub trait Producers<T> {
@@ -103,6 +103,34 @@ impl<T> Progress<T> {
         self.halt.failure = self.halt.failure.take().or(failure);
     }
 
+    #[inline]
+    fn poll_round<D: Drain<T>>(
+        &mut self,
+        producers: Pin<&mut Option<impl Producers<T>>>,
+        drain: Pin<&mut Option<D>>,
+        sink: &mut impl Sink<D::Item>,
+        cx: &mut Context<'_>,
+    ) {
+        let has_filled = self.filling.has_exited();
+        let fill =
+            |cx: &mut Context<'_>| self.filling.poll(cx, Filling(producers, &mut self.queue));
+        if !has_filled && let Poll::Ready(exit) = self.courtesy.poll(cx, fill) {
+            self.producers_ended(exit);
+        }
+        if !self.draining.has_exited()
+            && let Poll::Ready(exit) =
+                self.draining.poll(cx, Draining(drain, &mut self.queue, sink))
+        {
+            self.drain_ended(exit);
+        }
+        if sink.is_closing() && !self.filling.has_exited() && self.halt.stop.is_none() {
+            // With a stop, what is cut short does not pass for complete.
+            self.halt.stop = Some(Stop(CancelCause::Unwanted));
+            self.filling.cancel(CancelCause::Unwanted);
+            self.queue.stir(cx);
+        }
+    }
+
     fn producers_ended(&mut self, exit: Exit) {
         let was_cancelled = matches!(exit, Exit::Cancelled);
         let failure = exit.failure();
@@ -151,26 +179,18 @@ impl<P: Producers<T>, D: Drain<T>, T, E: FlowError> Flow for Concurrent<P, D, T,
         let progress = progress.get_or_insert_with(|| {
             Progress::new(Queue::new(*this.buffering, D::APPETITE, D::TAKES_TURNS))
         });
-        if !progress.filling.has_exited()
-            && let Poll::Ready(exit) = progress.courtesy.poll(cx, |cx| {
-                progress.filling.poll(cx, Filling(this.producers, &mut progress.queue))
-            })
-        {
-            progress.producers_ended(exit);
-        }
-        if !progress.draining.has_exited()
-            && let Poll::Ready(exit) =
-                progress.draining.poll(cx, Draining(this.drain, &mut progress.queue, sink))
-        {
-            progress.drain_ended(exit);
-        }
-        if sink.is_closing() && !progress.filling.has_exited() && progress.halt.stop.is_none() {
-            // With a stop, what is cut short does not pass for complete.
-            progress.halt.stop = Some(Stop(CancelCause::Unwanted));
-            progress.filling.cancel(CancelCause::Unwanted);
-        }
-        if !(progress.filling.has_exited() && progress.draining.has_exited()) {
-            return Poll::Pending;
+        let (mut producers, mut drain) = (this.producers, this.drain);
+        let mut turn = budget::Turn::begin();
+        loop {
+            progress.queue.begin_round(cx);
+            progress.poll_round(producers.as_mut(), drain.as_mut(), sink, cx);
+            if progress.filling.has_exited() && progress.draining.has_exited() {
+                break;
+            }
+            if !progress.queue.wants_another_round() {
+                return Poll::Pending;
+            }
+            ready!(turn.go_on(cx));
         }
         let Halt { stop, failure } = std::mem::take(&mut progress.halt);
         if progress.was_cancelled && failure.is_none() {

@@ -6,20 +6,19 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::lanes::{Lane, Lanes};
-use super::queue::Queue;
+use super::queue::{Place, Queue};
 use super::{Producers, refuse};
 use crate::flow::Flow;
 use crate::flow::engine::{Flowed, Fresh, Handled, Holding, Sink, clone_recipe};
 use crate::flow::inline::expand::Expand;
 use crate::job::{Undelivered, current};
-use crate::wait::Key;
 
 pin_project! {
     #[derive(Clone)]
     pub struct Single<F> {
         #[pin]
         flow: F,
-        place: Option<Key>,
+        place: Option<Place>,
     }
 }
 
@@ -71,11 +70,11 @@ impl<T, A: Flow<Item = T>, B: Flow<Item = T>> Producers<T> for Pair<A, B> {
         let mut this = self.project();
         let mut first = Poll::Pending;
         if !*this.is_reversed {
-            first = this.first.as_mut().poll_fill(queue, false, cx);
+            first = this.first.as_mut().poll_fill(queue, cx);
         }
-        let second = this.second.poll_fill(queue, false, cx);
+        let second = this.second.poll_fill(queue, cx);
         if *this.is_reversed {
-            first = this.first.poll_fill(queue, false, cx);
+            first = this.first.poll_fill(queue, cx);
         }
         // Whoever goes first takes all the room, so they take turns while that is short.
         *this.is_reversed = !*this.is_reversed && queue.is_crowded();
@@ -106,7 +105,7 @@ fn unwind_outer<F: Flow>(
 ) -> Poll<()> {
     intake.abort();
     intake.emitter.wake_before_polling(cx);
-    outer.poll_into(&mut Refusing, false, cx)
+    outer.poll_into(&mut Refusing, cx)
 }
 
 /// When an inner flow stops counting against the limit of a [`Spread`].
@@ -193,16 +192,16 @@ where
         } else {
             let mut starter =
                 Starter { intake, op: this.op, lanes, started: this.started, allowed };
-            this.outer.poll_exit(&mut starter, false, cx).map(|failure| match failure {
+            this.outer.poll_exit(&mut starter, cx).map(|failure| match failure {
                 Some(failure) if *this.retires == Retires::AtItsEnd => failure.fail_current_frame(),
                 Some(failure) => *this.failure.get() = Some(failure),
                 None => {}
             })
         };
-        let ended = lanes.poll_fill(queue, outer.is_pending(), cx);
+        let ended = lanes.poll_fill(queue, cx);
         if ended > 0 && *this.retires == Retires::AtItsEnd {
             queue.retired += ended;
-            intake.emitter.wake();
+            queue.stir(cx);
         }
         if outer.is_pending() || !lanes.is_empty() {
             return Poll::Pending;
@@ -258,24 +257,21 @@ where
             let outer = if current::is_cancelled() {
                 unwind_outer(this.outer.as_mut(), intake, cx)
             } else {
-                this.outer.as_mut().poll_into(intake, false, cx)
+                this.outer.as_mut().poll_into(intake, cx)
             };
             if intake.value.is_some() && inner.is_running() {
                 inner.as_mut().cancel();
             }
-            let is_free = inner.as_mut().poll_fill(queue, outer.is_pending(), cx).is_ready();
+            let is_free = inner.as_mut().poll_fill(queue, cx).is_ready();
             let Some(item) = intake.value.take_if(|_| is_free && !current::is_cancelled()) else {
-                if is_free && (outer.is_ready() || current::is_cancelled()) {
-                    inner.retire();
-                }
                 return if is_free { outer.map(Ok) } else { Poll::Pending };
             };
             inner.as_mut().start(this.op.expand(item));
-            let _ = inner.as_mut().poll_fill(queue, true, cx);
+            let _ = inner.as_mut().poll_fill(queue, cx);
             intake.emitter.wake_before_polling(cx);
             if queue.is_crowded() {
                 // The collector gets its turn first, or values would be lost only for lack of one.
-                cx.waker().wake_by_ref();
+                queue.stir(cx);
                 return Poll::Pending;
             }
         }

@@ -1,7 +1,7 @@
 //! The buffer between the two sides of a concurrent flow. It behaves as a channel does.
 
 use std::collections::VecDeque;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use super::refuse;
 use crate::channel::Overflow;
@@ -66,6 +66,25 @@ impl Buffering {
     }
 }
 
+/// The head of the line, for a producer that is polled whenever the flow is.
+enum First<T> {
+    Free,
+    Waiting(Option<T>),
+    Served,
+}
+
+/// Where a producer waits.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    First,
+    InLine(Key),
+}
+
+#[inline]
+fn identity(waker: &Waker) -> (usize, usize) {
+    (waker.data().addr(), std::ptr::from_ref(waker.vtable()).addr())
+}
+
 pub struct Queue<T> {
     values: VecDeque<T>,
     capacity: usize,
@@ -73,8 +92,13 @@ pub struct Queue<T> {
     is_lockstep: bool,
     /// How many values the drain is waiting for. They are as good as taken, and need no room.
     appetite: usize,
-    /// In lockstep their values are already in `values`.
+    /// Producers that wait. In lockstep their values are already in `values`.
+    first: First<T>,
     waiting: Line<Option<T>>,
+    /// Tells the flow's own waker from others. Whoever is polled with it needs no wake.
+    own_waker: (usize, usize),
+    /// Whether the producers have something to do.
+    is_stirred: bool,
     /// Once the producers have ended, whether they failed.
     has_failed: Option<bool>,
     /// Whether the drain has ended.
@@ -94,11 +118,51 @@ impl<T> Queue<T> {
             overflow,
             is_lockstep,
             appetite: if is_lockstep { 0 } else { appetite },
+            first: First::Free,
             waiting: Line::new(),
+            own_waker: (0, 0),
+            is_stirred: false,
             has_failed: None,
             is_abandoned: false,
             takes_turns,
             retired: 0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn begin_round(&mut self, cx: &Context<'_>) {
+        (self.own_waker, self.is_stirred) = (identity(cx.waker()), false);
+    }
+
+    #[inline]
+    pub(super) fn wants_another_round(&self) -> bool {
+        self.is_stirred
+    }
+
+    /// Like waking `cx`, but without a trip through the scheduler if that is the flow's own.
+    #[inline]
+    pub(super) fn stir(&mut self, cx: &Context<'_>) {
+        if identity(cx.waker()) == self.own_waker {
+            self.is_stirred = true;
+        } else {
+            cx.waker().wake_by_ref();
+        }
+    }
+
+    /// Lets the first waiting producer go on, and gives the value that it still had.
+    #[inline]
+    fn serve(&mut self) -> Option<T> {
+        if let First::Waiting(value) = &mut self.first {
+            let value = value.take();
+            (self.first, self.is_stirred) = (First::Served, true);
+            return value;
+        }
+        Wakes::after(|wakes| self.waiting.notify(wakes)?.take())
+    }
+
+    fn serve_all(&mut self) {
+        while self.is_crowded() {
+            self.serve();
         }
     }
 
@@ -109,7 +173,8 @@ impl<T> Queue<T> {
     /// Refuses the producers that wait, and every later value.
     pub(super) fn abandon(&mut self) {
         (self.is_abandoned, self.capacity, self.appetite) = (true, 0, 0);
-        Wakes::after(|wakes| while self.waiting.notify(wakes).is_some() {});
+        self.serve_all();
+        self.is_stirred = true;
     }
 
     /// Applies the overflow policy to values that the drain had asked for, and then did not take.
@@ -140,7 +205,7 @@ impl<T> Queue<T> {
     /// Whether a producer has had to wait.
     #[inline]
     pub(super) fn is_crowded(&self) -> bool {
-        self.waiting.waiting() > 0
+        matches!(self.first, First::Waiting(_)) || self.waiting.waiting() > 0
     }
 
     /// For a drain that is about to wait.
@@ -156,35 +221,32 @@ impl<T> Queue<T> {
     pub(super) fn take(&mut self) -> Option<T> {
         self.appetite = 0;
         let value = self.values.pop_front();
-        if self.waiting.waiting() == 0 { value } else { self.admit(value) }
+        if self.is_crowded() { self.admit(value) } else { value }
     }
 
     fn admit(&mut self, taken: Option<T>) -> Option<T> {
-        Wakes::after(|wakes| match taken {
-            None if self.is_lockstep => {
-                while self.waiting.notify(wakes).is_some() {}
-                None
+        match taken {
+            None if self.is_lockstep => self.serve_all(),
+            None => return self.serve(),
+            Some(_) if self.values.len() < self.capacity => {
+                let next = self.serve();
+                self.values.extend(next);
             }
-            None => self.waiting.notify(wakes)?.take(),
-            taken => {
-                if self.values.len() < self.capacity {
-                    self.values.extend(self.waiting.notify(wakes).and_then(Option::take));
-                }
-                taken
-            }
-        })
+            Some(_) => {}
+        }
+        taken
     }
 
     /// One producer's way in. `place` is where that producer waits.
     #[inline]
-    pub(super) fn port<'a>(&'a mut self, place: &'a mut Option<Key>) -> Port<'a, T> {
+    pub(super) fn port<'a>(&'a mut self, place: &'a mut Option<Place>) -> Port<'a, T> {
         Port { queue: self, place }
     }
 }
 
 pub(super) struct Port<'a, T> {
     queue: &'a mut Queue<T>,
-    place: &'a mut Option<Key>,
+    place: &'a mut Option<Place>,
 }
 
 impl<T> Port<'_, T> {
@@ -204,15 +266,33 @@ impl<T> Port<'_, T> {
             }
             Overflow::Wait => Some(item),
         };
-        let key = *self.place.insert(queue.waiting.occupy(held));
-        self.wait(key, cx)
+        let is_direct = identity(cx.waker()) == queue.own_waker;
+        if is_direct && matches!(queue.first, First::Free) && !queue.is_crowded() {
+            (queue.first, *self.place) = (First::Waiting(held), Some(Place::First));
+            Waiting::Sibling.note(0);
+            return Poll::Pending;
+        }
+        let key = queue.waiting.occupy(held);
+        *self.place = Some(Place::InLine(key));
+        self.wait(key, cx, false)
     }
 
-    fn wait(&mut self, key: Key, cx: &Context<'_>) -> Handled {
+    /// For the first producer, once it is polled with another waker.
+    #[cold]
+    fn join_line(&mut self, cx: &Context<'_>) -> Handled {
+        let First::Waiting(held) = std::mem::replace(&mut self.queue.first, First::Free) else {
+            unreachable!("it is waiting")
+        };
+        let key = self.queue.waiting.occupy(held);
+        *self.place = Some(Place::InLine(key));
+        self.wait(key, cx, true)
+    }
+
+    fn wait(&mut self, key: Key, cx: &Context<'_>, at_front: bool) -> Handled {
         Waiting::Sibling.note(0);
         let line = &mut self.queue.waiting;
         with_waker(cx.waker(), |waker| {
-            Wakes::after(|wakes| line.wait(key, waker, None, false, wakes))
+            Wakes::after(|wakes| line.wait(key, waker, None, at_front, wakes))
         });
         Poll::Pending
     }
@@ -222,14 +302,13 @@ impl<T> Sink<T> for Port<'_, T> {
     #[inline]
     fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
         let queue = &mut *self.queue;
-        if queue.values.len() >= queue.capacity.saturating_add(queue.appetite)
-            || queue.waiting.waiting() > 0
+        if queue.values.len() >= queue.capacity.saturating_add(queue.appetite) || queue.is_crowded()
         {
             return self.overflow(item, cx);
         }
         queue.values.push_back(item);
         if queue.takes_turns {
-            cx.waker().wake_by_ref();
+            queue.stir(cx);
             return Poll::Pending;
         }
         HANDLED
@@ -238,7 +317,16 @@ impl<T> Sink<T> for Port<'_, T> {
     #[inline]
     fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
         match *self.place {
-            Some(key) if self.queue.waiting.is_waiting(key) => self.wait(key, cx),
+            Some(Place::First) if matches!(self.queue.first, First::Waiting(_)) => {
+                if identity(cx.waker()) != self.queue.own_waker {
+                    return self.join_line(cx);
+                }
+                Waiting::Sibling.note(0);
+                Poll::Pending
+            }
+            Some(Place::InLine(key)) if self.queue.waiting.is_waiting(key) => {
+                self.wait(key, cx, false)
+            }
             _ => {
                 self.abort();
                 if self.queue.is_abandoned { refuse(cx) } else { HANDLED }
@@ -248,8 +336,12 @@ impl<T> Sink<T> for Port<'_, T> {
 
     #[inline]
     fn abort(&mut self) {
-        if let Some(key) = self.place.take() {
-            Wakes::after(|wakes| self.queue.waiting.leave(key, wakes));
+        match self.place.take() {
+            Some(Place::First) => self.queue.first = First::Free,
+            Some(Place::InLine(key)) => {
+                _ = Wakes::after(|wakes| self.queue.waiting.leave(key, wakes))
+            }
+            None => {}
         }
     }
 }

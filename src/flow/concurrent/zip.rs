@@ -9,6 +9,7 @@ use super::queue::Queue;
 use super::{Drain, refuse};
 use crate::flow::Flow;
 use crate::flow::engine::{Flowed, Fresh, Halt, Handled, Parked, Sink, Stop, clone_recipe};
+use crate::job::provisional::Here;
 use crate::job::{CancelCause, current};
 
 struct Waiting<T> {
@@ -69,7 +70,7 @@ impl<A: Flow<Item = T>, T, U> Drain<U> for Zip<A, T> {
         if polled.is_pending() && queue.is_spent() && !waiting.is_emitting && !is_cancelled {
             let cause =
                 if queue.has_failed() { CancelCause::Failure } else { CancelCause::Unwanted };
-            current::with(|frame| frame.map(|frame| frame.cancel(cause)));
+            Here::with(|frame| frame.cancel(cause));
         }
         polled
             .map(|flowed| flowed.or_else(|halt| Halt { stop: waiting.stop, ..halt }.into_flowed()))

@@ -1,5 +1,6 @@
 //! A cancel frame around part of a flow. Its owner declares that part first, so that it drops first.
 
+use std::future::Ready;
 use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -8,8 +9,11 @@ use std::task::{Context, Poll, ready};
 use super::{Flowed, Halt, Sink};
 use crate::dispatch::base_env;
 use crate::flow::Flow;
-use crate::job::{Birth, Body, CancelCause, Env, Flags, Frame, Node, Site, Undelivered, current};
-use crate::scope::open_hold;
+use crate::job::{
+    Birth, Body, CancelCause, Ended, Env, Flags, Frame, Node, Site, Undelivered, current,
+    poll_frameless,
+};
+use crate::scope::{open_hold, provision};
 
 /// How the inside of an enclosure ended.
 pub(in crate::flow) enum Exit {
@@ -23,6 +27,18 @@ pub(in crate::flow) enum Exit {
 }
 
 impl Exit {
+    #[inline]
+    fn new(ended: Ended<Flowed>, was_stopped: bool, was_cancelled: bool) -> Self {
+        match ended {
+            Some(Err(failure)) => Self::Failed(failure),
+            Some(Ok(flowed @ Err(Halt { failure: Some(_), .. }))) => Self::Returned(flowed),
+            // Values may have been lost on the way, so its ending means nothing.
+            _ if was_stopped => Self::Stopped,
+            Some(Ok(flowed)) if !was_cancelled => Self::Returned(flowed),
+            _ => Self::Cancelled,
+        }
+    }
+
     /// The failure or panic, if there was one.
     #[inline]
     pub(in crate::flow) fn failure(self) -> Option<Undelivered> {
@@ -38,12 +54,21 @@ impl Exit {
 pub(in crate::flow) struct Enclosure {
     frame: Option<Frame>,
     returned: Option<Flowed>,
+    has_begun: bool,
     body_has_ended: bool,
+    /// It was cancelled while it had no frame.
+    is_stopped: bool,
 }
 
 impl Enclosure {
     #[inline]
     pub(in crate::flow) fn is_new(&self) -> bool {
+        self.frame.is_none() && !self.has_begun
+    }
+
+    /// Whether it is running without a frame, which neither dumps nor cancellation can reach.
+    #[inline]
+    pub(in crate::flow) fn is_frameless(&self) -> bool {
         self.frame.is_none() && !self.body_has_ended
     }
 
@@ -54,7 +79,8 @@ impl Enclosure {
 
     /// Opens it now, with an environment of its own.
     pub(in crate::flow) fn open_in(&mut self, env: Arc<Env>) {
-        let birth = Birth { env: Some(env), ..Birth::new(Flags::empty(), enclosing_site()) };
+        let site = current::with(|node| node.map(Node::site)).unwrap_or(Location::caller());
+        let birth = Birth { env: Some(env), ..Birth::new(Flags::empty(), site) };
         self.frame = Some(open_hold(birth));
     }
 
@@ -69,71 +95,67 @@ impl Enclosure {
         self.frame.iter_mut().for_each(|frame| frame.stay_put(false));
     }
 
-    pub(in crate::flow) fn cancel(&self, cause: CancelCause) {
-        self.frame.iter().for_each(|frame| frame.node().cancel(cause));
+    /// The caller polls it afterwards, since with no frame nothing is woken.
+    #[inline]
+    pub(in crate::flow) fn cancel(&mut self, cause: CancelCause) {
+        match &self.frame {
+            Some(frame) => frame.node().cancel(cause),
+            None => self.is_stopped = true,
+        }
     }
 
-    /// Polls `body` until it and all that it started have ended. Cancelled code enters no enclosure.
+    /// Polls `body` until it and all that it started have ended. Its frame is opened only if that is
+    /// needed, so poll it whenever the frame around it may have been cancelled.
     #[inline]
     pub(in crate::flow) fn poll(
         &mut self,
         cx: &mut Context<'_>,
         body: impl Body<Output = Flowed>,
     ) -> Poll<Exit> {
-        self.poll_reusing(cx, body, false)
+        if self.frame.is_some() {
+            return self.poll_in_frame(cx, body);
+        }
+        if self.body_has_ended {
+            return Poll::Ready(Exit::Cancelled);
+        }
+        self.has_begun = true;
+        let frame = (&mut self.frame, provision(None));
+        ready!(poll_frameless(frame, self.is_stopped, cx, body, &mut self.returned, Ok));
+        self.body_has_ended = true;
+        if let Some(frame) = &self.frame {
+            if self.is_stopped {
+                frame.node().cancel(CancelCause::Unwanted);
+            }
+            return self.poll_in_frame(cx, Pin::new(&mut None::<Ready<Flowed>>));
+        }
+        let ended = self.returned.take().map(Ok);
+        Poll::Ready(Exit::new(ended, self.is_stopped, current::is_cancelled()))
     }
 
-    /// With `reuse`, a body that ends well leaves the frame open for another. The owner must drop
-    /// such a frame once the one around it is cancelled.
-    pub(in crate::flow) fn poll_reusing(
+    #[inline(never)]
+    fn poll_in_frame(
         &mut self,
         cx: &mut Context<'_>,
-        mut body: impl Body<Output = Flowed>,
-        reuse: bool,
+        body: impl Body<Output = Flowed>,
     ) -> Poll<Exit> {
-        let Self { frame, returned, body_has_ended } = self;
-        let open = match frame {
-            Some(open) => open,
-            None if *body_has_ended => return Poll::Ready(Exit::Cancelled),
-            None if current::is_cancelled() => {
-                *body_has_ended = true;
-                body.discard();
-                return Poll::Ready(Exit::Cancelled);
-            }
-            None => frame.insert(open_hold(Birth::new(Flags::empty(), enclosing_site()))),
-        };
-        let closed = ready!(open.poll(cx, |frame, cx| {
+        let Self { frame, returned, has_begun, body_has_ended, .. } = self;
+        let open = frame.as_mut().expect("it has a frame");
+        *has_begun = true;
+        let ended = ready!(open.poll(cx, |frame, cx| {
             if !*body_has_ended {
                 ready!(frame.poll_inside(cx, body, returned, Ok));
-                let node = frame.node();
-                let ended_well = matches!(returned, Some(Ok(()))) && !node.is_cancelled();
-                if reuse && ended_well && !node.has_children() {
-                    return Poll::Ready(None);
-                }
                 *body_has_ended = true;
             }
-            frame.poll_close(cx, returned).map(Some)
+            frame.poll_close(cx, returned)
         }));
-        let Some(ended) = closed else {
-            *returned = None;
-            return Poll::Ready(Exit::Returned(Ok(())));
-        };
         let flags = open.node().flags();
         *frame = None;
-        Poll::Ready(match ended {
-            Some(Err(failure)) => Exit::Failed(failure),
-            Some(Ok(flowed @ Err(Halt { failure: Some(_), .. }))) => Exit::Returned(flowed),
-            // Values may have been lost on the way, so its ending means nothing.
-            _ if flags.contains(Flags::ORIGIN) => Exit::Stopped,
-            Some(Ok(flowed)) if !flags.contains(Flags::CANCELLED) => Exit::Returned(flowed),
-            _ => Exit::Cancelled,
-        })
+        Poll::Ready(Exit::new(
+            ended,
+            flags.contains(Flags::ORIGIN),
+            flags.contains(Flags::CANCELLED),
+        ))
     }
-}
-
-#[track_caller]
-fn enclosing_site() -> Site {
-    current::with(|node| node.map(Node::site)).unwrap_or(Location::caller())
 }
 
 /// A flow and its sink, as the inside of an enclosure.

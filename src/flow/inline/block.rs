@@ -16,6 +16,7 @@ use crate::flow::engine::{
     clone_recipe, give_up,
 };
 use crate::flow::{Ending, Flow, FlowError, FlowOutput};
+use crate::job::provisional::Here;
 use crate::job::{Body, CancelCause, Flags, Node, Undelivered, budget, current, park};
 use crate::platform::callee::Callee;
 use crate::scope::unwound;
@@ -61,8 +62,18 @@ where
 #[doc(alias = "FlowCollector")]
 pub struct Emitter<T>(Callee<Request<T>, Reply>);
 
-/// `None` refuses a misplaced emit.
-type Reply = Option<Poll<()>>;
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reply {
+    Done,
+    Pending,
+    Misplaced,
+}
+
+impl From<Poll<()>> for Reply {
+    fn from(polled: Poll<()>) -> Self {
+        if polled.is_ready() { Self::Done } else { Self::Pending }
+    }
+}
 
 enum Request<T> {
     Emit(T),
@@ -136,7 +147,11 @@ impl<T> Unpin for Emit<T> {}
 #[cold]
 fn reply_without_a_flow() -> Reply {
     let is_left_over = |node: &Node| node.flags().contains(Flags::TASK | Flags::SHIELD);
-    current::with_coroutine(|node| node.is_some_and(is_left_over)).then_some(Poll::Ready(()))
+    if current::with_coroutine(|node| node.is_some_and(is_left_over)) {
+        Reply::Done
+    } else {
+        Reply::Misplaced
+    }
 }
 
 #[cold]
@@ -160,8 +175,11 @@ impl<T> Future for Emit<T> {
         };
         this.is_under_way = true;
         let reply = this.out.0.call(request, cx).unwrap_or_else(reply_without_a_flow);
-        this.is_under_way = reply == Some(Poll::Pending);
-        reply.unwrap_or_else(|| misplaced_emit())
+        if reply == Reply::Pending {
+            return Poll::Pending;
+        }
+        this.is_under_way = false;
+        if reply == Reply::Done { Poll::Ready(()) } else { misplaced_emit() }
     }
 }
 
@@ -281,10 +299,8 @@ impl<F, T, S: Sink<T>> Inside<'_, F, T, S> {
     #[inline]
     fn connected<R>(&mut self, run: impl FnOnce(Pin<&mut Option<F>>) -> R) -> R {
         let Self { flow, out, outlet, sink } = self;
-        current::with(|frame| {
-            let frame = frame.expect("a block runs inside its frame");
-            let mut server =
-                Server { frame, home: current::whereabouts(), outlet, sink: &mut **sink };
+        Here::with(|frame| {
+            let mut server = Server { frame, outlet, sink: &mut **sink };
             let mut serve = move |request, cx: &mut Context<'_>| server.serve(request, cx);
             out.0.offer(&mut serve, || run(flow.as_mut()))
         })
@@ -292,8 +308,7 @@ impl<F, T, S: Sink<T>> Inside<'_, F, T, S> {
 }
 
 struct Server<'a, S> {
-    frame: &'a Node,
-    home: [usize; 2],
+    frame: Here<'a>,
     outlet: &'a mut Outlet,
     sink: &'a mut S,
 }
@@ -305,23 +320,32 @@ impl<S> Server<'_, S> {
         S: Sink<T>,
     {
         match request {
-            Request::Emit(item) if matches!(self.outlet, Outlet::Free) && self.is_at_home() => {
-                // The turn of other coroutines comes after the value, so that it need not be kept.
-                match self.outlet.note(|| self.sink.emit(item, cx)) {
-                    Poll::Ready(Ok(())) => Some(budget::spend(cx)),
-                    handled => self.reply(handled, cx),
-                }
+            Request::Emit(item)
+                if matches!(self.outlet, Outlet::Free) && self.frame.is_current_and_live() =>
+            {
+                self.emit(item, cx)
             }
             request => self.serve_the_rest(request, cx),
         }
     }
 
-    /// Whether the caller is in the block's own coroutine and context, and neither is cancelled.
-    #[inline]
-    fn is_at_home(&self) -> bool {
-        let is_in_frame = current::with(|node| node == Some(self.frame));
-        !self.frame.is_cancelled()
-            && (is_in_frame || (current::whereabouts() == self.home && !current::is_cancelled()))
+    /// The turn of other coroutines comes after the value, so that it need not be kept.
+    #[inline(always)]
+    fn emit<T>(&mut self, item: T, cx: &mut Context<'_>) -> Reply
+    where
+        S: Sink<T>,
+    {
+        match self.outlet.note(|| self.sink.emit(item, cx)) {
+            Poll::Ready(Ok(())) if budget::try_spend_on_value() => Reply::Done,
+            Poll::Ready(Ok(())) => self.yield_turn(cx),
+            handled => self.reply(handled, cx),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn yield_turn(&self, cx: &Context<'_>) -> Reply {
+        budget::spend_on_value(cx).into()
     }
 
     #[inline(never)]
@@ -329,8 +353,12 @@ impl<S> Server<'_, S> {
     where
         S: Sink<T>,
     {
-        let is_live = !self.frame.is_cancelled();
+        // Another thread may cancel it between two arms, so each reads it afresh.
+        let is_live = || !self.frame.is_cancelled();
         let handled = match (request, *self.outlet) {
+            (Request::Emit(item), Outlet::Free) if self.frame.is_live_around_caller() => {
+                return self.emit(item, cx);
+            }
             (Request::Abort, _) => {
                 self.outlet.note_abort();
                 self.sink.abort();
@@ -338,8 +366,10 @@ impl<S> Server<'_, S> {
             }
             (Request::Resume, Outlet::Busy) => self.outlet.note(|| self.sink.resume(cx)),
             _ if current::is_cancelled() => park(cx),
-            (Request::Emit(_), Outlet::Free | Outlet::Busy) if is_live => return None,
-            (Request::Resume, Outlet::Free) if is_live => HANDLED,
+            (Request::Emit(_), Outlet::Free | Outlet::Busy) if is_live() => {
+                return Reply::Misplaced;
+            }
+            (Request::Resume, Outlet::Free) if is_live() => HANDLED,
             // It is cancelled already, or must be since the collector has panicked.
             _ => Poll::Ready(Err(Stop(CancelCause::Failure))),
         };
@@ -348,11 +378,11 @@ impl<S> Server<'_, S> {
 
     #[inline(never)]
     fn reply(&self, handled: Handled, cx: &Context<'_>) -> Reply {
-        let Poll::Ready(Err(stop)) = handled else { return Some(handled.map(drop)) };
+        let Poll::Ready(Err(stop)) = handled else { return handled.map(drop).into() };
         if !self.frame.is_cancelled() {
             self.frame.cancel(stop.0);
         }
-        Some(give_up(cx))
+        give_up(cx).into()
     }
 }
 

@@ -70,7 +70,12 @@ impl<F: Flow, E: From<TimedOut> + Debug + Send + 'static> Flow for Watchdog<F, E
             *due = matches!(outlet, Outlet::Free)
                 .then(|| unchanged.unwrap_or(now.saturating_add(limit)));
             match *due {
-                Some(due) if due <= now => enclosure.cancel(CancelCause::Timeout),
+                Some(due) if due <= now => {
+                    if enclosure.is_frameless() {
+                        cx.waker().wake_by_ref();
+                    }
+                    enclosure.cancel(CancelCause::Timeout);
+                }
                 due => this.alarm.pinned().wake_by(due, now, cx),
             }
         }

@@ -12,7 +12,7 @@ use crate::context::Dispatcher;
 use crate::job::{Env, Flags};
 use crate::platform::sync::const_thread_local;
 
-type Pointer = Option<NonNull<Header>>;
+pub(super) type Pointer = Option<NonNull<Header>>;
 
 const_thread_local! {
     static CURRENT: Cell<Pointer> = Cell::new(None);
@@ -88,6 +88,7 @@ pub(crate) fn with_dispatcher<T>(f: impl FnOnce(&Dispatcher) -> T) -> Option<T> 
 
 /// Runs `run` as code that belongs to no coroutine.
 pub(crate) fn leave<T>(run: impl FnOnce() -> T) -> T {
+    let run = || super::provisional::apart(run);
     scoped!(DISPATCHED = None, scoped!(COROUTINE = None, scoped!(CURRENT = None, run())))
 }
 
@@ -106,11 +107,20 @@ pub(crate) fn with_coroutine<T>(f: impl FnOnce(Option<&Node>) -> T) -> T {
     f(node.as_deref())
 }
 
-/// Equal wherever code runs in the same coroutine, with the same context.
 #[inline]
-pub(crate) fn whereabouts() -> [usize; 2] {
-    let coroutine = COROUTINE.with(Cell::get).map_or(0, |pointer| pointer.addr().get());
-    [coroutine, with_env(|env| env.map_or(0, |env| std::ptr::from_ref(env).addr()))]
+pub(super) fn pointer() -> Pointer {
+    CURRENT.with(Cell::get)
+}
+
+#[inline]
+pub(super) fn coroutine() -> Pointer {
+    COROUTINE.with(Cell::get)
+}
+
+/// For a frame that is opened in the middle of its poll. The caller keeps C1.
+#[inline]
+pub(super) fn replace(node: Pointer) -> Pointer {
+    CURRENT.with(|current| current.replace(node))
 }
 
 #[inline]
@@ -126,4 +136,9 @@ pub(crate) fn shared_env() -> Option<Arc<Env>> {
 #[inline]
 pub(crate) fn is_cancelled() -> bool {
     with(|node| node.is_some_and(Node::is_cancelled))
+}
+
+pub(crate) fn deadline() -> u64 {
+    // SAFETY: by C1 it is unfinished.
+    with(|node| node.map_or(u64::MAX, |node| unsafe { node.deadline() }))
 }

@@ -29,6 +29,8 @@ struct FrameNode {
 
 #[derive(Default)]
 pub(in crate::job) struct FramePart {
+    /// It is written only before the node is linked.
+    pub(super) deadline: std::sync::atomic::AtomicU64,
     owner: Mutex<Option<Waker>>,
     /// Whether `owner` has a waker. Written under its lock, and before that waker is woken.
     has_owner: AtomicBool,
@@ -126,8 +128,9 @@ impl Node {
     #[inline]
     fn allocate(birth: Birth, references: u64) -> Self {
         assert!(!birth.flags.contains(Flags::TASK));
+        let part = FramePart { deadline: birth.deadline.into(), ..FramePart::default() };
         let header = Header::new(&VTABLE, birth, references);
-        let frame = Box::leak(Box::new(FrameNode { header, part: FramePart::default() }));
+        let frame = Box::leak(Box::new(FrameNode { header, part }));
         // SAFETY: N1; we take one of the references that it starts with.
         unsafe { Self::from_raw(NonNull::from(frame).cast()) }
     }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Node, current};
+use super::{Node, provisional};
 use crate::job::Flags;
 use crate::platform::sync::{Mutex, MutexGuard, Ordering, lazy};
 
@@ -114,7 +114,7 @@ impl Node {
     /// Turns a hold into a child that its parent waits for, and gives that parent. One under a
     /// root is first adopted by the current node, if `adopt` and there is one.
     fn release_hold(&self, adopt: bool) -> Node {
-        current::with(|poller| {
+        provisional::with_frame(|poller| {
             let poller = poller.filter(|_| adopt);
             let moving = (!self.is_under(poller)).then(|| MOVES.lock());
             let rootless = self.flags().contains(Flags::AT_ROOT);

@@ -5,6 +5,7 @@ use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{RawWaker, RawWakerVTable, Waker};
 
 use super::task::TaskVtable;
@@ -26,7 +27,7 @@ pub(crate) struct Birth {
     pub(crate) site: Site,
     /// `None` shares the parent's.
     pub(crate) env: Option<Arc<Env>>,
-    /// Nanoseconds on the environment's clock. An earlier one of the parent's still applies.
+    /// A frame's, in nanoseconds on the environment's clock. An earlier one of the parent's still applies.
     pub(crate) deadline: u64,
 }
 
@@ -49,9 +50,8 @@ pub(super) struct Header {
     pub(super) parent: AtomicPtr<Header>,
     siblings: Links<Header>,
     guarded: Mutex<Guarded>,
-    /// This and `deadline` are written only before the node is linked.
+    /// It is written only before the node is linked.
     pub(super) env: Cell<*const Env>,
-    pub(super) deadline: Cell<u64>,
     id: JobId,
     site: Site,
     activity: Activity,
@@ -81,7 +81,6 @@ impl Header {
             siblings: Links::new(),
             guarded: Mutex::new(Guarded { children: List::new(), watchers: Watchers::default() }),
             env: Cell::new(birth.env.map_or(ptr::null(), Arc::into_raw)),
-            deadline: Cell::new(birth.deadline),
             id: next_id(),
             site: birth.site,
             activity: Activity::default(),
@@ -217,9 +216,22 @@ impl Node {
         self.header().site
     }
 
+    /// A frame's. A task has its parent's, unless it is a shield.
     #[inline]
-    pub(crate) fn deadline(&self) -> u64 {
-        self.header().deadline.get()
+    pub(crate) fn own_deadline(&self) -> Option<u64> {
+        self.header().vtable.task.is_none().then(|| self.frame_part().deadline.load(Relaxed))
+    }
+
+    /// # Safety
+    /// The node must not finish during this call.
+    #[inline]
+    pub(super) unsafe fn deadline(&self) -> u64 {
+        // SAFETY: N2, by the caller's promise; a task is no hold, so by N4 its parent is stable.
+        let inherit = || unsafe { self.parent() }.own_deadline();
+        let deadline = self
+            .own_deadline()
+            .or_else(|| (!self.flags().contains(Flags::SHIELD)).then(inherit)?);
+        deadline.unwrap_or(u64::MAX)
     }
 
     /// # Safety

@@ -5,6 +5,7 @@
 //!   task owns its environment. Whoever clears that flag has the real right to poll.
 
 use std::mem::ManuallyDrop;
+use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 use std::task::Poll;
 
@@ -46,6 +47,11 @@ impl Runnable {
     }
 
     #[inline]
+    pub(super) fn pointer(&self) -> NonNull<Header> {
+        self.0
+    }
+
+    #[inline]
     fn node(&self) -> ManuallyDrop<Node> {
         // SAFETY: R1 or R2; callers stop using the view when they give up `self`.
         unsafe { Node::borrowed(self.0) }
@@ -69,8 +75,8 @@ impl Runnable {
 
     /// Equal for the children of one scope.
     #[inline]
-    pub(crate) fn family(&self) -> usize {
-        self.node().header().parent.load(Ordering::Relaxed).addr()
+    pub(crate) fn family(&self) -> Option<NonZeroUsize> {
+        NonZeroUsize::new(self.node().header().parent.load(Ordering::Relaxed).addr())
     }
 
     pub(crate) fn job(&self) -> Node {

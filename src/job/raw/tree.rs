@@ -99,7 +99,16 @@ impl Node {
         inherited.set(Flags::AT_ROOT, above.contains(Flags::ROOT));
         let mut cause = None;
         if !own.contains(Flags::SHIELD) {
-            header.deadline.set(self.deadline().min(parent.deadline()));
+            if let Some(own) = self.own_deadline() {
+                // SAFETY: by S3 the parent cannot finish while we have its lock.
+                let earliest = own.min(unsafe { parent.deadline() });
+                self.frame_part().deadline.store(earliest, Ordering::Relaxed);
+            } else {
+                debug_assert!(
+                    !above.contains(Flags::TASK),
+                    "a task takes its deadline from a frame"
+                );
+            }
             if above.intersects(Flags::CANCELLED | Flags::REFUSES) {
                 let cancelled = above.contains(Flags::CANCELLED);
                 cause = Some(if cancelled { above.cause() } else { CancelCause::Shutdown });
@@ -196,11 +205,6 @@ impl Node {
             return Poll::Pending;
         }
         Poll::Ready(last.map(|child| Node::clone(&child)))
-    }
-
-    #[inline]
-    pub(crate) fn has_children(&self) -> bool {
-        self.flags().contains(Flags::BUSY) && !self.lock().children.is_empty()
     }
 
     #[inline]
