@@ -1,5 +1,5 @@
 //! Runs generated programs on coscope, and compares their traces with those that
-//! kotlinx.coroutines gave: `coscope-conformance FILE...`.
+//! kotlinx.coroutines gave: `coscope-conformance [--schedules N] FILE...`.
 
 mod case;
 mod pipeline;
@@ -15,8 +15,16 @@ use crate::case::Case;
 use crate::trace::Trace;
 
 fn main() -> Result<ExitCode> {
-    let files: Vec<_> = std::env::args_os().skip(1).map(PathBuf::from).collect();
-    ensure!(!files.is_empty(), "usage: coscope-conformance FILE...");
+    let mut args = std::env::args_os().skip(1).peekable();
+    let schedules = match args.next_if(|arg| arg == "--schedules") {
+        Some(_) => args
+            .next()
+            .and_then(|count| count.to_str()?.parse().ok())
+            .context("--schedules needs a whole number")?,
+        None => 0,
+    };
+    let files: Vec<_> = args.map(PathBuf::from).collect();
+    ensure!(!files.is_empty(), "usage: coscope-conformance [--schedules N] FILE...");
     let (mut passed, mut failed) = (0, 0);
     for file in &files {
         let name = file.display();
@@ -24,7 +32,7 @@ fn main() -> Result<ExitCode> {
         let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
         let before = passed + failed;
         for (line, number) in lines.filter(|(line, _)| !line.trim().is_empty()) {
-            match check(line) {
+            match check(line, schedules) {
                 Ok(()) => passed += 1,
                 Err(error) => {
                     println!("{name}:{number}: {error:#}");
@@ -38,12 +46,22 @@ fn main() -> Result<ExitCode> {
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn check(line: &str) -> Result<()> {
+/// Runs a case under the ordinary schedule, and then under that many seeded ones.
+fn check(line: &str, schedules: u64) -> Result<()> {
     let case: Case = serde_json::from_str(line).context("not a case")?;
-    let Case { id, expect, .. } = &case;
+    compare(&case, None)?;
+    (0..schedules).try_for_each(|seed| {
+        compare(&case, Some(seed)).with_context(|| format!("under seed {seed}"))
+    })
+}
+
+fn compare(case: &Case, seed: Option<u64>) -> Result<()> {
+    let Case { id, expect, .. } = case;
     let trace = match (&case.steps, &case.flow) {
-        (Some(steps), None) => Trace::of(|trace| program::run(&case, steps, trace)),
-        (None, Some(flow)) => Trace::of(|trace| pipeline::run(flow, case.collector_ms, trace)),
+        (Some(steps), None) => Trace::of(seed, |trace| program::run(case, steps, trace)),
+        (None, Some(flow)) => {
+            Trace::of(seed, |trace| pipeline::run(flow, case.collector_ms, trace))
+        }
         _ => bail!("{id} needs either steps or a flow"),
     };
     let trace = trace.with_context(|| format!("{id} panicked"))?;

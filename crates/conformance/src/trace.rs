@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use coscope::test::run_test;
+use coscope::test::Test;
 use coscope::{delay, time};
 
 use crate::case::Event;
@@ -16,9 +16,9 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
-    /// Runs a case in virtual time. Gives the events in the order that cases list them, or `None`
-    /// after a panic.
-    pub(crate) fn of<Fut>(run: impl FnOnce(Self) -> Fut) -> Option<Vec<Event>>
+    /// Runs a case in virtual time, under the schedule of `seed` if there is one. Gives the events in
+    /// the order that cases list them, or `None` after a panic.
+    pub(crate) fn of<Fut>(seed: Option<u64>, run: impl FnOnce(Self) -> Fut) -> Option<Vec<Event>>
     where
         Fut: Future<Output = Result<(), String>>,
     {
@@ -30,7 +30,8 @@ impl Trace {
                 Err(tag) => format!("failed {tag}"),
             });
         };
-        catch_unwind(AssertUnwindSafe(|| run_test(recording))).ok()?;
+        let test = seed.into_iter().fold(Test::new(), Test::seed);
+        catch_unwind(AssertUnwindSafe(|| test.run(recording))).ok()?;
         let mut events = std::mem::take(&mut *events.lock().unwrap());
         events.sort();
         Some(events)

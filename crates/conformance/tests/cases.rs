@@ -5,8 +5,8 @@ use std::process::Command;
 
 /// Gives whether the runner succeeded, and all that it printed. Each case limits its own time.
 fn run(file: &Path) -> (bool, String) {
-    let output =
-        Command::new(env!("CARGO_BIN_EXE_coscope-conformance")).arg(file).output().unwrap();
+    let mut runner = Command::new(env!("CARGO_BIN_EXE_coscope-conformance"));
+    let output = runner.args(["--schedules", "20"]).arg(file).output().unwrap();
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
@@ -53,6 +53,15 @@ fn a_wrong_trace_and_a_bad_line_fail_by_name() {
     assert!(printed.contains(":2: late differs"), "{printed}");
     assert!(printed.contains(":3: not a case: no step \"juggle\""), "{printed}");
     assert!(printed.ends_with("1 passed, 2 failed\n"), "{printed}");
+}
+
+#[test]
+fn a_trace_that_depends_on_the_schedule_fails_with_a_seed() {
+    let racy = r#"{"id":"racy","channels":[[1,"drop_latest"]],"steps":[
+        ["scope",[["launch","a",[["send",0,1]]],["launch","b",[["send",0,2]]]]],["recv","r",0]],
+        "expect":[[0,"done"],[0,"r got 1"],[0,"sent 1"],[0,"sent 2"]]}"#;
+    let (ok, printed) = run_text("racy.jsonl", &racy.replace('\n', ""));
+    assert!(!ok && printed.contains(":1: under seed"), "{printed}");
 }
 
 #[test]
