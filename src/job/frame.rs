@@ -46,6 +46,10 @@ impl Frame {
         inside: impl FnOnce(&mut Self, &mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
         let flags = self.node.take(Flags::NOTIFIED | Flags::OWED);
+        if self.stays_put {
+            // From inside it, the frames around it could not be opened.
+            provisional::with_frame(|_| {});
+        }
         let watched = flags.contains(Flags::HOLD) && !self.stays_put && self.follow_poller();
         // In normal running, wakes go straight to the owner. Once cancellation is under way they
         // pass through the node, which is how abandoned holders are found.

@@ -41,7 +41,7 @@ pub(crate) fn poll_frameless<B: Body, T>(
             polled
         });
         let panics = match polled {
-            Ok(Poll::Pending) if is_provisional() || !may_drop_now() => return Poll::Pending,
+            Ok(Poll::Pending) if !may_drop_now() => return Poll::Pending,
             polled => [polled.err(), unwind::catch(|| body.discard()).err()],
         };
         if error.is_some() || panics.iter().any(Option::is_some) {
@@ -55,9 +55,12 @@ pub(crate) fn poll_frameless<B: Body, T>(
     polled
 }
 
-/// For a frame that was opened in this poll.
+/// The body may have seen a cancellation that came during its poll.
+#[inline]
 fn may_drop_now() -> bool {
-    current::with(|frame| frame.is_some_and(|frame| frame.is_cancelled() && !frame.has_holds()))
+    current::with(|node| {
+        node.is_some_and(|node| node.is_cancelled() && (is_provisional() || !node.has_holds()))
+    })
 }
 
 /// A node has room for one wait, so a body that has recorded one gets a node of its own.

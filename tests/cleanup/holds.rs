@@ -8,7 +8,7 @@ use std::task::Poll;
 use coscope::{delay, finally, join, race, scope, with_timeout, yield_now};
 use futures_util::future::{join_all, select};
 use futures_util::stream::FuturesUnordered;
-use futures_util::{StreamExt, poll};
+use futures_util::{FutureExt, StreamExt, poll};
 
 use crate::support::{Log, ms, panic_message};
 use crate::{forever, holder, time_out};
@@ -282,4 +282,20 @@ async fn a_timeout_that_moves_into_a_cancelled_job_does_not_count_as_expired() {
     };
     assert!(with_timeout(ms(10), cancelled_first).await.is_err());
     assert_eq!((log.timed(), log.elapsed_ms()), (vec![], 20));
+}
+
+#[coscope::test]
+#[should_panic(expected = "polled after it had ended or had been cancelled")]
+async fn a_join_that_a_cancellation_meets_between_its_branches_is_not_left_half_alive() {
+    let job = std::sync::OnceLock::<coscope::Job>::new();
+    let cancels = async {
+        job.get().unwrap().cancel();
+        std::future::pending::<()>().await
+    };
+    let mut both = pin!(join((cancels, async {})));
+    scope(async |s| {
+        job.set(s.launch_borrowed(both.as_mut().map(drop))).unwrap();
+    })
+    .await;
+    both.await;
 }

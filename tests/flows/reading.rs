@@ -130,3 +130,15 @@ async fn a_dropped_streams_failure_is_reported() {
     with_context(log.handler(), reader).await;
     assert_eq!(log.timed(), ["handled broken@10"]);
 }
+
+#[coscope::test]
+async fn a_block_that_emits_from_inside_a_stream_can_be_stopped() {
+    let log = Log::new();
+    let source = flow::flow(async |out| {
+        flow::iter(0..3).map_async(|n| out.emit(n)).into_stream().count().await;
+        delay(ms(1)).await;
+        log.push("went on");
+    });
+    assert_eq!(source.take(1).to_vec().await, [0]);
+    assert!(log.texts().is_empty());
+}

@@ -1,8 +1,9 @@
 //! Emitting to a shared flow: order, replay, waiting and overflow.
 
 use coscope::channel::Overflow;
-use coscope::flow::{self, Flow, MutableSharedFlow, SharedBuilder};
-use coscope::{Dispatcher, delay, join, scope, with_timeout, yield_now};
+use coscope::flow::{self, Flow, MutableSharedFlow, SharedBuilder, Subscription};
+use coscope::{Dispatcher, delay, join, scope, try_join, with_timeout, yield_now};
+use futures_util::FutureExt;
 
 use crate::support::{Log, ms};
 use crate::{drain, fill, is_done, record, waiting};
@@ -254,4 +255,27 @@ async fn a_burst_arrives_whole_as_events_and_as_its_last_value_as_prices() {
     };
     assert_eq!(burst(Overflow::Wait).await, (Vec::from_iter(1..=100), 0));
     assert_eq!(burst(Overflow::DropOldest).await, (vec![100], 99));
+}
+
+#[coscope::test]
+async fn an_emit_in_a_branch_that_a_failure_cancels_delivers_nothing() {
+    struct ReadsOnDrop<'a>(&'a mut Subscription<u32>, &'a mut Vec<u32>);
+
+    impl Drop for ReadsOnDrop<'_> {
+        fn drop(&mut self) {
+            // Cancelled code can read nothing itself.
+            std::thread::scope(|s| _ = s.spawn(|| *self.1 = drain(self.0)));
+        }
+    }
+
+    let shared = MutableSharedFlow::new(1);
+    let (mut subscription, mut read) = (shared.subscribe(), Vec::new());
+    fill(&shared, [0]);
+    let reads = async {
+        let _reader = ReadsOnDrop(&mut subscription, &mut read);
+        delay(ms(100)).map(Ok).await
+    };
+    let fails = delay(ms(1)).map(|()| Err::<(), _>("broken"));
+    assert!(try_join((shared.emit(7).map(Ok), fails, reads)).await.is_err());
+    assert_eq!(read, [0]);
 }

@@ -7,9 +7,9 @@ use std::task::{Context, Poll, ready};
 use super::log::{Afterwards, Emitter, Excerpt, Log};
 use crate::channel::Overflow;
 use crate::flow::{FlowError, Never};
-use crate::job::{Panic, Undelivered, Waiting, budget, current};
+use crate::job::{Panic, Undelivered, Waiting, budget, current, provisional};
 use crate::platform::sync::Mutex;
-use crate::wait::{Key, Wakes, with_waker};
+use crate::wait::{Key, NeedsWaker, Wakes, with_waker};
 
 /// Why a flow ended, if it failed.
 pub(super) enum Fault<E> {
@@ -181,7 +181,11 @@ impl<T, E> Future for Emit<'_, T, E> {
         if place.is_none() {
             ready!(budget::spend(cx));
         }
+        let mut needs_frame = false;
         let polled = with_waker(cx.waker(), |waker| {
+            if needs_frame {
+                provisional::with_frame(|_| {});
+            }
             hub.with(|state, after| {
                 let is_closed = state.is_closed();
                 let log = &mut state.log;
@@ -203,6 +207,11 @@ impl<T, E> Future for Emit<'_, T, E> {
                 }
                 if is_closed || value.is_none() {
                     return Ok(Poll::Ready(()));
+                }
+                // Its frame is opened outside the lock, as a waker is cloned.
+                needs_frame = provisional::is_provisional();
+                if needs_frame {
+                    return Err(NeedsWaker);
                 }
                 waker.reserve()?;
                 let frame = current::with(|frame| frame.filter(|f| !f.is_cancelled()).cloned());
