@@ -5,7 +5,7 @@
 //! program, and under `seeded_schedules` also the order that it runs in.
 //!
 //! ```sh
-//! COSCOPE_PROGRAMS=1000000 cargo test --release --test random_programs
+//! COSCOPE_PROGRAMS=170000 cargo test --release --test random_programs
 //! COSCOPE_FIRST_PROGRAM=4711 COSCOPE_PROGRAMS=1 cargo test --test random_programs seeded
 //! ```
 

@@ -11,6 +11,7 @@
 
 mod config;
 mod idle;
+mod injected;
 mod monitor;
 mod predictor;
 mod run_queue;
@@ -20,7 +21,6 @@ mod worker;
 #[cfg(all(test, coscope_loom))]
 mod models;
 
-use std::collections::VecDeque;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
@@ -31,18 +31,19 @@ use crossbeam_utils::CachePadded;
 use self::config::settings;
 pub use self::config::{PoolBuilder, PoolError};
 use self::idle::{Idle, Staffing};
+use self::injected::Injected;
 use self::predictor::Predictor;
-use self::slot::{SharedQueue, Slot};
+use self::slot::Slot;
 pub(crate) use self::worker::without_slot;
 use crate::context::{Dispatcher, Execute, Executor, Limit, Occasion, Ref};
-use crate::job::Runnable;
+use crate::job::{Root, Runnable};
 use crate::platform::unwind;
 
 static POOL: LazyLock<Pool> = LazyLock::new(|| {
     let slots = settings().cpu;
     Pool {
         slots: (0..slots).map(|_| CachePadded::default()).collect(),
-        injected: CachePadded::default(),
+        injected: Injected::new(slots),
         idle: CachePadded::new(Idle::new(slots)),
         predictor: Predictor::new(),
         monitor: OnceLock::new(),
@@ -67,8 +68,7 @@ impl From<usize> for Assignment {
 
 struct Pool {
     slots: Box<[CachePadded<Slot>]>,
-    /// CPU work from threads that hold no slot.
-    injected: CachePadded<SharedQueue<Runnable>>,
+    injected: Injected<Runnable>,
     idle: CachePadded<Idle<Assignment>>,
     predictor: Predictor,
     monitor: OnceLock<Thread>,
@@ -82,7 +82,7 @@ impl Pool {
     #[inline]
     fn run_on_cpu(&'static self, runnable: Runnable, occasion: Occasion) {
         let Some(slot) = worker::slot_for_new_work(self) else {
-            self.injected.push(runnable);
+            self.injected.push(Root::thread_number(), runnable);
             self.staff(self.idle.announce_work());
             return;
         };
@@ -198,14 +198,6 @@ impl Pool {
             self.monitor.get_or_init(|| started.thread().clone());
         }
         Ok(())
-    }
-
-    /// Moves a fair share of the injected work to `batch`.
-    #[inline]
-    fn take_injected(&self, batch: &mut VecDeque<Runnable>) {
-        if !self.injected.is_empty() {
-            self.injected.take_share(self.slots.len(), batch);
-        }
     }
 }
 

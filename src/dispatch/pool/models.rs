@@ -7,23 +7,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::idle::{Idle, Sleeper, Staffing};
-use super::slot::{SharedQueue, Slot};
+use super::injected::Injected;
+use super::slot::Slot;
 use crate::platform::sync::model;
 
 /// An assignment is a slot's index, and a task is `()`.
 struct Pool {
     idle: Idle<usize>,
-    injected: SharedQueue<()>,
+    injected: Injected<()>,
 }
 
 impl Pool {
     fn new(slots: usize) -> Arc<Self> {
-        Arc::new(Self { idle: Idle::new(slots), injected: SharedQueue::default() })
+        Arc::new(Self { idle: Idle::new(slots), injected: Injected::new(slots) })
     }
 
     /// Returns whether that put a slot to work.
     fn inject(&self) -> bool {
-        self.injected.push(());
+        self.injected.push(1, ());
         self.idle.announce_work().map(Staffing::wake).is_some()
     }
 
@@ -84,7 +85,7 @@ fn a_searcher_that_finds_work_is_followed_by_exactly_one() {
         pool.search();
         assert!(!pool.inject());
         let injectors = [(); 2].map(|()| thread(&pool, Pool::inject));
-        pool.injected.take_share(3, &mut VecDeque::new());
+        pool.injected.take_any(&mut 0, &mut VecDeque::new());
         let by_searcher = pool.idle.stop_searching(|| pool.has_work()).is_some();
         let by_injectors = injectors.map(|join| usize::from(join()));
         assert_eq!(usize::from(by_searcher) + by_injectors.iter().sum::<usize>(), 1);

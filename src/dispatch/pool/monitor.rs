@@ -109,7 +109,7 @@ fn inspect(pool: &'static Pool, index: usize, seen: &mut Seen) -> bool {
         // Workers that always have work never steal, but they do take what is injected.
         let mut tasks = VecDeque::new();
         slot.steal(usize::MAX, &mut tasks);
-        tasks.into_iter().for_each(|task| pool.injected.push(task));
+        tasks.into_iter().for_each(|task| pool.injected.push(index, task));
         pool.staff(pool.idle.announce_work());
     }
     let stranded = stuck.then(|| slot.take_hop()).flatten();

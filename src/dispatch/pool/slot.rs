@@ -1,4 +1,4 @@
-//! One unit of CPU parallelism, and the queue that all slots share.
+//! One unit of CPU parallelism, and its queue.
 //!
 //! Only a slot's holder adds to its queue, so a free slot's is empty. Anyone may take from it: the
 //! holder runs no user code under the lock, so a stuck holder never keeps work from the others.
@@ -13,7 +13,7 @@ use crate::job::{Pigeonhole, Runnable};
 use crate::platform::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
 
 /// The most tasks that move between queues at once, which bounds how long a lock is held.
-const MAX_BATCH: usize = 2048;
+pub(super) const MAX_BATCH: usize = 2048;
 
 pub(super) enum Work {
     Cpu(Runnable),
@@ -181,45 +181,5 @@ impl Slot {
     #[inline]
     pub(super) fn reclaim(&self, lease: u64) -> bool {
         self.lease.compare_exchange(lease, lease + 1, Ordering::AcqRel, Ordering::Relaxed).is_ok()
-    }
-}
-
-pub(super) struct SharedQueue<T> {
-    items: Mutex<VecDeque<T>>,
-    length: AtomicUsize,
-}
-
-impl<T> Default for SharedQueue<T> {
-    fn default() -> Self {
-        Self { items: Mutex::default(), length: AtomicUsize::new(0) }
-    }
-}
-
-impl<T> SharedQueue<T> {
-    pub(super) fn push(&self, item: T) {
-        let mut items = self.items.lock();
-        items.push_back(item);
-        self.length.store(items.len(), Ordering::Relaxed);
-    }
-
-    #[inline]
-    pub(super) fn len(&self) -> usize {
-        self.length.load(Ordering::Relaxed)
-    }
-
-    #[inline]
-    pub(super) fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// Moves one of `ways` equal shares to `batch`.
-    pub(super) fn take_share(&self, ways: usize, batch: &mut VecDeque<T>) {
-        let mut items = self.items.lock();
-        let share = items.len().div_ceil(ways).min(MAX_BATCH);
-        batch.extend(items.drain(..share));
-        self.length.store(items.len(), Ordering::Relaxed);
-        if items.is_empty() {
-            items.shrink_to(MAX_BATCH);
-        }
     }
 }

@@ -96,6 +96,7 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
         pool,
         thread: ThreadProbe::this_thread(),
         arrivals: VecDeque::new(),
+        lane: 0,
         glances: vec![Glance::default(); pool.slots.len()],
         polls: 0,
         calls: 0,
@@ -165,6 +166,8 @@ struct Worker {
     thread: ThreadProbe,
     /// Injected or stolen tasks on their way to our slot.
     arrivals: VecDeque<Runnable>,
+    /// The lane of injected work to look at next.
+    lane: usize,
     glances: Vec<Glance>,
     polls: u32,
     calls: u32,
@@ -219,7 +222,7 @@ impl Worker {
 
     #[inline]
     fn take(&mut self, slot: usize, yielded: Option<Runnable>) -> Option<Work> {
-        self.pool.take_injected(&mut self.arrivals);
+        self.pool.injected.take_next(&mut self.lane, &mut self.arrivals);
         let slot = &self.pool.slots[slot];
         let next =
             slot.next(yielded, &mut self.arrivals, self.slice.is_over, self.ended_family.take());
@@ -239,6 +242,11 @@ impl Worker {
         Some(work)
     }
 
+    fn take_or_injected(&mut self, own: usize) -> Option<Work> {
+        self.pool.injected.take_any(&mut self.lane, &mut self.arrivals);
+        self.take(own, None)
+    }
+
     /// A task that moves to another core drags its memory, and its scope's lock, back and forth. If
     /// the loot was gone sooner than that costs, its owner is better left alone for a while.
     fn judge_theft(&mut self) {
@@ -255,7 +263,8 @@ impl Worker {
     fn search(&mut self, own: usize, just_woken: bool) -> Option<Work> {
         let pool = self.pool;
         // Waking took longer than a thief's patience.
-        let mut found = just_woken.then(|| self.take(own, None).or_else(|| self.steal(own, true)));
+        let mut found =
+            just_woken.then(|| self.take_or_injected(own).or_else(|| self.steal(own, true)));
         self.glances.fill(Glance::default());
         for _ in 0..LOOKS_BEFORE_SLEEP {
             if let Some(Some(_)) = found {
@@ -267,7 +276,7 @@ impl Worker {
                     // Whoever would give us work may be waiting for this core.
                     std::thread::yield_now();
                 }
-                self.take(own, None)
+                self.take_or_injected(own)
             }));
         }
         let work = found.flatten()?;
