@@ -79,8 +79,29 @@ impl Dump {
     /// One page that needs nothing else: a tree that folds and can be searched, and counts by state
     /// and by launch site.
     pub fn to_html(&self) -> String {
-        // With no `<`, nothing in the data can end its element.
-        include_str!("page.html").replacen("{{dump}}", &self.to_json().replace('<', "\\u003c"), 1)
+        let (before, after) =
+            include_str!("page.html").split_once("{{dump}}").expect("the page has a place for it");
+        let mut page = Vec::from(before);
+        let mut json = serde_json::Serializer::with_formatter(&mut page, InScript);
+        self.serialize(&mut json).expect("a dump has only text and numbers");
+        page.extend_from_slice(after.as_bytes());
+        String::from_utf8(page).expect("JSON is UTF-8")
+    }
+}
+
+/// JSON with no `<`, so that nothing in it can end its element.
+struct InScript;
+
+impl serde_json::ser::Formatter for InScript {
+    fn write_string_fragment<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        if text.as_bytes().contains(&b'<') {
+            return out.write_all(text.replace('<', "\\u003c").as_bytes());
+        }
+        out.write_all(text.as_bytes())
     }
 }
 
