@@ -37,8 +37,11 @@ fn a_test_that_hangs_is_cancelled_and_cleans_up() {
 
 #[test]
 fn cleanup_that_hangs_too_is_left_behind() {
-    let body = async { finally(pending::<()>(), pending::<()>()).await };
-    assert_fails(&["did not end within 300ms", "cleanup did not end"], || brief().run(body));
+    // What is left behind is never freed, which the other tests must not be blamed for.
+    own_process::run_with(&[("ASAN_OPTIONS", "detect_leaks=0")], || {
+        let body = async { finally(pending::<()>(), pending::<()>()).await };
+        assert_fails(&["did not end within 300ms", "cleanup did not end"], || brief().run(body));
+    });
 }
 
 #[test]
