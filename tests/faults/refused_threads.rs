@@ -20,8 +20,6 @@ const HUGE_STACKS: &[(&str, &str)] = &[
     // Otherwise glibc reserves a heap for each thread too.
     ("MALLOC_ARENA_MAX", "1"),
     ("TOKIO_WORKER_THREADS", "2"),
-    // Printing a backtrace can run out of address space too, and then the standard library hangs.
-    ("RUST_BACKTRACE", "0"),
 ];
 
 /// Calls `during` while this process has address space left for only so many more `threads`.

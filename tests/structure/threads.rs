@@ -177,6 +177,7 @@ fn a_failure_that_no_handler_takes_is_written_to_standard_error() {
     let output = Command::new(std::env::current_exe().unwrap())
         .args(["--nocapture", "a_failure_that_no_handler_takes_is_written_to_standard_error"])
         .env(IS_CHILD, "1")
+        .env("RUST_BACKTRACE", "0")
         .output()
         .unwrap();
     let stderr = String::from_utf8(output.stderr).unwrap();

@@ -22,6 +22,8 @@ pub(crate) fn start(
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
     command.env_remove("COSCOPE_CPU_THREADS").env_remove("COSCOPE_IO_THREADS");
+    // Printing a backtrace can take long enough to be warned of, and hangs without address space.
+    command.env("RUST_BACKTRACE", "0");
     command.env(CASE, case).envs(variables.iter().copied());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Some(command.spawn().unwrap())
