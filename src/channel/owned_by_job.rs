@@ -21,8 +21,9 @@ impl<P> Spawner<P> {
     /// Launches a child that sends to a new channel, which is given as a capacity or a [`Builder`].
     ///
     /// The channel closes when the child has finished, with a [cause](Closed::cause) unless it
-    /// completed. Cancelling the channel, or dropping its last receiver, cancels the child. A lazy
-    /// child starts at the first receive.
+    /// completed. Cancelling the channel, or dropping its last receiver, cancels the child, which
+    /// stops at its next `send` rather than get an error from it. A lazy child starts at the first
+    /// receive.
     ///
     /// ```
     /// # coscope::test::run_test(coscope::scope(async |s| {
@@ -47,6 +48,7 @@ impl<P> Spawner<P> {
         Fut: Future<Output = R> + Send + 'static,
     {
         let (sender, receiver) = channel.into().build();
+        sender.0.expect_cut_off();
         let for_child = sender.clone();
         let job = self.launch(Later::new(|| producer(for_child)));
         if job.state() == JobState::New {
@@ -78,6 +80,7 @@ impl<P> Spawner<P> {
         Fut: Future<Output = R> + Send + 'static,
     {
         let (sender, receiver) = mailbox.into().build();
+        sender.0.expect_cut_off();
         let for_child = receiver.clone();
         let job = self.launch(Later::new(|| actor(for_child)));
         if job.state() == JobState::New {

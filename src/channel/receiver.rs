@@ -25,12 +25,18 @@ pub struct Receiver<T> {
     /// The stream's place. Any other receive on this handle first gives it up.
     streaming: Mutex<Option<Key>>,
     has_streamed: bool,
+    stream_has_paused: bool,
 }
 
 impl<T> Receiver<T> {
     pub(super) fn new(shared: Arc<Shared<T>>) -> Self {
         shared.receivers.fetch_add(1, Ordering::Relaxed);
-        Self { shared, streaming: Default::default(), has_streamed: false }
+        Self {
+            shared,
+            streaming: Default::default(),
+            has_streamed: false,
+            stream_has_paused: false,
+        }
     }
 
     #[inline]
@@ -183,6 +189,9 @@ impl<T> Stream for Receiver<T> {
         if place.is_some() {
             (*this.streaming.lock(), this.has_streamed) = (place, true);
         }
+        if matches!(polled, Poll::Ready(None)) {
+            ready!(this.shared.poll_may_refuse(&mut this.stream_has_paused, cx));
+        }
         polled
     }
 }
@@ -196,7 +205,7 @@ impl<T> Clone for Receiver<T> {
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
         if self.channel().receivers.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.cancel();
+            self.shared.close_by_drop(Closed::by_receiver(None));
         }
     }
 }

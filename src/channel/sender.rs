@@ -113,7 +113,7 @@ impl<T> Clone for Sender<T> {
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
         if self.0.senders.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.close();
+            self.0.close_by_drop(Closed::by_sender(None));
         }
     }
 }

@@ -1,12 +1,12 @@
 //! What a channel's handles share, and the operations in flight. User code runs here, unlocked.
 
 use std::panic::Location;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use super::state::{Mode, Offer, State};
 use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
 use crate::dispatch::with_current_env;
-use crate::job::{Job, Undelivered, Waiting};
+use crate::job::{Job, Node, Undelivered, Waiting, current};
 use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
 use crate::platform::unwind;
 use crate::wait::{Key, NeedsWaker, WakerSource, Wakes, with_waker};
@@ -24,6 +24,8 @@ pub(crate) struct Shared<T> {
     has_lazy: AtomicBool,
     /// Cancelled with the channel.
     pub(super) producer: Mutex<Option<Job>>,
+    /// Set before a closing that may be part of a cancellation. The state's lock publishes it.
+    is_cut_off: AtomicBool,
     pub(super) senders: AtomicUsize,
     pub(super) receivers: AtomicUsize,
 }
@@ -46,6 +48,7 @@ impl<T> Shared<T> {
             lazy: Mutex::default(),
             has_lazy: AtomicBool::new(false),
             producer: Mutex::default(),
+            is_cut_off: AtomicBool::new(false),
             senders: AtomicUsize::new(0),
             receivers: AtomicUsize::new(0),
         }
@@ -63,6 +66,42 @@ impl<T> Shared<T> {
     #[cold]
     pub(super) fn why_closed(&self) -> Closed {
         self.closed().expect("a channel never reopens")
+    }
+
+    /// Comes before telling a coroutine that the channel is closed. One that is being cancelled along
+    /// with the other end suspends first, and so stops, where its `?` would have made a failure.
+    #[cold]
+    pub(super) fn poll_may_refuse(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
+        if *has_paused || !self.is_cut_off.load(Ordering::Relaxed) {
+            return Poll::Ready(());
+        }
+        // The closer may not have got that far.
+        self.cancel_producer_if(self.why_closed().is_cancelled());
+        if !current::with(|node| node.is_some_and(Node::is_being_cancelled)) {
+            return Poll::Ready(());
+        }
+        *has_paused = current::is_cancelled();
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn cancel_producer_if(&self, is_unwanted: bool) {
+        if let Some(producer) = is_unwanted.then(|| self.producer.lock().clone()).flatten() {
+            producer.cancel();
+        }
+    }
+
+    /// For the channel of a producer or an actor, whose job may be cancelled at any time.
+    pub(super) fn expect_cut_off(&self) {
+        self.is_cut_off.store(true, Ordering::Relaxed);
+    }
+
+    /// For the last handle of one end.
+    pub(super) fn close_by_drop(&self, closed: Closed) {
+        if current::is_cancelled() {
+            self.expect_cut_off();
+        }
+        self.close(closed);
     }
 
     pub(super) fn start_on_first_use(&self, job: Job) {
@@ -189,9 +228,7 @@ impl<T> Shared<T> {
         let (refused, discarded) = self.with(|state, wakes| {
             (state.close(closed, wakes), discard.then(|| state.discard(wakes)))
         });
-        if let Some(producer) = discard.then(|| self.producer.lock().take()).flatten() {
-            producer.cancel();
-        }
+        self.cancel_producer_if(discard);
         discarded.into_iter().flatten().for_each(|value| self.undeliver(Some(value)));
         if refused.is_none() {
             let callbacks = std::mem::take(&mut *self.on_close.lock());
@@ -215,19 +252,23 @@ impl<T> Shared<T> {
 pub(crate) struct Receiving<'a, T> {
     pub(crate) channel: &'a Shared<T>,
     place: Option<Key>,
+    has_paused: bool,
 }
 
 impl<'a, T> Receiving<'a, T> {
     #[inline]
     pub(super) fn new(channel: &'a Shared<T>) -> Self {
-        Self { channel, place: None }
+        Self { channel, place: None, has_paused: false }
     }
 
     /// Not for [`Mode::Register`].
     #[inline(always)]
     pub(crate) fn poll(&mut self, mode: Mode<'_>, cx: &Context<'_>) -> Poll<Result<T, Closed>> {
-        let polled = self.channel.poll_recv(&mut self.place, mode, cx);
-        polled.map(|value| value.ok_or_else(|| self.channel.why_closed()))
+        if let Some(value) = ready!(self.channel.poll_recv(&mut self.place, mode, cx)) {
+            return Poll::Ready(Ok(value));
+        }
+        ready!(self.channel.poll_may_refuse(&mut self.has_paused, cx));
+        Poll::Ready(Err(self.channel.why_closed()))
     }
 
     pub(crate) fn register(&mut self, mode: Mode<'_>, cx: &Context<'_>) -> Poll<()> {
@@ -251,12 +292,13 @@ impl<T> Drop for Receiving<'_, T> {
 pub(crate) struct Sending<'a, T> {
     pub(crate) channel: &'a Shared<T>,
     place: Option<Key>,
+    has_paused: bool,
 }
 
 impl<'a, T> Sending<'a, T> {
     #[inline]
     pub(super) fn new(channel: &'a Shared<T>) -> Self {
-        Self { channel, place: None }
+        Self { channel, place: None, has_paused: false }
     }
 
     /// When it is ready, `value` is empty unless the channel refused it.
@@ -267,7 +309,7 @@ impl<'a, T> Sending<'a, T> {
         mode: Mode<'_>,
         cx: &Context<'_>,
     ) -> Poll<()> {
-        let Self { channel, place } = self;
+        let Self { channel, place, has_paused } = self;
         channel.note_use();
         let mut state = channel.state.lock();
         if place.is_none() && !matches!(mode, Mode::Register(_)) && state.put_quietly(value) {
@@ -276,7 +318,11 @@ impl<'a, T> Sending<'a, T> {
         let polled = channel.wait(state, Waiting::Send, cx, |state, waker, wakes| {
             state.poll_send(value, place, mode, waker, wakes)
         });
-        polled.map(|dropped| channel.undeliver(dropped))
+        channel.undeliver(ready!(polled));
+        if value.is_some() && !matches!(mode, Mode::Register(_)) {
+            return channel.poll_may_refuse(has_paused, cx);
+        }
+        Poll::Ready(())
     }
 
     /// The result of a send that was ready.

@@ -48,7 +48,7 @@ impl Frame {
         let flags = self.node.take(Flags::NOTIFIED | Flags::OWED);
         if self.stays_put {
             // From inside it, the frames around it could not be opened.
-            provisional::with_frame(|_| {});
+            provisional::open_frames();
         }
         let watched = flags.contains(Flags::HOLD) && !self.stays_put && self.follow_poller();
         // In normal running, wakes go straight to the owner. Once cancellation is under way they

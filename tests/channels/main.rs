@@ -7,6 +7,7 @@ mod buffering;
 mod callbacks;
 mod cancellation;
 mod closing;
+mod cut_off;
 mod executors;
 mod owned_by_job;
 mod pipelines;

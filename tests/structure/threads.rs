@@ -1,6 +1,5 @@
 //! What only real threads and real time can show.
 
-use std::process::Command;
 use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::Instant;
@@ -13,7 +12,7 @@ use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
 use crate::fixtures::{describe, fail_after, forever};
-use crate::support::{Log, ms, panic_message, within_time_limit};
+use crate::support::{Log, ms, own_process, panic_message, within_time_limit};
 
 fn really<T: Send + 'static>(body: impl AsyncFnOnce() -> T + Send + 'static) -> T {
     within_time_limit(|| run_blocking(body()))
@@ -161,9 +160,8 @@ fn a_nested_run_blocking_completes_or_names_the_remedy() {
 /// It runs itself again, to read what the second process writes.
 #[test]
 fn a_failure_that_no_handler_takes_is_written_to_standard_error() {
-    const IS_CHILD: &str = "COSCOPE_TEST_CHILD";
-    if std::env::var_os(IS_CHILD).is_some() {
-        return really(async || {
+    let fail_twice = || {
+        really(async || {
             let broken = FailureHandler::new(|_| panic!("bad handler"));
             supervisor_scope(async |s| {
                 let s = s.with(Name::new("worker"));
@@ -173,16 +171,9 @@ fn a_failure_that_no_handler_takes_is_written_to_standard_error() {
             })
             .await;
         });
-    }
-    let output = Command::new(std::env::current_exe().unwrap())
-        .args(["--nocapture", "a_failure_that_no_handler_takes_is_written_to_standard_error"])
-        .env(IS_CHILD, "1")
-        .env("RUST_BACKTRACE", "0")
-        .output()
-        .unwrap();
-    let stderr = String::from_utf8(output.stderr).unwrap();
+    };
+    let Some(stderr) = own_process::run_with(&[], fail_twice) else { return };
     let reports = stderr.lines().filter(|line| line.contains("worker#"));
     let errors: Vec<_> = reports.map(|line| line.rsplit(") ").next().unwrap()).collect();
     assert_eq!(errors, [r#"failed: "no handler""#, r#"failed: "broken handler""#], "{stderr}");
-    assert!(output.status.success(), "{stderr}");
 }

@@ -184,7 +184,7 @@ impl<T, E> Future for Emit<'_, T, E> {
         let mut needs_frame = false;
         let polled = with_waker(cx.waker(), |waker| {
             if needs_frame {
-                provisional::with_frame(|_| {});
+                provisional::open_frames();
             }
             hub.with(|state, after| {
                 let is_closed = state.is_closed();

@@ -97,12 +97,18 @@ pub(crate) fn is_provisional() -> bool {
     innermost().is_some_and(|entry| entry.is_waiting_under(current::pointer()))
 }
 
-/// Like [`current::with`], for code that needs the very frame that it is in.
+/// Opens the frames that the running code is in.
 #[inline]
-pub(crate) fn with_frame<T>(f: impl FnOnce(Option<&Node>) -> T) -> T {
+pub(crate) fn open_frames() {
     if is_provisional() {
         open(innermost(), current::pointer());
     }
+}
+
+/// Like [`current::with`], for code that needs the very frame that it is in.
+#[inline]
+pub(crate) fn with_frame<T>(f: impl FnOnce(Option<&Node>) -> T) -> T {
+    open_frames();
     current::with(f)
 }
 
@@ -167,7 +173,7 @@ impl Here<'_> {
 
     /// Cancels it, unless it is not open and the running code is in another coroutine.
     pub(crate) fn cancel(self, cause: CancelCause) {
-        with_frame(|_| {});
+        open_frames();
         let is_own = |entry: &&Entry| ptr::eq(&entry.node, self.node);
         // SAFETY: O1.
         let mut entries =
