@@ -3,6 +3,8 @@
 //! A node is marked before its children are read, and a child is attached under the lock that
 //! they are read under. So a new child is either seen here, or sees the mark and is born cancelled.
 
+use smallvec::SmallVec;
+
 use super::raw::Scheduled;
 use super::state::Reach;
 use super::{CancelCause, Cancelled, Flags, Node};
@@ -10,13 +12,13 @@ use crate::context::Occasion;
 
 struct Sweep {
     why: Cancelled,
-    to_visit: Vec<Node>,
-    to_schedule: Vec<Scheduled>,
+    to_visit: SmallVec<[Node; 4]>,
+    to_schedule: SmallVec<[Scheduled; 4]>,
 }
 
 impl Sweep {
     fn new(why: Cancelled) -> Self {
-        Self { why, to_visit: Vec::new(), to_schedule: Vec::new() }
+        Self { why, to_visit: SmallVec::new(), to_schedule: SmallVec::new() }
     }
 
     fn mark(&mut self, node: &Node, reach: Reach) {

@@ -12,8 +12,10 @@
 //!   `FINISHED` only under its lock, so one that is not can finish without taking it.
 //! - S4: of the task that sets `HAS_OUTPUT` and the handle that clears `HANDLE`, the second to
 //!   act drops the output.
+//! - S5: a node that is not `BUSY` is reached only through a reference, or under its parent's lock.
+//!   Whoever has that lock and every reference may change its state with a plain store.
 //!
-//! Every change is `AcqRel`: it publishes what its author did, and sees what earlier ones did.
+//! Every other change is `AcqRel`: it publishes what its author did, and sees what earlier ones did.
 
 use super::CancelCause;
 use crate::platform::sync::{AtomicU64, Ordering};
@@ -230,6 +232,20 @@ impl State {
     #[inline]
     pub(super) fn finish_if_plain(&self) -> bool {
         self.update(|s| (!s.contains(Flags::BUSY)).then_some((s | Flags::FINISHED, ()))).is_some()
+    }
+
+    /// Whether the node is not `BUSY`, and has only this many references.
+    #[inline]
+    pub(super) fn is_unshared(&self, references: u64) -> bool {
+        let state = self.load();
+        state.references() == references && !state.contains(Flags::BUSY)
+    }
+
+    /// S5: finishes a node that no other thread can reach, and leaves it one reference.
+    #[inline]
+    pub(super) fn finish_unshared(&self) {
+        let flags = self.load().bits() & (REFERENCE - 1);
+        self.0.store(flags | Flags::FINISHED.bits() | REFERENCE, Ordering::Relaxed);
     }
 
     /// S3: call it under the lock. Returns the state, which may turn out to be `FINISHED`.

@@ -3,6 +3,9 @@
 
 pub(crate) mod callee;
 pub(crate) mod list;
+#[cfg(any(test, not(coscope_loom)))]
+mod lock;
+mod per_thread;
 pub(crate) mod sync;
 pub(crate) mod tally;
 pub(crate) mod thread_probe;

@@ -11,74 +11,10 @@ pub(crate) use imp::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Orde
 pub(crate) use modelled::*;
 #[cfg(not(coscope_loom))]
 pub(crate) use {
+    super::lock::{Mutex, MutexGuard},
     futures_util::task::AtomicWaker,
-    shipped::{Mutex, MutexGuard},
     std::thread::{Thread, current as current_thread, park_timeout},
 };
-
-#[cfg(not(coscope_loom))]
-mod shipped {
-    use std::cell::Cell;
-    use std::time::{Duration, Instant};
-
-    use spin::mutex::SpinMutex;
-    pub(crate) use spin::mutex::SpinMutexGuard as MutexGuard;
-
-    /// A lock for critical sections that run no user code and never block.
-    ///
-    /// Unlocking is a plain store, which halves the atomic operations in a coroutine's life. So
-    /// nobody can wake a waiter: it spins, then yields, and then sleeps between tries, which lets a
-    /// holder that was preempted run whatever its priority.
-    #[derive(Default)]
-    pub(crate) struct Mutex<T>(SpinMutex<T>);
-
-    impl<T> Mutex<T> {
-        #[inline]
-        pub(crate) fn new(value: T) -> Self {
-            Self(SpinMutex::new(value))
-        }
-
-        #[inline]
-        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-            self.0.try_lock().unwrap_or_else(|| self.lock_contended())
-        }
-
-        #[cold]
-        fn lock_contended(&self) -> MutexGuard<'_, T> {
-            loop {
-                back_off(&|| !self.0.is_locked());
-                if let Some(guard) = self.0.try_lock() {
-                    return guard;
-                }
-            }
-        }
-    }
-
-    /// A thread that collides again right after its last collision is doing little but fight for a
-    /// cache line. It waits twice as long, so that the other core gets through a run of critical
-    /// sections at full speed.
-    fn back_off(is_free: &dyn Fn() -> bool) {
-        const SHORTEST: Duration = Duration::from_nanos(500);
-        const LONGEST: Duration = Duration::from_micros(32);
-        const RIGHT_AFTER: Duration = Duration::from_micros(2);
-        const YIELDS: usize = 8;
-        thread_local!(static LAST: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) });
-
-        let began = Instant::now();
-        let recent = LAST.get().filter(|&(ended, _)| began - ended < RIGHT_AFTER);
-        let wait = recent.map_or(SHORTEST, |(_, wait)| (wait * 2).min(LONGEST));
-        while began.elapsed() < wait {
-            std::hint::spin_loop();
-        }
-        if wait == LONGEST {
-            // The holder may have been preempted.
-            for tries in (0..).take_while(|_| !is_free()) {
-                if tries < YIELDS { std::thread::yield_now() } else { std::thread::sleep(LONGEST) }
-            }
-        }
-        LAST.set(Some((Instant::now(), wait)));
-    }
-}
 
 /// `thread_local!` with a constant initialiser, which loom's macro cannot spell.
 macro_rules! const_thread_local {

@@ -31,11 +31,6 @@ impl<T> RunQueue<T> {
     }
 
     #[inline]
-    pub(super) fn has_fresh(&self) -> bool {
-        !self.fresh.is_empty()
-    }
-
-    #[inline]
     pub(super) fn push_next(&mut self, task: T) {
         self.fresh.push_back(task);
     }

@@ -10,7 +10,7 @@ use super::run_queue::RunQueue;
 use crate::context::Occasion;
 use crate::inspect::Polling;
 use crate::job::{Pigeonhole, Runnable};
-use crate::platform::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, Ordering};
+use crate::platform::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, MutexGuard, Ordering};
 
 /// The most tasks that move between queues at once, which bounds how long a lock is held.
 pub(super) const MAX_BATCH: usize = 2048;
@@ -25,10 +25,6 @@ pub(super) struct Slot {
     tasks: Mutex<RunQueue<Runnable>>,
     /// The length of `tasks`, for looking without the lock.
     length: AtomicUsize,
-    /// Whether the running task has made any of `tasks` ready.
-    has_fresh: AtomicBool,
-    /// The one task that it has woken, which is the common case and needs no lock.
-    woken: Pigeonhole,
     /// A hop to `io`, which the holder runs as soon as its present task suspends.
     hop: Pigeonhole,
     pub(super) polling: Polling,
@@ -49,33 +45,34 @@ pub(super) struct Glance {
     pub(super) turn: usize,
 }
 
-impl Slot {
+/// A slot's queue, locked.
+struct Locked<'a> {
+    tasks: MutexGuard<'a, RunQueue<Runnable>>,
+    length: &'a AtomicUsize,
+}
+
+impl Drop for Locked<'_> {
     #[inline]
-    fn with_queue<T>(&self, f: impl FnOnce(&mut RunQueue<Runnable>) -> T) -> T {
-        let mut tasks = self.tasks.lock();
-        if let Some(task) = self.woken.take() {
-            tasks.push_next(task);
-        }
-        let result = f(&mut tasks);
-        self.length.store(tasks.len(), Ordering::Relaxed);
-        self.has_fresh.store(tasks.has_fresh(), Ordering::Relaxed);
-        result
+    fn drop(&mut self) {
+        self.length.store(self.tasks.len(), Ordering::Relaxed);
+    }
+}
+
+impl Slot {
+    #[inline(always)]
+    fn lock(&self) -> Locked<'_> {
+        Locked { tasks: self.tasks.lock(), length: &self.length }
     }
 
     /// For the holder. Returns how many tasks are now queued.
     #[inline]
     pub(super) fn push(&self, task: Runnable, occasion: Occasion) -> usize {
-        let is_first_wake = occasion == Occasion::Wake && !self.has_fresh.load(Ordering::Relaxed);
-        let Some(task) = (if is_first_wake { self.woken.put(task) } else { Some(task) }) else {
-            return self.length.load(Ordering::Relaxed) + 1;
-        };
-        self.with_queue(|tasks| {
-            match occasion {
-                Occasion::Launch | Occasion::Wake => tasks.push_next(task),
-                Occasion::Yield => tasks.push_back(task),
-            }
-            tasks.len()
-        })
+        let tasks = &mut *self.lock().tasks;
+        match occasion {
+            Occasion::Launch | Occasion::Wake => tasks.push_next(task),
+            Occasion::Yield => tasks.push_back(task),
+        }
+        tasks.len()
     }
 
     /// For the holder. Gives `task` back if another hop is waiting.
@@ -102,43 +99,29 @@ impl Slot {
         ended_family: Option<NonZeroUsize>,
     ) -> Option<(Work, bool)> {
         self.turn.store(self.turn.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
-        if yielded.is_none() && arrivals.is_empty() {
-            if let Some(task) = self.hop.take() {
-                return Some((Work::Blocking(task), false));
-            }
-            let may_have_sibling =
-                ended_family.is_some() && self.length.load(Ordering::Relaxed) > 0;
-            if !(slice_is_over || may_have_sibling)
-                && let Some(task) = self.woken.take()
-            {
-                return Some((Work::Cpu(task), false));
-            }
+        let tasks = &mut *self.lock().tasks;
+        tasks.append(arrivals);
+        if let Some(task) = yielded {
+            tasks.push_back(task);
         }
-        self.with_queue(|tasks| {
-            tasks.append(arrivals);
-            if let Some(task) = yielded {
-                tasks.push_back(task);
-            }
-            if let Some(task) = self.hop.take() {
-                return Some((Work::Blocking(task), false));
-            }
-            let is_sibling =
-                |task: &Runnable| ended_family.is_some() && ended_family == task.family();
-            if !slice_is_over
-                && let Some(task) = tasks.pop_overtaken(is_sibling).or_else(|| tasks.pop_in_slice())
-            {
-                return Some((Work::Cpu(task), false));
-            }
-            let first = tasks.pop_for_new_slice();
-            if first.is_none() {
-                tasks.shrink();
-            }
-            Some((Work::Cpu(first?), true))
-        })
+        if let Some(task) = self.hop.take() {
+            return Some((Work::Blocking(task), false));
+        }
+        let is_sibling = |task: &Runnable| ended_family.is_some() && ended_family == task.family();
+        if !slice_is_over
+            && let Some(task) = tasks.pop_overtaken(is_sibling).or_else(|| tasks.pop_in_slice())
+        {
+            return Some((Work::Cpu(task), false));
+        }
+        let first = tasks.pop_for_new_slice();
+        if first.is_none() {
+            tasks.shrink();
+        }
+        Some((Work::Cpu(first?), true))
     }
 
     pub(super) fn steal(&self, limit: usize, loot: &mut VecDeque<Runnable>) {
-        self.with_queue(|tasks| tasks.steal(limit.min(MAX_BATCH), loot));
+        self.lock().tasks.steal(limit.min(MAX_BATCH), loot);
     }
 
     #[inline]
@@ -153,12 +136,12 @@ impl Slot {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.with_queue(|tasks| tasks.len() == 0) && self.hop.is_empty()
+        self.lock().tasks.len() == 0 && self.hop.is_empty()
     }
 
     #[inline]
     pub(super) fn glance(&self) -> Glance {
-        let length = self.length.load(Ordering::Relaxed) + usize::from(!self.woken.is_empty());
+        let length = self.length.load(Ordering::Relaxed);
         Glance { length, turn: self.turn.load(Ordering::Relaxed) }
     }
 

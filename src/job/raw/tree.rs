@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 
 use super::node::{Guarded, Header, Node};
 use crate::job::{CancelCause, Env, Flags};
-use crate::platform::sync::Ordering;
+use crate::platform::sync::{MutexGuard, Ordering};
 use crate::platform::tally;
 
 impl Guarded {
@@ -226,7 +226,7 @@ impl Node {
     #[inline]
     pub(in crate::job) fn try_finish_frame(&self) -> bool {
         // SAFETY: the owner counts a reference; by N4 the parent is stable.
-        unsafe { self.finish_or(Flags::DRAINING) }
+        unsafe { self.finish_unshared(true) || self.finish_or(Flags::DRAINING) }
     }
 
     /// Leaves the node to finish with its last child, which may be now.
@@ -237,7 +237,32 @@ impl Node {
     #[inline]
     pub(super) unsafe fn end_body(&self) {
         // SAFETY: the caller's promise; N4.
-        unsafe { self.finish_or(Flags::BODY_DONE) };
+        unsafe { _ = self.finish_unshared(false) || self.finish_or(Flags::BODY_DONE) };
+    }
+
+    /// Finishes a node that nobody else knows of, with no atomic operation but its parent's lock.
+    ///
+    /// # Safety
+    /// As for `finish_or`. With `is_counted`, `self` counts a reference.
+    #[inline]
+    unsafe fn finish_unshared(&self, is_counted: bool) -> bool {
+        let references = 1 + u64::from(is_counted);
+        if !self.state().is_unshared(references) {
+            return false;
+        }
+        // SAFETY: the caller's promise.
+        let parent = unsafe { self.parent() };
+        let siblings = parent.lock();
+        if !self.state().is_unshared(references) {
+            return false;
+        }
+        self.state().finish_unshared();
+        // SAFETY: S5; the one reference that is left is the caller's, or else the tree's.
+        unsafe {
+            let own = (!is_counted).then(|| Node::from_raw(self.pointer()));
+            Node::unlink(Node::depart(self.pointer(), own, &parent, siblings));
+        }
+        true
     }
 
     /// # Safety
@@ -262,52 +287,70 @@ impl Node {
             watchers.notify(self, unsafe { self.env() });
         }
         // SAFETY: N2; we finished it, so the tree's reference is ours to give up.
-        unsafe { Node::from_raw(self.pointer()).unlink() };
+        unsafe { Node::unlink(Some(Node::from_raw(self.pointer()))) };
         true
     }
 
     /// Unlinks a finished node, and then each ancestor that was waiting only for it.
     ///
     /// # Safety
-    /// `self` must be the tree's reference, and its parent stable.
+    /// `finished` must be the tree's reference, and its parent stable.
     #[inline]
-    unsafe fn unlink(mut self) {
-        loop {
-            if self.flags().contains(Flags::JOB) {
+    unsafe fn unlink(mut finished: Option<Self>) {
+        while let Some(node) = finished {
+            // SAFETY: the caller's promise, or N4 for an ancestor, which is no hold.
+            finished = unsafe {
+                let parent = node.parent();
+                Self::depart(node.pointer(), Some(node), &parent, parent.lock())
+            };
+        }
+    }
+
+    /// Takes a finished `child` out of `siblings`, and drops the tree's `reference` to it. Gives the
+    /// tree's reference to `parent`, if that has now finished too.
+    ///
+    /// # Safety
+    /// `child` must be linked to `parent`. That view is not used after unlocking, when a sibling may
+    /// finish the parent.
+    #[inline(always)]
+    unsafe fn depart(
+        child: NonNull<Header>,
+        reference: Option<Self>,
+        parent: &Self,
+        siblings: MutexGuard<'_, Guarded>,
+    ) -> Option<Self> {
+        // Declared first, so that it wakes after the unlocking.
+        let _departure;
+        let mut siblings = siblings;
+        // SAFETY: N2 and N3, by the caller's promise.
+        unsafe {
+            if Self::borrowed(child).flags().contains(Flags::JOB) {
                 tally::add(-1);
             }
-            // SAFETY: the caller's promise, or N4 for an ancestor, which is no hold. The view is
-            // not used after unlocking, when a sibling may finish the parent.
-            let parent = unsafe { self.parent() };
-            // Declared first, so that it wakes after the unlocking.
-            let _departure;
-            let mut siblings = parent.lock();
-            // SAFETY: N3; it is the parent's child.
-            unsafe { siblings.children.remove(self.pointer()) };
-            let flags = parent.flags();
-            _departure = flags.contains(Flags::HAS_LAZY).then(|| siblings.watchers.departure());
-            if !siblings.children.is_empty()
-                || !flags.intersects(Flags::BODY_DONE | Flags::DRAINING)
-            {
-                drop(siblings);
-                return;
-            }
-            if !flags.contains(Flags::BODY_DONE) {
-                let frame = Node::clone(&parent);
-                drop(siblings);
-                drop(self);
-                if frame.state().wake() {
-                    frame.frame_part().wake();
-                }
-                return;
-            }
-            parent.set(Flags::FINISHED);
-            let watchers = siblings.watchers.take_all();
-            drop(siblings);
-            // SAFETY: N2; we finished it, so the tree's reference is ours.
-            self = unsafe { Node::from_raw(parent.pointer()) };
-            // SAFETY: N5; it is still linked.
-            watchers.notify(&self, unsafe { self.env() });
+            siblings.children.remove(child);
         }
+        let flags = parent.flags();
+        _departure = flags.contains(Flags::HAS_LAZY).then(|| siblings.watchers.departure());
+        if !siblings.children.is_empty() || !flags.intersects(Flags::BODY_DONE | Flags::DRAINING) {
+            return None;
+        }
+        if !flags.contains(Flags::BODY_DONE) {
+            let frame = parent.clone();
+            drop(siblings);
+            drop(reference);
+            if frame.state().wake() {
+                frame.frame_part().wake();
+            }
+            return None;
+        }
+        parent.set(Flags::FINISHED);
+        let watchers = siblings.watchers.take_all();
+        drop(siblings);
+        drop(reference);
+        // SAFETY: N2; we finished it, so the tree's reference is ours.
+        let parent = unsafe { Self::from_raw(parent.pointer()) };
+        // SAFETY: N5; it is still linked.
+        watchers.notify(&parent, unsafe { parent.env() });
+        Some(parent)
     }
 }
