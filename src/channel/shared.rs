@@ -175,13 +175,24 @@ impl<T> Shared<T> {
         {
             return Poll::Ready(Some(value));
         }
+        self.poll_recv_slowly(state, place, mode, cx)
+    }
+
+    #[inline(never)]
+    fn poll_recv_slowly(
+        &self,
+        state: MutexGuard<'_, State<T>>,
+        place: &mut Option<Key>,
+        mode: Mode<'_>,
+        cx: &Context<'_>,
+    ) -> Poll<Option<T>> {
         self.wait(state, Waiting::Receive, cx, |state, waker, wakes| {
             state.poll_recv(place, mode, waker, wakes)
         })
     }
 
-    /// The part of an operation that may involve waiters, kept out of its caller's loop.
-    #[inline(never)]
+    /// The part of an operation that may involve waiters. Its callers keep it out of their loops.
+    #[inline(always)]
     fn wait(
         &self,
         state: MutexGuard<'_, State<T>>,
@@ -309,12 +320,23 @@ impl<'a, T> Sending<'a, T> {
         mode: Mode<'_>,
         cx: &Context<'_>,
     ) -> Poll<()> {
-        let Self { channel, place, has_paused } = self;
-        channel.note_use();
-        let mut state = channel.state.lock();
-        if place.is_none() && !matches!(mode, Mode::Register(_)) && state.put_quietly(value) {
+        self.channel.note_use();
+        let mut state = self.channel.state.lock();
+        if self.place.is_none() && !matches!(mode, Mode::Register(_)) && state.put_quietly(value) {
             return Poll::Ready(());
         }
+        self.poll_slowly(state, value, mode, cx)
+    }
+
+    #[inline(never)]
+    fn poll_slowly(
+        &mut self,
+        state: MutexGuard<'_, State<T>>,
+        value: &mut Option<T>,
+        mode: Mode<'_>,
+        cx: &Context<'_>,
+    ) -> Poll<()> {
+        let Self { channel, place, has_paused } = self;
         let polled = channel.wait(state, Waiting::Send, cx, |state, waker, wakes| {
             state.poll_send(value, place, mode, waker, wakes)
         });

@@ -110,10 +110,10 @@ impl World {
     fn thread<T: 'static>(
         &self,
         body: impl FnOnce(&Self) -> T + 'static,
-    ) -> impl FnOnce() -> T + 'static {
+    ) -> Box<dyn FnOnce() -> T> {
         let world = self.clone();
         let thread = loom::thread::spawn(move || body(&world));
-        || thread.join().unwrap()
+        Box::new(|| thread.join().unwrap())
     }
 }
 
@@ -195,6 +195,76 @@ fn a_suspending_task_misses_no_wake() {
         world.run();
         assert!(task.is_finished());
     });
+}
+
+#[test]
+fn a_spare_reference_goes_to_one_waker_or_is_released() {
+    for clones in [0, 1, 2] {
+        World::check(move |world| {
+            let (wakers, polls) = (Arc::new(Mutex::new(Vec::new())), Count::default());
+            let kept = wakers.clone();
+            let body = poll_fn(move |cx| {
+                polls.add();
+                let wanted = [1, clones, 0][polls.get().min(3) - 1];
+                let made: Vec<_> = (0..wanted).map(|_| cx.waker().clone()).collect();
+                kept.lock().extend(made);
+                if wanted == 0 { Poll::Ready(()) } else { Poll::Pending }
+            });
+            let wake_all = move |world: &World| {
+                let taken = std::mem::take(&mut *wakers.lock());
+                taken.into_iter().for_each(Waker::wake);
+                world.run();
+            };
+            world.launch(world.root(), Flags::empty(), body);
+            world.run();
+            let other = world.thread(wake_all.clone());
+            wake_all(world);
+            other();
+            wake_all(world);
+        });
+    }
+}
+
+/// Looks for the one child of `parent` on another thread, and gives a check that a waiter for it, if
+/// it was found, has been woken.
+fn watch_elsewhere(world: &World, parent: &Node) -> impl FnOnce() + use<> {
+    let (parent, woken) = (parent.clone(), Arc::new(Woken::default()));
+    let waker = Waker::from(woken.clone());
+    let waits = world.thread(move |_| {
+        let cx = Context::from_waker(&waker);
+        parent
+            .children()
+            .pop()
+            .is_some_and(|child| child.poll_finished(&cx, &mut None).is_pending())
+    });
+    move || assert!(!waits() || woken.0.load(Relaxed), "a wake was lost")
+}
+
+#[test]
+fn a_task_that_nobody_knows_of_can_be_found_as_it_finishes() {
+    World::check(|world| {
+        let mut scope = world.scope();
+        world.launch(scope.node(), Flags::empty(), async {});
+        let check = watch_elsewhere(world, scope.node());
+        world.run();
+        check();
+        close_now(&mut scope);
+    });
+}
+
+#[test]
+fn a_frame_that_nobody_knows_of_can_be_found_as_it_finishes() {
+    for flags in [Flags::empty(), Flags::BUSY | Flags::DRAINING] {
+        World::check(move |world| {
+            let mut scope = world.scope();
+            let frame = world.open(scope.node(), flags);
+            let check = watch_elsewhere(world, scope.node());
+            assert!(frame.node().try_finish_frame());
+            drop(frame);
+            check();
+            close_now(&mut scope);
+        });
+    }
 }
 
 #[test]

@@ -12,8 +12,10 @@
 //!   `FINISHED` only under its lock, so one that is not can finish without taking it.
 //! - S4: of the task that sets `HAS_OUTPUT` and the handle that clears `HANDLE`, the second to
 //!   act drops the output.
-//! - S5: a node that is not `BUSY` is reached only through a reference, or under its parent's lock.
+//! - S5: a node with no children is reached only through a reference, or under its parent's lock.
 //!   Whoever has that lock and every reference may change its state with a plain store.
+//! - S6: a task with `SPARE` keeps the reference of the waker that woke it, until it finishes. Its
+//!   poller may give that to a new waker, and then clears the flag before it lets go of the task.
 //!
 //! Every other change is `AcqRel`: it publishes what its author did, and sees what earlier ones did.
 
@@ -86,6 +88,8 @@ bitflags::bitflags! {
         const ORIGIN = 1 << 30;
         /// A scope that is shutting down, whose new jobs are born cancelled.
         const REFUSES = 1 << 31;
+        /// S6. A task is never a hold, so the two share a bit.
+        const SPARE = Self::WATCHED.bits();
 
         const _ = !0;
     }
@@ -107,6 +111,25 @@ impl Flags {
 
     fn references(self) -> u64 {
         self.bits() >> REFERENCE_SHIFT
+    }
+
+    /// Whether the node has just this many references, not counting a spare one.
+    #[inline]
+    pub(super) fn has_only(self, references: u64) -> bool {
+        self.finished().references() == references
+    }
+
+    fn released(self) -> Self {
+        Self::from_bits_retain(self.bits() - REFERENCE)
+    }
+
+    fn finished(self) -> Self {
+        let finished = self | Self::FINISHED;
+        if self.contains(Self::TASK | Self::SPARE) {
+            finished.released() - Self::SPARE
+        } else {
+            finished
+        }
     }
 
     /// The state after a wake, and whether the waker must now schedule the node.
@@ -191,22 +214,30 @@ impl State {
         self.update(|state| Some(state.woken())) == Some(true)
     }
 
-    /// Wakes a suspended task and drops a reference to it, in one step, or else does neither. The
-    /// task has not finished, so the tree's reference remains.
+    /// Wakes a suspended task and gives up a reference to it (S6), in one step, or else does neither.
+    /// The task has not finished, so the tree's reference remains.
     #[inline]
     pub(super) fn wake_and_release(&self) -> bool {
         self.update(|state| {
             let is_suspended = state & (Flags::TASK | Flags::ACTIVE) == Flags::TASK;
-            is_suspended
-                .then(|| (Flags::from_bits_retain(state.bits() - REFERENCE) | Flags::ACTIVE, ()))
+            let next = if state.contains(Flags::SPARE) { state.released() } else { state };
+            is_suspended.then_some((next | Flags::ACTIVE | Flags::SPARE, ()))
         })
         .is_some()
     }
 
-    /// Gives up a task's `Runnable` after a poll, unless it was woken meanwhile.
+    /// Gives up a task's `Runnable` after a poll, and clears `spent`, unless it was woken meanwhile.
     #[inline]
-    pub(super) fn suspend(&self) -> bool {
-        self.update(|s| (!s.contains(Flags::NOTIFIED)).then_some((s - Flags::ACTIVE, ()))).is_some()
+    pub(super) fn suspend(&self, spent: Flags) -> bool {
+        let clear = Flags::ACTIVE | spent;
+        self.update(|s| (!s.contains(Flags::NOTIFIED)).then_some((s - clear, ()))).is_some()
+    }
+
+    /// R2: makes a task's first `Runnable` an ordinary one, unless the task has been retracted.
+    #[inline]
+    pub(super) fn claim(&self) -> bool {
+        let first = Flags::RETRACTABLE | Flags::COUNTS_RUNNABLE;
+        self.update(|s| s.contains(first).then(|| (s.released() - first, ()))).is_some()
     }
 
     /// Cancels the node, unless it is cancelled or finished.
@@ -231,21 +262,19 @@ impl State {
     /// S3: finishes a node that is not `BUSY`.
     #[inline]
     pub(super) fn finish_if_plain(&self) -> bool {
-        self.update(|s| (!s.contains(Flags::BUSY)).then_some((s | Flags::FINISHED, ()))).is_some()
+        self.update(|s| (!s.contains(Flags::BUSY)).then(|| (s.finished(), ()))).is_some()
     }
 
-    /// Whether the node is not `BUSY`, and has only this many references.
+    /// S3: call it under the lock.
     #[inline]
-    pub(super) fn is_unshared(&self, references: u64) -> bool {
-        let state = self.load();
-        state.references() == references && !state.contains(Flags::BUSY)
+    pub(super) fn finish(&self) {
+        self.update(|state| Some((state.finished(), ())));
     }
 
     /// S5: finishes a node that no other thread can reach, and leaves it one reference.
     #[inline]
-    pub(super) fn finish_unshared(&self) {
-        let flags = self.load().bits() & (REFERENCE - 1);
-        self.0.store(flags | Flags::FINISHED.bits() | REFERENCE, Ordering::Relaxed);
+    pub(super) fn finish_unshared(&self, seen: Flags) {
+        self.0.store(seen.finished().bits() & (REFERENCE - 1) | REFERENCE, Ordering::Relaxed);
     }
 
     /// S3: call it under the lock. Returns the state, which may turn out to be `FINISHED`.

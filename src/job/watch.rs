@@ -54,6 +54,10 @@ impl Watchers {
         self.0.boxed().expect("it was boxed above")
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn reason(&mut self) -> Option<Arc<str>> {
         self.0.boxed()?.reason.clone()
     }

@@ -104,7 +104,7 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Hop<F, T> {
     fn send(&self, dispatcher: Dispatcher, block: F) -> (Frame, Output<T>) {
         let stays = current::with_dispatcher(|here| *here == dispatcher) == Some(true);
         let env = with_current_env(|env| env.on(dispatcher));
-        let frame = open_hold(Birth::new(Flags::BUSY, self.site));
+        let frame = open_hold(Birth::new(Flags::BUSY | Flags::DRAINING, self.site));
         let flags = Flags::FAILS_PARENT | Flags::HANDLE | Flags::RETRACTABLE;
         let birth = Birth { env: Some(env), ..Birth::new(flags, self.site) };
         let (output, runnable) = new_task(frame.node(), birth, base_env, block, Ok);

@@ -29,14 +29,18 @@ const_thread_local! {
 }
 
 const_thread_local! {
-    /// That task, if it has woken itself in this poll.
-    static SELF_WOKEN: Cell<Pointer> = Cell::new(None);
+    /// What this poll has done to that task, and not yet to its state: `NOTIFIED` if it has woken
+    /// it, and `SPARE` if it has spent that (S6).
+    static DEFERRED: Cell<Flags> = Cell::new(Flags::empty());
 }
 
 /// Runs `$run` with `$value` in the thread-local `$key`.
 macro_rules! scoped {
-    ($key:ident = $value:expr, $run:expr) => {{
-        struct Restore(Pointer);
+    ($key:ident = $value:expr, $run:expr) => {
+        scoped!($key: Pointer = $value, $run)
+    };
+    ($key:ident: $type:ty = $value:expr, $run:expr) => {{
+        struct Restore($type);
 
         impl Drop for Restore {
             #[inline]
@@ -59,11 +63,11 @@ pub(in crate::job) fn enter<T>(node: &Node, run: impl FnOnce() -> T) -> T {
     scoped!(COROUTINE = coroutine, scoped!(CURRENT = Some(node.pointer()), run()))
 }
 
-/// Runs `poll`, which polls `task` for its executor. Also tells whether the task woke itself.
+/// Runs `poll`, which polls `task` for its executor. Also gives what is in `DEFERRED`.
 #[inline]
-pub(super) fn dispatched<T>(task: NonNull<Header>, poll: impl FnOnce() -> T) -> (T, bool) {
-    let poll = || (poll(), SELF_WOKEN.with(Cell::get).is_some());
-    scoped!(DISPATCHED = Some(task), scoped!(SELF_WOKEN = None, poll()))
+pub(super) fn dispatched<T>(task: NonNull<Header>, poll: impl FnOnce() -> T) -> (T, Flags) {
+    let poll = || (poll(), DEFERRED.with(Cell::get));
+    scoped!(DISPATCHED = Some(task), scoped!(DEFERRED: Flags = Flags::empty(), poll()))
 }
 
 /// Notes the wake, with no atomic operation, if `node` is the task that this thread is polling. A
@@ -72,9 +76,23 @@ pub(super) fn dispatched<T>(task: NonNull<Header>, poll: impl FnOnce() -> T) -> 
 pub(super) fn wake_if_self(node: &Node) -> bool {
     let is_self = DISPATCHED.with(Cell::get) == Some(node.pointer()) && !node.is_cancelled();
     if is_self {
-        SELF_WOKEN.with(|woken| woken.set(Some(node.pointer())));
+        defer(Flags::NOTIFIED);
     }
     is_self
+}
+
+/// Returns whether the caller has got the spare reference (S6) of the task that this thread is polling.
+#[inline]
+pub(super) fn take_spare(node: &Node) -> bool {
+    DISPATCHED.with(Cell::get) == Some(node.pointer())
+        && node.flags().contains(Flags::SPARE)
+        && !defer(Flags::SPARE).contains(Flags::SPARE)
+}
+
+/// Gives what was deferred before.
+#[inline]
+fn defer(flags: Flags) -> Flags {
+    DEFERRED.with(|deferred| deferred.replace(deferred.get() | flags))
 }
 
 /// Calls `f` with the dispatcher that gave this thread the work that it is doing.

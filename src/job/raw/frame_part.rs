@@ -48,6 +48,21 @@ struct Rare {
     closed: bool,
 }
 
+/// Who must hear that a frame has been woken.
+#[must_use]
+pub(super) struct FrameWakers {
+    owner: Option<Waker>,
+    overseer: Option<Node>,
+}
+
+impl FrameWakers {
+    #[inline]
+    pub(super) fn wake(self) {
+        self.owner.into_iter().for_each(unwind::wake);
+        self.overseer.inspect(|overseer| overseer.wake());
+    }
+}
+
 static VTABLE: Vtable = Vtable {
     // SAFETY: F1; `allocate` boxed it.
     deallocate: |header| drop(unsafe { Box::from_raw(header.cast::<FrameNode>().as_ptr()) }),
@@ -90,12 +105,11 @@ impl FramePart {
         }
     }
 
-    pub(super) fn wake(&self) {
-        self.wake_owner();
-        if let Some(overseer) = self.is_used().then(|| self.rare.lock().overseer.clone()).flatten()
-        {
-            overseer.wake();
-        }
+    /// It runs no user code, so the caller may have the node's lock.
+    #[inline]
+    pub(super) fn take_wakers(&self) -> FrameWakers {
+        let overseer = self.is_used().then(|| self.rare.lock().overseer.clone()).flatten();
+        FrameWakers { owner: self.replace_owner(None), overseer }
     }
 
     pub(in crate::job) fn report_wakes_to(&self, overseer: &Node) {

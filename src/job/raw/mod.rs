@@ -14,7 +14,7 @@
 //!   borrows its parent's, and takes a count of its own before it moves.
 //! - N6: whatever a `Node` reaches is `'static`, except what an [`Inbox`] holds.
 //!
-//! The rules S1 to S5 are in `state.rs`.
+//! The rules S1 to S6 are in `state.rs`.
 #![allow(unsafe_code)]
 
 pub(crate) mod current;

@@ -320,7 +320,13 @@ impl Node {
     #[inline]
     pub(crate) fn from_waker(waker: &Waker) -> Option<Self> {
         // SAFETY: the waker counts a reference to the node.
-        ptr::eq(waker.vtable(), &WAKER).then(|| Self::clone(&*unsafe { waker_node(waker.data()) }))
+        ptr::eq(waker.vtable(), &WAKER)
+            .then(|| unsafe { waker_node(waker.data()) }.clone_for_waker())
+    }
+
+    #[inline]
+    fn clone_for_waker(&self) -> Self {
+        if super::current::take_spare(self) { Self(self.0) } else { self.clone() }
     }
 
     #[inline]
@@ -358,7 +364,7 @@ unsafe fn waker_node(data: *const ()) -> ManuallyDrop<Node> {
 static WAKER: RawWakerVTable = RawWakerVTable::new(
     |data| {
         // SAFETY: N1; `Waker` passes its own data.
-        unsafe { waker_node(data) }.state().add_reference();
+        unsafe { waker_node(data) }.clone_for_waker().into_raw();
         RawWaker::new(data, &WAKER)
     },
     // SAFETY: N1; `Waker` passes its own data, and gives up its reference.

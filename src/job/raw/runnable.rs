@@ -28,7 +28,8 @@ pub(crate) struct Polled {
     step: Step,
     /// Whether it was dispatched, and so has places in its dispatcher's limit.
     admitted: bool,
-    woke_itself: bool,
+    /// What [`current::dispatched`] says.
+    deferred: Flags,
 }
 
 enum Step {
@@ -117,7 +118,7 @@ impl Runnable {
     /// Runs one step of the task on the caller's thread, which must be one that it may use.
     pub(crate) fn run_undispatched(self) {
         let step = self.claim().map_or_else(Step::Retracted, Self::step);
-        if let Some(again) = (Polled { step, admitted: false, woke_itself: false }).settle() {
+        if let Some(again) = (Polled { step, admitted: false, deferred: Flags::empty() }).settle() {
             again.dispatch(Occasion::Yield);
         }
     }
@@ -126,11 +127,11 @@ impl Runnable {
     #[inline]
     pub(crate) fn poll(self) -> Polled {
         budget::refill();
-        let (step, woke_itself) = match self.claim() {
+        let (step, deferred) = match self.claim() {
             Ok(this) => current::dispatched(this.0, || this.step()),
-            Err(retracted) => (Step::Retracted(retracted), false),
+            Err(retracted) => (Step::Retracted(retracted), Flags::empty()),
         };
-        Polled { step, admitted: true, woke_itself }
+        Polled { step, admitted: true, deferred }
     }
 
     #[inline]
@@ -149,17 +150,12 @@ impl Runnable {
     /// R2: settles whether this is still the right to poll.
     #[inline]
     fn claim(self) -> Result<Self, Node> {
-        if !self.node().flags().contains(Flags::COUNTS_RUNNABLE) {
+        let node = self.node();
+        if !node.flags().contains(Flags::COUNTS_RUNNABLE) || node.state().claim() {
             return Ok(self);
         }
-        let counted = ManuallyDrop::into_inner(self.node());
-        let this = ManuallyDrop::new(self);
-        let before = counted.take(Flags::RETRACTABLE | Flags::COUNTS_RUNNABLE);
-        if before.contains(Flags::RETRACTABLE) {
-            Ok(ManuallyDrop::into_inner(this))
-        } else {
-            Err(counted)
-        }
+        std::mem::forget(self);
+        Err(ManuallyDrop::into_inner(node))
     }
 
     /// Ends the task without letting it wait for anything.
@@ -188,18 +184,24 @@ impl Polled {
         // SAFETY: N5, likewise.
         let limited =
             unsafe { node.limit() }.filter(|_| self.admitted).map(|l| l.release()).is_some();
+        let spent = self.deferred & Flags::SPARE;
         match self.step {
             Step::Suspended(runnable) => {
                 let runnable = ManuallyDrop::new(runnable);
-                let again = (self.woke_itself || !node.state().suspend())
-                    .then(|| ManuallyDrop::into_inner(runnable))?;
+                let again = (self.deferred.contains(Flags::NOTIFIED)
+                    || !node.state().suspend(spent))
+                .then(|| ManuallyDrop::into_inner(runnable))?;
+                node.take(spent);
                 if !limited {
                     return Some(again);
                 }
                 again.dispatch(Occasion::Yield);
             }
-            // SAFETY: only the task's `Runnable` leads here, once.
-            Step::Ended(_) => unsafe { node.end_body() },
+            Step::Ended(_) => {
+                node.take(spent);
+                // SAFETY: only the task's `Runnable` leads here, once.
+                unsafe { node.end_body() };
+            }
             Step::Retracted(_) => {}
         }
         None
@@ -246,7 +248,7 @@ impl Scheduled {
     pub(in crate::job) fn dispatch(self, occasion: Occasion) {
         match self {
             Self::Task(runnable) => runnable.dispatch(occasion),
-            Self::Frame(frame) => frame.frame_part().wake(),
+            Self::Frame(frame) => frame.frame_part().take_wakers().wake(),
         }
     }
 
@@ -288,7 +290,7 @@ impl Node {
             let again = Polled {
                 step: Runnable(self.pointer()).step(),
                 admitted: false,
-                woke_itself: false,
+                deferred: Flags::empty(),
             }
             .settle();
             debug_assert!(again.is_none(), "a cancelled task that never started has no holds");

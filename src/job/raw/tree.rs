@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use super::frame_part::FrameWakers;
 use super::node::{Guarded, Header, Node};
 use crate::job::{CancelCause, Env, Flags};
 use crate::platform::sync::{MutexGuard, Ordering};
@@ -14,6 +15,10 @@ impl Guarded {
     fn view(&self, child: NonNull<Header>) -> ManuallyDrop<Node> {
         // SAFETY: N2 and N3; callers pass a linked child, and use the view under this lock.
         unsafe { Node::borrowed(child) }
+    }
+
+    fn is_bare(&self) -> bool {
+        self.children.is_empty() && self.watchers.is_empty()
     }
 
     pub(super) fn holds(&self) -> impl Iterator<Item = ManuallyDrop<Node>> {
@@ -246,17 +251,22 @@ impl Node {
     /// As for `finish_or`. With `is_counted`, `self` counts a reference.
     #[inline]
     unsafe fn finish_unshared(&self, is_counted: bool) -> bool {
-        let references = 1 + u64::from(is_counted);
-        if !self.state().is_unshared(references) {
+        let (references, before) = (1 + u64::from(is_counted), self.flags());
+        // One that has not yet waited for its children is likely to have some.
+        if before & (Flags::BUSY | Flags::DRAINING) == Flags::BUSY || !before.has_only(references) {
             return false;
         }
         // SAFETY: the caller's promise.
         let parent = unsafe { self.parent() };
         let siblings = parent.lock();
-        if !self.state().is_unshared(references) {
+        // A child can reach it too, so none may come or go while the references are counted.
+        let guarded = before.contains(Flags::BUSY).then(|| self.lock());
+        let seen = self.flags();
+        let is_bare = guarded.map_or(!seen.contains(Flags::BUSY), |guarded| guarded.is_bare());
+        if !(is_bare && seen.has_only(references)) {
             return false;
         }
-        self.state().finish_unshared();
+        self.state().finish_unshared(seen);
         // SAFETY: S5; the one reference that is left is the caller's, or else the tree's.
         unsafe {
             let own = (!is_counted).then(|| Node::from_raw(self.pointer()));
@@ -277,10 +287,12 @@ impl Node {
                 guarded = self.lock();
             }
             if !guarded.children.is_empty() {
-                self.set(waiting);
+                if !self.flags().contains(waiting) {
+                    self.set(waiting);
+                }
                 return false;
             }
-            self.set(Flags::FINISHED);
+            self.state().finish();
             let watchers = guarded.watchers.take_all();
             drop(guarded);
             // SAFETY: N5; it is still linked.
@@ -335,15 +347,13 @@ impl Node {
             return None;
         }
         if !flags.contains(Flags::BODY_DONE) {
-            let frame = parent.clone();
+            let to_wake = parent.state().wake().then(|| parent.frame_part().take_wakers());
             drop(siblings);
             drop(reference);
-            if frame.state().wake() {
-                frame.frame_part().wake();
-            }
+            to_wake.into_iter().for_each(FrameWakers::wake);
             return None;
         }
-        parent.set(Flags::FINISHED);
+        parent.state().finish();
         let watchers = siblings.watchers.take_all();
         drop(siblings);
         drop(reference);
