@@ -169,11 +169,13 @@ impl<T> Shared<T> {
     ) -> Poll<Option<T>> {
         self.note_use();
         let mut state = self.state.lock();
-        if place.is_none()
-            && !matches!(mode, Mode::Register(_))
-            && let Some(value) = state.take_quietly()
-        {
-            return Poll::Ready(Some(value));
+        if place.is_none() && !matches!(mode, Mode::Register(_)) {
+            if let Some(value) = state.take_quietly() {
+                return Poll::Ready(Some(value));
+            }
+            if matches!(mode, Mode::Attempt) && state.is_idle() {
+                return Poll::Pending;
+            }
         }
         self.poll_recv_slowly(state, place, mode, cx)
     }

@@ -142,6 +142,12 @@ impl<T> State<T> {
         (self.senders.waiting() == 0).then(|| self.buffer.pop_front())?
     }
 
+    /// Whether it is open, and has no value for a receiver.
+    #[inline]
+    pub(super) fn is_idle(&self) -> bool {
+        self.buffer.is_empty() && self.senders.waiting() == 0 && self.closed.is_none()
+    }
+
     /// A send that does not wait.
     #[inline]
     pub(super) fn offer(&mut self, value: T, wakes: &mut Wakes) -> Offer<T> {

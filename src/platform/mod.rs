@@ -6,6 +6,7 @@ pub(crate) mod list;
 #[cfg(any(test, not(coscope_loom)))]
 mod lock;
 mod per_thread;
+pub(crate) mod pinned_slice;
 pub(crate) mod sync;
 pub(crate) mod tally;
 pub(crate) mod thread_probe;

@@ -9,6 +9,7 @@ use pin_project_lite::pin_project;
 use super::IntoClause;
 use super::clause::{ChannelUse, Clause};
 use crate::job::Site;
+use crate::platform::pinned_slice::PinnedSlice;
 use crate::wait::Ticket;
 
 /// What [`select`](super::select()) takes: a tuple of one to eight clauses, or [`any`].
@@ -34,9 +35,9 @@ pub fn any<C: IntoClause>(clauses: impl IntoIterator<Item = C>) -> Any<C> {
 pub struct Any<C>(Vec<C>);
 
 pub struct List<C> {
-    clauses: Vec<Pin<Box<C>>>,
-    /// For each leaf, its clause and its index there.
-    leaves: Vec<(usize, usize)>,
+    clauses: PinnedSlice<C>,
+    /// For each leaf, its clause and its index there; unless each clause is one leaf.
+    leaves: Option<Vec<(usize, usize)>>,
 }
 
 impl<C: IntoClause> IntoClause for Any<C> {
@@ -44,12 +45,18 @@ impl<C: IntoClause> IntoClause for Any<C> {
     type Clause = List<C::Clause>;
 
     fn into_clause(self, site: Site) -> Self::Clause {
-        let clauses: Vec<_> = self.0.into_iter().map(|c| Box::pin(c.into_clause(site))).collect();
-        let leaves = clauses
-            .iter()
-            .enumerate()
-            .flat_map(|(i, c)| (0..c.leaves()).map(move |leaf| (i, leaf)));
-        List { leaves: leaves.collect(), clauses }
+        let clauses: PinnedSlice<_> = self.0.into_iter().map(|c| c.into_clause(site)).collect();
+        let each = clauses.values().iter().enumerate();
+        let is_flat = each.clone().all(|(_, clause)| clause.leaves() == 1);
+        let leaves = each.flat_map(|(i, clause)| (0..clause.leaves()).map(move |leaf| (i, leaf)));
+        List { leaves: (!is_flat).then(|| leaves.collect()), clauses }
+    }
+}
+
+impl<C> List<C> {
+    #[inline]
+    fn locate(&self, leaf: usize) -> (usize, usize) {
+        self.leaves.as_ref().map_or((leaf, 0), |leaves| leaves[leaf])
     }
 }
 
@@ -68,12 +75,12 @@ impl<C: Clause> Clause for List<C> {
     const HAS_FUTURE: bool = C::HAS_FUTURE;
 
     fn leaves(&self) -> usize {
-        self.leaves.len()
+        self.leaves.as_ref().map_or(self.clauses.values().len(), Vec::len)
     }
 
     fn attempt(mut self: Pin<&mut Self>, leaf: usize, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let (index, leaf) = self.leaves[leaf];
-        self.clauses[index].as_mut().attempt(leaf, cx).map(|output| (index, output))
+        let (index, leaf) = self.locate(leaf);
+        self.clauses.at(index).attempt(leaf, cx).map(|output| (index, output))
     }
 
     fn register(
@@ -82,18 +89,18 @@ impl<C: Clause> Clause for List<C> {
         ticket: &dyn Fn() -> Ticket,
         cx: &Context<'_>,
     ) -> Poll<()> {
-        let (index, leaf) = self.leaves[leaf];
-        self.clauses[index].as_mut().register(leaf, ticket, cx)
+        let (index, leaf) = self.locate(leaf);
+        self.clauses.at(index).register(leaf, ticket, cx)
     }
 
     fn withdraw(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let unwinding =
-            self.clauses.iter_mut().map(|c| c.as_mut().withdraw(cx)).filter(Poll::is_pending);
+        let each = 0..self.clauses.values().len();
+        let unwinding = each.filter(|&index| self.clauses.at(index).withdraw(cx).is_pending());
         if unwinding.count() == 0 { Poll::Ready(()) } else { Poll::Pending }
     }
 
     fn channels(&self, uses: &mut Vec<ChannelUse>) {
-        self.clauses.iter().for_each(|clause| clause.channels(uses));
+        self.clauses.values().iter().for_each(|clause| clause.channels(uses));
     }
 }
 
