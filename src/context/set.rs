@@ -5,6 +5,8 @@ use std::fmt;
 use std::ops::Add;
 use std::sync::Arc;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::{Dispatcher, FailureHandler, Name, ThreadBound};
 
 /// An immutable set with at most one element of each type: a [`Dispatcher`], a [`Name`], a
@@ -35,7 +37,7 @@ struct Elements {
     dispatcher: Option<Dispatcher>,
     name: Option<Name>,
     handler: Option<FailureHandler>,
-    values: Vec<Value>,
+    values: SmallVec<[Value; 1]>,
 }
 
 type Shared = Arc<dyn Any + Send + Sync>;
@@ -92,7 +94,7 @@ impl Context {
             dispatcher: any.downcast_ref().cloned(),
             name: any.downcast_ref().cloned(),
             handler: any.downcast_ref().cloned(),
-            values: Vec::new(),
+            values: SmallVec::new(),
         };
         if built_in.dispatcher.is_some() || built_in.name.is_some() || built_in.handler.is_some() {
             return Self(Some(Arc::new(built_in)));
@@ -113,7 +115,7 @@ impl Context {
     }
 
     fn with_value<T: 'static>(value: Option<Shared>, binding: Option<Binding>) -> Self {
-        let values = vec![Value { key: TypeId::of::<T>(), value, binding }];
+        let values = smallvec![Value { key: TypeId::of::<T>(), value, binding }];
         Self(Some(Arc::new(Elements { values, ..Elements::default() })))
     }
 
@@ -167,10 +169,10 @@ impl Context {
             let copy = (binding.for_child)(value, given)?;
             Some(Value { key, value: Some(copy), binding: Some(binding) })
         });
-        let values: Vec<_> = copies.collect();
+        let values: SmallVec<_> = copies.collect();
         let copies =
             (!values.is_empty()).then(|| Arc::new(Elements { values, ..Elements::default() }));
-        self.with_ambient(given.merged(&Self(copies)))
+        self.with_ambient(given.merged(Self(copies)))
     }
 
     /// `given`, and what other crates keep in this thread's state and a task of ours must carry.
@@ -180,17 +182,23 @@ impl Context {
         given
     }
 
-    pub(crate) fn merged(&self, right: &Self) -> Self {
-        let (Some(left), Some(right)) = (&self.0, &right.0) else {
-            return Self(self.0.clone().or_else(|| right.0.clone()));
+    pub(crate) fn merged(&self, mut right: Self) -> Self {
+        let (Some(left), Some(merged)) = (&self.0, &mut right.0) else {
+            return Self(right.0.or_else(|| self.0.clone()));
         };
-        let kept = left.values.iter().filter(|old| right.values.iter().all(|v| v.key != old.key));
-        Self(Some(Arc::new(Elements {
-            dispatcher: right.dispatcher.as_ref().or(left.dispatcher.as_ref()).cloned(),
-            name: right.name.as_ref().or(left.name.as_ref()).cloned(),
-            handler: right.handler.as_ref().or(left.handler.as_ref()).cloned(),
-            values: kept.chain(&right.values).cloned().collect(),
-        })))
+        // The right side has usually just been made, and is then reused.
+        let Elements { dispatcher, name, handler, values } = Arc::make_mut(merged);
+        *dispatcher = dispatcher.take().or_else(|| left.dispatcher.clone());
+        *name = name.take().or_else(|| left.name.clone());
+        *handler = handler.take().or_else(|| left.handler.clone());
+        let added = values.len();
+        for old in &left.values {
+            if values[..added].iter().all(|value| value.key != old.key) {
+                values.push(old.clone());
+            }
+        }
+        values.rotate_left(added);
+        right
     }
 }
 
@@ -198,7 +206,7 @@ impl<R: Into<Context>> Add<R> for Context {
     type Output = Self;
 
     fn add(self, right: R) -> Self {
-        self.merged(&right.into())
+        self.merged(right.into())
     }
 }
 

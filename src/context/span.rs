@@ -34,7 +34,7 @@ pub(crate) fn is_in_span() -> bool {
 /// `given`, with what a child of `parent` needs in order to have the current span.
 pub(super) fn with_current_span(parent: &Context, given: Context) -> Context {
     let inherited = parent.get::<Inherited>().map(|inherited| &inherited.0);
-    if parent.merged(&given).get::<NoSpan>().is_some() {
+    if parent.merged(given.clone()).get::<NoSpan>().is_some() {
         return if inherited.is_some() { given + Context::without::<Inherited>() } else { given };
     }
     let span = Span::current();

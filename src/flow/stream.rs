@@ -42,7 +42,7 @@ impl<F: Flow<Item = T>, T> FlowStream<F, T> {
 
     #[inline]
     fn poll_exit(&mut self, cx: &mut Context<'_>) -> Poll<Exit> {
-        self.enclosure.get().poll(cx, Running(self.flow.as_mut(), &mut self.outlet))
+        self.enclosure.get().poll(cx, &mut Running(self.flow.as_mut(), &mut self.outlet))
     }
 
     /// Cancels the flow, and waits for its cleanup. It gives that cleanup's failure if the flow can

@@ -45,6 +45,21 @@ impl<F: Future> Body for Pin<&mut Option<F>> {
     }
 }
 
+/// Copying a body that has just been put together stalls the processor, so large ones are lent.
+impl<B: Body> Body for &mut B {
+    type Output = B::Output;
+
+    #[inline(always)]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<B::Output> {
+        B::poll(self, cx)
+    }
+
+    #[inline]
+    fn discard(&mut self) {
+        B::discard(self);
+    }
+}
+
 /// Polls `body` as the inside of `node`. When this is ready, `body` has been discarded. `split`
 /// tells an error from a value. If `node` is cancelled, `cx` must wake `node`.
 #[inline]

@@ -52,14 +52,14 @@ impl Env {
         Arc::new(Self { context, executor, limit, host, is_named, binds, on_io: OnceLock::new() })
     }
 
-    pub(crate) fn with(&self, additions: &Context) -> Arc<Self> {
+    pub(crate) fn with(&self, additions: Context) -> Arc<Self> {
         Self::new(self.context.merged(additions), self.host.clone())
     }
 
     #[inline]
     pub(crate) fn on(&self, dispatcher: Dispatcher) -> Arc<Self> {
         let derive =
-            |dispatcher: Dispatcher| self.with(&self.context.with_ambient(dispatcher.into()));
+            |dispatcher: Dispatcher| self.with(self.context.with_ambient(dispatcher.into()));
         // Only `io` has a static limit.
         if !matches!(dispatcher.limit, Some(Ref::Static(_))) || is_in_span() {
             return derive(dispatcher);
@@ -76,7 +76,7 @@ impl Env {
     /// The environment of a child launched with `given`, unless it can share this one.
     pub(crate) fn for_child(&self, given: &Context) -> Option<Arc<Self>> {
         let additions = self.context.additions_for_child(given);
-        (!additions.is_empty()).then(|| self.with(&additions))
+        (!additions.is_empty()).then(|| self.with(additions))
     }
 
     pub(crate) fn dispatcher(&self) -> &Dispatcher {

@@ -31,10 +31,20 @@ thread_local! {
     static INNERMOST: Cell<*const Listed> = const { Cell::new(ptr::null()) };
 }
 
-/// Puts a cell's value back, also in a panic.
-struct Restore<'a, T: Copy>(&'a Cell<T>, T);
+/// Makes an offer the innermost again, also in a panic.
+struct Unlist(*const Listed);
 
-impl<T: Copy> Drop for Restore<'_, T> {
+impl Drop for Unlist {
+    #[inline]
+    fn drop(&mut self) {
+        INNERMOST.set(self.0);
+    }
+}
+
+/// Gives an offer its id back, also in a panic.
+struct Restore<'a>(&'a Cell<u64>, u64);
+
+impl Drop for Restore<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.set(self.1);
@@ -60,14 +70,12 @@ impl<A, R> Callee<A, R> {
     }
 
     /// Makes `closure` what this handle calls, on this thread, for as long as `run` lasts.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn offer<T>(self, closure: &mut Closure<'_, A, R>, run: impl FnOnce() -> T) -> T {
-        INNERMOST.with(|innermost| {
-            let listed = Listed { id: Cell::new(self.id), outer: innermost.get() };
-            let offer = Offer { listed, closure };
-            let _listed = Restore(innermost, innermost.replace(ptr::from_ref(&offer).cast()));
-            run()
-        })
+        let listed = Listed { id: Cell::new(self.id), outer: INNERMOST.get() };
+        let offer = Offer { listed, closure };
+        let _listed = Unlist(INNERMOST.replace(ptr::from_ref(&offer).cast()));
+        run()
     }
 
     /// `None` if nothing is on offer here.

@@ -63,7 +63,7 @@ impl OwnedScope {
     pub fn with_context(context: impl Into<Context>) -> Self {
         let site = Location::caller();
         let open = Frame::open(Node::nobody(), Birth::new(Flags::HOLD, site), base_env);
-        let env = base_env().with(&(context.into() + Context::of(UntilDrain(open.node().clone()))));
+        let env = base_env().with(context.into() + Context::of(UntilDrain(open.node().clone())));
         let birth = Birth { env: Some(env), ..Birth::new(Flags::JOB | Flags::HOLD, site) };
         let frame = Frame::open(Node::nobody(), birth, base_env);
         let spawner = Spawner::new(frame.node().clone());

@@ -63,7 +63,7 @@ impl<P: Policy> Spawner<P> {
     /// A spawner whose children also get `context`: a dispatcher, a name, or several elements.
     #[must_use]
     pub fn with(&self, context: impl Into<Context>) -> Self {
-        Self { context: self.context.merged(&context.into()), ..self.clone() }
+        Self { context: self.context.merged(context.into()), ..self.clone() }
     }
 
     /// A spawner whose children start as `start` says.

@@ -30,7 +30,7 @@ pub fn with_context<T>(
     context: impl Into<Context>,
     block: impl Future<Output = T>,
 ) -> impl Future<Output = T> {
-    let (context, site) = (context.into(), Location::caller());
+    let (mut context, site) = (context.into(), Location::caller());
     Plain::new(block, move || {
         let env = with_current_env(|env| {
             assert!(
@@ -38,7 +38,7 @@ pub fn with_context<T>(
                 "`with_context` at {site} cannot move its block to another dispatcher: use \
                  `with_dispatcher`"
             );
-            env.with(&context)
+            env.with(std::mem::take(&mut context))
         });
         Birth { env: Some(env), ..Birth::new(Flags::empty(), site) }
     })

@@ -12,22 +12,22 @@ pub(super) struct Courtesy {
 }
 
 impl Courtesy {
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll<T>(
         &mut self,
         cx: &mut Context<'_>,
         side: impl FnOnce(&mut Context<'_>) -> Poll<T>,
     ) -> Poll<T> {
-        // Sitting out now would help nobody.
-        if !has_budget_remaining() {
-            return side(cx);
-        }
-        if std::mem::take(&mut self.sits_out) {
+        // Without any, sitting out would help nobody.
+        let had_budget = has_budget_remaining();
+        if had_budget && std::mem::take(&mut self.sits_out) {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        let polled = side(cx);
-        self.sits_out = polled.is_pending() && !has_budget_remaining();
-        polled
+        let Poll::Ready(output) = side(cx) else {
+            self.sits_out |= had_budget && !has_budget_remaining();
+            return Poll::Pending;
+        };
+        Poll::Ready(output)
     }
 }

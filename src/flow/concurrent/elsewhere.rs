@@ -107,9 +107,9 @@ impl<F: Flow> Producers<F::Item> for InContext<F> {
         let this = self.project();
         let enclosure = this.enclosure.get();
         if enclosure.is_new() {
-            enclosure.open_in(with_current_env(|env| env.with(this.context)));
+            enclosure.open_in(with_current_env(|env| env.with(std::mem::take(this.context))));
         }
-        match ready!(enclosure.poll(cx, Running(this.flow, &mut queue.port(this.place)))) {
+        match ready!(enclosure.poll(cx, &mut Running(this.flow, &mut queue.port(this.place)))) {
             Exit::Cancelled => unwound(cx),
             exit => Poll::Ready(exit.failure().map_or(Ok(()), |failure| Err(failure.into()))),
         }

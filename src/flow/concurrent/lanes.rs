@@ -66,7 +66,7 @@ impl<F: Flow> Lane<F> {
         if !*this.is_running {
             return Poll::Ready(None);
         }
-        let running = Running(this.flow, sink);
+        let running = &mut Running(this.flow, sink);
         let poll = |cx: &mut Context<'_>| this.enclosure.get().poll(cx, running);
         let exit = ready!(this.courtesy.poll(cx, poll));
         *this.is_running = false;

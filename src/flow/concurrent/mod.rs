@@ -113,13 +113,13 @@ impl<T> Progress<T> {
     ) {
         let has_filled = self.filling.has_exited();
         let fill =
-            |cx: &mut Context<'_>| self.filling.poll(cx, Filling(producers, &mut self.queue));
+            |cx: &mut Context<'_>| self.filling.poll(cx, &mut Filling(producers, &mut self.queue));
         if !has_filled && let Poll::Ready(exit) = self.courtesy.poll(cx, fill) {
             self.producers_ended(exit);
         }
         if !self.draining.has_exited()
             && let Poll::Ready(exit) =
-                self.draining.poll(cx, Draining(drain, &mut self.queue, sink))
+                self.draining.poll(cx, &mut Draining(drain, &mut self.queue, sink))
         {
             self.drain_ended(exit);
         }

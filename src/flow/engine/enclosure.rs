@@ -110,7 +110,7 @@ impl Enclosure {
     pub(in crate::flow) fn poll(
         &mut self,
         cx: &mut Context<'_>,
-        body: impl Body<Output = Flowed>,
+        body: &mut impl Body<Output = Flowed>,
     ) -> Poll<Exit> {
         if self.frame.is_some() {
             return self.poll_in_frame(cx, body);
@@ -126,7 +126,7 @@ impl Enclosure {
             if self.is_stopped {
                 frame.node().cancel(CancelCause::Unwanted);
             }
-            return self.poll_in_frame(cx, Pin::new(&mut None::<Ready<Flowed>>));
+            return self.poll_in_frame(cx, &mut Pin::new(&mut None::<Ready<Flowed>>));
         }
         let ended = self.returned.take().map(Ok);
         Poll::Ready(Exit::new(ended, self.is_stopped, current::is_cancelled()))
@@ -136,7 +136,7 @@ impl Enclosure {
     fn poll_in_frame(
         &mut self,
         cx: &mut Context<'_>,
-        body: impl Body<Output = Flowed>,
+        body: &mut impl Body<Output = Flowed>,
     ) -> Poll<Exit> {
         let Self { frame, returned, has_begun, body_has_ended, .. } = self;
         let open = frame.as_mut().expect("it has a frame");

@@ -271,8 +271,9 @@ impl<F: Flow, T, E: FlowError> Flow for Emitting<F, T, E> {
     ) -> Poll<Flowed> {
         let this = self.project();
         let Progress { enclosure, outlet } = this.progress.get();
-        let exit =
-            ready!(enclosure.poll(cx, Inside { flow: this.inside, out: *this.out, outlet, sink }));
+        let exit = ready!(
+            enclosure.poll(cx, &mut Inside { flow: this.inside, out: *this.out, outlet, sink })
+        );
         let was_cancelled = matches!(exit, Exit::Stopped | Exit::Cancelled);
         let failure = exit.failure().map(Undelivered::unless_panic);
         let stop = match *outlet {

@@ -60,7 +60,8 @@ impl<F: Flow, Fut: Future> Flow for TakeUntil<F, Fut> {
         }
         let sink = Noting { has_emitted: &mut false, outlet: this.outlet, sink };
         let mut listening = Listening { signal: this.signal, sink };
-        let failure = match ready!(enclosure.poll(cx, Running(this.upstream, &mut listening))) {
+        let failure = match ready!(enclosure.poll(cx, &mut Running(this.upstream, &mut listening)))
+        {
             Exit::Cancelled => return unwound(cx),
             exit => exit.failure().map(|failure| failure.unless_panic()),
         };

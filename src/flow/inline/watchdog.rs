@@ -62,7 +62,7 @@ impl<F: Flow, E: From<TimedOut> + Debug + Send + 'static> Flow for Watchdog<F, E
         let mut noting = Noting { has_emitted: &mut has_emitted, outlet, sink };
         let polled = match limit {
             0 => Poll::Ready(Exit::Stopped),
-            _ => enclosure.poll(cx, Running(this.upstream, &mut noting)),
+            _ => enclosure.poll(cx, &mut Running(this.upstream, &mut noting)),
         };
         if polled.is_pending() {
             let now = with_clock(|clock| clock.now());

@@ -110,7 +110,7 @@ pub(crate) fn leave<T>(run: impl FnOnce() -> T) -> T {
     scoped!(DISPATCHED = None, scoped!(COROUTINE = None, scoped!(CURRENT = None, run())))
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn with<T>(f: impl FnOnce(Option<&Node>) -> T) -> T {
     // SAFETY: C1; the call of `enter` is further up this thread's stack.
     let node = CURRENT.with(Cell::get).map(|pointer| unsafe { Node::borrowed(pointer) });
