@@ -2,6 +2,7 @@
 //! small tools.
 
 pub(crate) mod callee;
+pub(crate) mod give_way;
 pub(crate) mod list;
 #[cfg(any(test, not(coscope_loom)))]
 mod lock;

@@ -9,24 +9,31 @@ use std::task::{Context, Poll, Waker};
 
 use crossbeam_utils::Backoff;
 
+use crate::platform::give_way::give_way;
+
 pub(crate) use claim::{Claim, Ticket};
 pub(crate) use line::{Key, Line};
 pub(crate) use wakes::{NeedsWaker, WakerSource, Wakes, with_waker};
 
 /// Waits for `future` on a plain thread.
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    const SPINS: u32 = 7;
+    const YIELDS: u32 = 4;
     let mut future = pin!(future);
     // Most operations need no waiting, and so no waker.
     if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
         return output;
     }
     let waker = crate::platform::unparker(std::thread::current());
-    let backoff = Backoff::new();
+    let (backoff, mut tries) = (Backoff::new(), 0..SPINS + YIELDS);
     loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending if backoff.is_completed() => std::thread::park(),
-            Poll::Pending => backoff.snooze(),
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return output;
+        }
+        match tries.next() {
+            Some(..SPINS) => backoff.spin(),
+            Some(_) if give_way() => {}
+            _ => std::thread::park(),
         }
     }
 }

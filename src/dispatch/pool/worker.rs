@@ -13,6 +13,7 @@ use crate::context::Occasion;
 use crate::dispatch::Runtime;
 use crate::dispatch::standby::Standby;
 use crate::job::Runnable;
+use crate::platform::give_way::give_way;
 use crate::platform::thread_probe::ThreadProbe;
 use crate::platform::unwind;
 use crate::timer;
@@ -272,10 +273,8 @@ impl Worker {
             }
             found = Some(self.steal(own, false).or_else(|| {
                 let since = Instant::now();
-                while pool.injected.is_empty() && since.elapsed() < PATIENCE {
-                    // Whoever would give us work may be waiting for this core.
-                    std::thread::yield_now();
-                }
+                // Whoever would give us work may be waiting for this core.
+                while pool.injected.is_empty() && since.elapsed() < PATIENCE && give_way() {}
                 self.take_or_injected(own)
             }));
         }

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
+use crate::platform::give_way::give_way;
+
 const SHORTEST: Duration = Duration::from_nanos(500);
 const LONGEST: Duration = Duration::from_micros(32);
 
@@ -24,7 +26,9 @@ pub(super) fn back_off(is_free: &dyn Fn() -> bool) {
     if wait == LONGEST {
         // The holder may have been preempted.
         for tries in (0..).take_while(|_| !is_free()) {
-            if tries < YIELDS { std::thread::yield_now() } else { std::thread::sleep(LONGEST) }
+            if tries >= YIELDS || !give_way() {
+                std::thread::sleep(LONGEST);
+            }
         }
     }
     LAST.set(Some((Instant::now(), wait)));
