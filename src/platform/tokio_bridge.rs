@@ -1,12 +1,17 @@
 //! Everything that coscope asks of tokio. No other module names it.
 
-use std::sync::OnceLock;
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::sync::{LazyLock, OnceLock};
+use std::task::Poll;
 use std::time::Instant;
 
+use futures_util::task::AtomicWaker;
 use tokio::runtime::{Builder, Runtime, RuntimeFlavor};
 pub(crate) use tokio::runtime::{EnterGuard, Handle, Id};
 pub(crate) use tokio::task::coop::has_budget_remaining;
 
+use super::give_way::give_way;
 use super::unwind;
 
 /// The runtime whose reactor serves coroutines outside a tokio application. It has worker threads
@@ -16,10 +21,38 @@ use super::unwind;
 pub(crate) fn side_runtime() -> &'static Handle {
     static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     let start = || {
-        let built = Builder::new_multi_thread().thread_name("coscope-tokio").enable_all().build();
+        let built = Builder::new_multi_thread()
+            .thread_name("coscope-tokio")
+            .on_thread_park(|| IS_REACTOR.set(true))
+            .on_thread_unpark(|| IS_REACTOR.set(false))
+            .enable_all()
+            .build();
         built.unwrap_or_else(|error| panic!("coscope could not start its tokio runtime: {error}"))
     };
     RUNTIME.get_or_init(start).handle()
+}
+
+thread_local! {
+    /// Whether this is a parked thread of the side runtime, which runs nothing but its reactor.
+    static IS_REACTOR: Cell<bool> = const { Cell::new(false) };
+}
+
+/// If the caller is the side runtime's reactor, makes it give way before it waits for more events.
+///
+/// Each event wakes a waiting reactor at once, which then takes the core from a thread with more to do.
+/// After giving way it finds several. Tokio leaves its waiting loop only for a task, so this is one.
+pub(crate) fn rest_reactor_if(is_wise: impl FnOnce() -> bool) {
+    static RESTER: LazyLock<AtomicWaker> = LazyLock::new(|| {
+        side_runtime().spawn(poll_fn(|cx| {
+            RESTER.register(cx.waker());
+            give_way();
+            Poll::<()>::Pending
+        }));
+        AtomicWaker::new()
+    });
+    if IS_REACTOR.get() && is_wise() {
+        RESTER.wake();
+    }
 }
 
 /// `None` if this thread is exiting, and tokio's state for it is gone.
@@ -61,9 +94,9 @@ pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send +
     use tokio::signal::unix::{SignalKind, signal};
 
     let mut signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
-    Ok(std::future::poll_fn(move |cx| {
+    Ok(poll_fn(move |cx| {
         let arrived = signals.iter_mut().any(|signal| signal.poll_recv(cx).is_ready());
-        if arrived { std::task::Poll::Ready(()) } else { std::task::Poll::Pending }
+        if arrived { Poll::Ready(()) } else { Poll::Pending }
     }))
 }
 

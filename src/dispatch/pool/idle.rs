@@ -237,6 +237,11 @@ impl<A: From<usize>> Idle<A> {
         self.lists.lock().free_slots.len() < self.slots
     }
 
+    /// Whether a slot is free, or its holder has nothing to run.
+    pub(super) fn has_spare_slot(&self) -> bool {
+        self.free.load(Ordering::Relaxed) + self.searching.load(Ordering::Relaxed) > 0
+    }
+
     pub(super) fn sleepers(&self) -> usize {
         self.lists.lock().sleepers.len()
     }

@@ -37,7 +37,7 @@ use self::slot::Slot;
 pub(crate) use self::worker::without_slot;
 use crate::context::{Dispatcher, Execute, Executor, Limit, Occasion, Ref};
 use crate::job::{Root, Runnable};
-use crate::platform::unwind;
+use crate::platform::{tokio_bridge, unwind};
 
 static POOL: LazyLock<Pool> = LazyLock::new(|| {
     let slots = settings().cpu;
@@ -84,6 +84,8 @@ impl Pool {
         let Some(slot) = worker::slot_for_new_work(self) else {
             self.injected.push(Root::thread_number(), runnable);
             self.staff(self.idle.announce_work());
+            // Workers that are all busy would keep the reactor's core for a long time.
+            tokio_bridge::rest_reactor_if(|| self.idle.has_spare_slot());
             return;
         };
         let slot = &self.slots[slot];
