@@ -324,7 +324,12 @@ impl<'a, T> Sending<'a, T> {
     ) -> Poll<()> {
         self.channel.note_use();
         let mut state = self.channel.state.lock();
-        if self.place.is_none() && !matches!(mode, Mode::Register(_)) && state.put_quietly(value) {
+        let has_ended = match (mode, self.place) {
+            (Mode::Register(_), _) => false,
+            (_, None) => state.put_quietly(value),
+            (_, Some(_)) => state.leave_if_taken(&mut self.place),
+        };
+        if has_ended {
             return Poll::Ready(());
         }
         self.poll_slowly(state, value, mode, cx)

@@ -124,6 +124,13 @@ impl<T> State<T> {
         while self.is_drained() && self.receivers.notify(wakes).is_some() {}
     }
 
+    /// Gives up a sender's `place` if its value has been taken, and returns whether it has.
+    #[inline]
+    pub(super) fn leave_if_taken(&mut self, place: &mut Option<Key>) -> bool {
+        let taken = place.take_if(|key| self.senders.payload(*key).is_none());
+        taken.map(|key| self.senders.vacate(key)).is_some()
+    }
+
     /// The common send, which wakes nobody: moves `value` into the buffer if that is all it takes.
     #[inline]
     pub(super) fn put_quietly(&mut self, value: &mut Option<T>) -> bool {
@@ -216,7 +223,7 @@ impl<T> State<T> {
     }
 
     /// A receive that does not wait, by one who was not called.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, wakes: &mut Wakes) -> Option<T> {
         let mut value = self.buffer.pop_front();
         if value.is_none() {

@@ -129,15 +129,26 @@ impl<P> Line<P> {
     #[inline]
     pub(crate) fn leave(&mut self, key: Key, wakes: &mut Wakes) -> P {
         wakes.discard(self.unlink(key.index()));
+        self.vacate(key)
+    }
+
+    /// Gives up a place that is out of the line.
+    #[inline]
+    pub(crate) fn vacate(&mut self, key: Key) -> P {
         let place = &mut self.places[key.index()];
         let payload = place.payload.take().expect("a key's place is occupied");
         place.ticket = None;
         place.next = std::mem::replace(&mut self.vacant, key.index());
         self.occupied -= 1;
         if self.occupied == 0 && self.places.len() > KEPT_PLACES {
-            *self = Self::new();
+            self.shrink();
         }
         payload
+    }
+
+    #[cold]
+    fn shrink(&mut self) {
+        *self = Self::new();
     }
 
     #[inline]
@@ -154,11 +165,19 @@ impl<P> Line<P> {
     }
 
     /// Wakes the first waiter that can still be completed, which the caller must now do (K1, K2).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn serve(&mut self, wakes: &mut Wakes) -> Option<&mut P> {
-        while !self.places.get(self.first)?.ticket.as_ref().is_none_or(Ticket::redeem) {
-            wakes.discard(self.unlink(self.first));
+        if self.places.get(self.first)?.ticket.is_some() {
+            self.skip_decided(wakes);
         }
         self.notify(wakes)
+    }
+
+    #[inline(never)]
+    fn skip_decided(&mut self, wakes: &mut Wakes) {
+        let is_open = |place: &Place<P>| place.ticket.as_ref().is_none_or(Ticket::redeem);
+        while !self.places.get(self.first).is_none_or(is_open) {
+            wakes.discard(self.unlink(self.first));
+        }
     }
 }

@@ -22,9 +22,7 @@ impl Wakes {
     #[inline]
     pub(super) fn wake(&mut self, waker: Option<Waker>) {
         match waker {
-            Some(waker) if self.first.is_some() => {
-                self.rest.get_or_insert_default().to_wake.push(waker)
-            }
+            Some(waker) if self.first.is_some() => self.wake_later(waker),
             Some(waker) => self.first = Some(waker),
             None => {}
         }
@@ -33,8 +31,18 @@ impl Wakes {
     #[inline]
     pub(crate) fn discard(&mut self, waker: Option<Waker>) {
         if let Some(waker) = waker {
-            self.rest.get_or_insert_default().to_drop.push(waker);
+            self.drop_later(waker);
         }
+    }
+
+    #[inline(never)]
+    fn wake_later(&mut self, waker: Waker) {
+        self.rest.get_or_insert_default().to_wake.push(waker);
+    }
+
+    #[inline(never)]
+    fn drop_later(&mut self, waker: Waker) {
+        self.rest.get_or_insert_default().to_drop.push(waker);
     }
 
     /// Calls `locked`, which takes and releases a lock, and then deals with the wakers it set aside.

@@ -139,12 +139,14 @@ impl FramePart {
 }
 
 impl Node {
-    #[inline]
+    #[inline(always)]
     fn allocate(birth: Birth, references: u64) -> Self {
         assert!(!birth.flags.contains(Flags::TASK));
+        // Allocated first, so that it is put together in place.
+        let place = Box::new_uninit();
         let part = FramePart { deadline: birth.deadline.into(), ..FramePart::default() };
         let header = Header::new(&VTABLE, birth, references);
-        let frame = Box::leak(Box::new(FrameNode { header, part }));
+        let frame = Box::leak(Box::write(place, FrameNode { header, part }));
         // SAFETY: N1; we take one of the references that it starts with.
         unsafe { Self::from_raw(NonNull::from(frame).cast()) }
     }

@@ -106,7 +106,7 @@ pub(crate) fn open_frames() {
 }
 
 /// Like [`current::with`], for code that needs the very frame that it is in.
-#[inline]
+#[inline(always)]
 pub(crate) fn with_frame<T>(f: impl FnOnce(Option<&Node>) -> T) -> T {
     open_frames();
     current::with(f)

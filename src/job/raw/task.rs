@@ -110,12 +110,15 @@ where
         }
         let flags = birth.flags;
         let references = if flags.contains(Flags::RETRACTABLE) { 3 } else { 2 };
-        let task = Box::leak(Box::new(Self {
-            header: Header::new(Self::VTABLE, birth, references),
-            home,
-            split,
-            stage: UnsafeCell::new(Stage { future: ManuallyDrop::new(future) }),
-        }));
+        let task = Box::leak(Box::write(
+            Box::new_uninit(),
+            Self {
+                header: Header::new(Self::VTABLE, birth, references),
+                home,
+                split,
+                stage: UnsafeCell::new(Stage { future: ManuallyDrop::new(future) }),
+            },
+        ));
         // SAFETY: N1; one reference is the handle's, one the tree's, and one that of a `Runnable`
         // that may be retracted.
         let node = unsafe { Node::from_raw(NonNull::from(task).cast()) };
