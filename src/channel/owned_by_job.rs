@@ -21,9 +21,9 @@ impl<P> Spawner<P> {
     /// Launches a child that sends to a new channel, which is given as a capacity or a [`Builder`].
     ///
     /// The channel closes when the child has finished, with a [cause](Closed::cause) unless it
-    /// completed. Cancelling the channel, or dropping its last receiver, cancels the child, which
-    /// stops at its next `send` rather than get an error from it. A lazy child starts at the first
-    /// receive.
+    /// completed. Cancelling the channel, or dropping its last receiver, cancels the child. Its
+    /// next `send` then suspends, so it stops there and gets no error, unless it is shielded or
+    /// held back. A lazy child starts at the first receive.
     ///
     /// ```
     /// # coscope::test::run_test(coscope::scope(async |s| {

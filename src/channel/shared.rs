@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use super::state::{Mode, Offer, State};
 use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
 use crate::dispatch::with_current_env;
-use crate::job::{Job, Node, Undelivered, Waiting, current};
+use crate::job::{Job, Node, Undelivered, Waiting, budget, current};
 use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
 use crate::platform::unwind;
 use crate::wait::{Key, NeedsWaker, WakerSource, Wakes, with_waker};
@@ -72,7 +72,7 @@ impl<T> Shared<T> {
     /// with the other end suspends first, and so stops, where its `?` would have made a failure.
     #[cold]
     pub(super) fn poll_may_refuse(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
-        if *has_paused || !self.is_cut_off.load(Ordering::Relaxed) {
+        if std::mem::take(has_paused) || !self.is_cut_off.load(Ordering::Relaxed) {
             return Poll::Ready(());
         }
         // The closer may not have got that far.
@@ -81,8 +81,7 @@ impl<T> Shared<T> {
             return Poll::Ready(());
         }
         *has_paused = current::is_cancelled();
-        cx.waker().wake_by_ref();
-        Poll::Pending
+        budget::pause(cx)
     }
 
     fn cancel_producer_if(&self, is_unwanted: bool) {

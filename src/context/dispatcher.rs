@@ -1,5 +1,6 @@
 //! The dispatcher as a value. The `dispatch` layer supplies the executors behind it.
 
+use std::cell::Cell;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -63,9 +64,38 @@ pub(crate) trait Execute: Send + Sync + 'static {
     fn replaces_blocked_threads(&self) -> bool {
         false
     }
+
+    /// Whether a thread may keep it alive after its last task, because dropping it does nothing.
+    fn may_linger(&self) -> bool {
+        false
+    }
 }
 
 pub(crate) type Executor = Ref<dyn Execute>;
+
+thread_local!(static KEPT: Cell<Option<Arc<dyn Execute>>> = const { Cell::new(None) });
+
+impl Executor {
+    /// A clone for one call. Each thread keeps its latest, so that the launches and wakes of a whole
+    /// tokio runtime do not count references in one place.
+    #[inline]
+    pub(crate) fn borrow_copy(&self) -> Self {
+        let Self::Shared(shared) = self else { return self.clone() };
+        let kept = KEPT.try_with(Cell::take).ok().flatten();
+        Self::Shared(
+            kept.filter(|kept| Arc::ptr_eq(kept, shared)).unwrap_or_else(|| shared.clone()),
+        )
+    }
+
+    #[inline]
+    pub(crate) fn return_copy(self) {
+        if let Self::Shared(shared) = self
+            && shared.may_linger()
+        {
+            let _ = KEPT.try_with(|kept| kept.set(Some(shared)));
+        }
+    }
+}
 
 /// What belongs to the shared pool is static, so that using it touches no process-wide count. Two
 /// are equal if they are the same object.

@@ -150,6 +150,10 @@ impl Execute for TokioExecutor {
         self.stops.iter().map(|stop| stop.line.lock().waiting.len()).sum()
     }
 
+    fn may_linger(&self) -> bool {
+        true
+    }
+
     /// Where it cannot, `block_in_place` says so.
     fn replaces_blocked_threads(&self) -> bool {
         true

@@ -21,6 +21,10 @@ const_thread_local! {
     static YIELDS: Cell<u32> = Cell::new(0);
 }
 
+const_thread_local! {
+    static PAUSES: Cell<u32> = Cell::new(0);
+}
+
 #[inline]
 pub(crate) fn refill() {
     LEFT.with(|left| left.set(ALLOWANCE.with(Cell::get)));
@@ -72,6 +76,20 @@ fn ask_for_another_turn(cx: &Context<'_>) {
     // A foreign executor never refills it.
     refill();
     cx.waker().wake_by_ref();
+}
+
+/// Suspends an operation that could complete, so that a cancellation can stop its caller first.
+#[cold]
+pub(crate) fn pause(cx: &Context<'_>) -> Poll<()> {
+    PAUSES.with(|pauses| pauses.set(pauses.get().wrapping_add(1)));
+    cx.waker().wake_by_ref();
+    Poll::Pending
+}
+
+/// It changes with each [`pause`] on this thread.
+#[inline]
+pub(crate) fn pauses() -> u32 {
+    PAUSES.with(Cell::get)
 }
 
 /// For a loop that polls other code again, and so must not hide that this has asked to yield.

@@ -86,9 +86,12 @@ impl<Set: Clause> Selecting<Set> {
             return this.set.attempt(leaf, cx);
         }
         let order = (0..this.set.leaves()).map(|i| this.order.get(i).copied().unwrap_or(i));
+        let pauses = budget::pauses();
         for leaf in order.clone() {
-            if let won @ Poll::Ready(_) = this.set.as_mut().attempt(leaf, cx) {
-                return won;
+            let polled = this.set.as_mut().attempt(leaf, cx);
+            // A clause that has paused is ready, and no later one may overtake it.
+            if polled.is_ready() || budget::pauses() != pauses {
+                return polled;
             }
         }
         let claim = this.claim.get_or_insert_with(|| {

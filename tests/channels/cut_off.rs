@@ -57,6 +57,15 @@ async fn each_operation_stops_at_an_end_that_its_own_cancellation_dropped() {
 }
 
 #[coscope::test]
+async fn no_later_clause_of_a_select_wins_instead() {
+    let ((tx, rx), (feed, work)) = (ends(), ends());
+    feed.try_send(7).unwrap();
+    let other = work.clone();
+    assert!(!gets_past(tx, async move { _ = select((rx.on_recv(), other.on_recv())).await }).await);
+    assert_eq!(work.try_recv(), Ok(7));
+}
+
+#[coscope::test]
 async fn an_operation_that_cannot_be_stopped_gets_its_error() {
     let (tx, rx) = ends();
     assert!(gets_past(rx, async move { assert!(tx.send_blocking(1).is_err()) }).await);

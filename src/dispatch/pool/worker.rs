@@ -273,8 +273,10 @@ impl Worker {
             }
             found = Some(self.steal(own, false).or_else(|| {
                 let since = Instant::now();
-                // Whoever would give us work may be waiting for this core.
-                while pool.injected.is_empty() && since.elapsed() < PATIENCE && give_way() {}
+                // Whoever would give us work may be waiting for this core. If we may not give way,
+                // sleeping is better than spinning, unless there is work to keep an eye on.
+                let waits = || give_way() || self.glances.iter().any(|seen| seen.length > 0);
+                while pool.injected.is_empty() && since.elapsed() < PATIENCE && waits() {}
                 self.take_or_injected(own)
             }));
         }

@@ -33,7 +33,8 @@ pub(crate) struct Polled {
 }
 
 enum Step {
-    Suspended(Runnable),
+    /// Not a `Runnable`, whose drop would poll the task before a spent spare is cleared (S6).
+    Suspended(NonNull<Header>),
     Ended(NonNull<Header>),
     /// With the reference that R2 speaks of.
     Retracted(Node),
@@ -104,8 +105,9 @@ impl Runnable {
     pub(crate) fn execute(self, occasion: Occasion) {
         // A copy, as in `dispatch`.
         let home = self.node().flags().contains(Flags::LOCAL).then(|| self.node().home());
-        let executor = home.flatten().unwrap_or_else(|| self.env().executor.clone());
+        let executor = home.flatten().unwrap_or_else(|| self.env().executor.borrow_copy());
         executor.execute(self, occasion);
+        executor.return_copy();
     }
 
     /// Polls the task once, for the executor that it was handed to. Gives it back if it is ready
@@ -143,7 +145,7 @@ impl Runnable {
         // SAFETY: we have the `Runnable`.
         match unsafe { (node.task_vtable().poll)(&node, &waker) } {
             Poll::Ready(()) => Step::Ended(task),
-            Poll::Pending => Step::Suspended(Self(task)),
+            Poll::Pending => Step::Suspended(task),
         }
     }
 
@@ -176,7 +178,7 @@ impl Polled {
     #[inline]
     pub(crate) fn settle(self) -> Option<Runnable> {
         let task = match &self.step {
-            Step::Suspended(Runnable(task)) | Step::Ended(task) => *task,
+            Step::Suspended(task) | Step::Ended(task) => *task,
             Step::Retracted(node) => node.pointer(),
         };
         // SAFETY: R1 until it is suspended or ended below, or R2.
@@ -186,11 +188,10 @@ impl Polled {
             unsafe { node.limit() }.filter(|_| self.admitted).map(|l| l.release()).is_some();
         let spent = self.deferred & Flags::SPARE;
         match self.step {
-            Step::Suspended(runnable) => {
-                let runnable = ManuallyDrop::new(runnable);
+            Step::Suspended(_) => {
                 let again = (self.deferred.contains(Flags::NOTIFIED)
                     || !node.state().suspend(spent))
-                .then(|| ManuallyDrop::into_inner(runnable))?;
+                .then(|| Runnable(task))?;
                 node.take(spent);
                 if !limited {
                     return Some(again);

@@ -34,6 +34,9 @@ pub(super) fn are_available() -> bool {
     static REGISTERING: Once = Once::new();
     if cfg!(target_os = "linux") && !REGISTERING.is_completed() && FIRST_ASKED.elapsed() > WARM_UP {
         REGISTERING.call_once(|| {
+            if cfg!(miri) || std::env::var_os("COSCOPE_NO_MEMBARRIER").is_some() {
+                return;
+            }
             let register = || IS_REGISTERED.store(system::register(), Ordering::Release);
             drop(thread::Builder::new().name("coscope-fences".into()).spawn(register));
         });

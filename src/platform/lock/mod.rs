@@ -145,16 +145,30 @@ impl Word {
         }
         let own = seat::own();
         match (seen & SEAT == own, seen & BIASED != 0) {
-            (true, true) => seen,
+            (true, true) => {
+                // SAFETY: B4; only a seat gets the bias.
+                let inside = unsafe { seat_in(own) }.inside.load(Ordering::Relaxed);
+                assert!(inside != self.address(), "a thread took a lock that it already had");
+                seen
+            }
             (true, false) if seen & DUE == 0 => seen + 1,
-            (true, false) if credit::try_pay() => seat::take().map_or(0, |own| own | BIASED),
+            (true, false) => self.seek_bias(own),
             (false, true) => {
                 // SAFETY: B4; only a seat gets the bias.
                 self.wait_until_outside(unsafe { seat_in(seen) });
                 own
             }
-            (_, false) => own,
+            (false, false) => own,
         }
+    }
+
+    /// At the end of a streak. It unlocks meanwhile, since the first bias takes setting up.
+    #[cold]
+    fn seek_bias(&self, own: usize) -> usize {
+        drop(Held(&self.0, own));
+        let seat = credit::try_pay().then(seat::take).flatten();
+        let plain = self.finish_locking(self.0.swap(LOCKED, Ordering::Acquire));
+        seat.map_or(plain, |seat| seat | BIASED)
     }
 
     #[cold]
