@@ -103,6 +103,11 @@ impl<T, E> Hub<T, E> {
         result
     }
 
+    #[inline]
+    pub(super) fn read<R>(&self, f: impl FnOnce(&State<T, E>) -> R) -> R {
+        f(&self.0.lock())
+    }
+
     /// Gives the value back if the flow is full or closed.
     #[inline]
     pub(super) fn offer(&self, value: Arc<T>) -> Option<Arc<T>> {

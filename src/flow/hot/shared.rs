@@ -46,7 +46,7 @@ impl<T, E> SharedFlow<T, E> {
 
     /// How many subscribers would be given a value that is emitted now.
     pub fn subscription_count(&self) -> usize {
-        self.hub.with(|state, _| state.log.subscribers())
+        self.hub.read(|state| state.log.subscribers())
     }
 
     /// The [`subscription_count`](Self::subscription_count), and then each change in it, however
@@ -57,12 +57,12 @@ impl<T, E> SharedFlow<T, E> {
 
     /// How many values the overflow policy has kept from at least one subscriber.
     pub fn dropped_count(&self) -> u64 {
-        self.hub.with(|state, _| state.log.dropped)
+        self.hub.read(|state| state.log.dropped)
     }
 
     /// Whether it has closed or failed.
     pub fn is_closed(&self) -> bool {
-        self.hub.with(|state, _| state.is_closed())
+        self.hub.read(|state| state.is_closed())
     }
 }
 

@@ -21,7 +21,7 @@ impl<T, E> StateFlow<T, E> {
     #[inline]
     fn current(&self) -> (Arc<T>, u64) {
         let (value, version) =
-            self.0.hub.with(|state, _| (state.log.latest().cloned(), state.log.end()));
+            self.0.hub.read(|state| (state.log.latest().cloned(), state.log.end()));
         (value.expect("a state flow has a value"), version)
     }
 
@@ -154,7 +154,7 @@ impl<T, E> MutableStateFlow<T, E> {
     where
         T: PartialEq,
     {
-        let present = self.writer.hub.with(|state, _| state.log.latest().cloned());
+        let present = self.writer.hub.read(|state| state.log.latest().cloned());
         if present.is_none_or(|present| *present != value) {
             self.writer.hub.offer(Arc::new(value));
         }

@@ -26,6 +26,8 @@ mod seat;
 mod modelled;
 #[cfg(coscope_loom)]
 mod models;
+#[cfg(all(test, target_os = "linux", not(coscope_loom)))]
+mod tests;
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
