@@ -6,7 +6,8 @@
 //! A holder that nobody polls any more would keep its hold for ever. So when every remaining hold
 //! has a wake outstanding, the node wakes them itself and marks them *owed*. If they are all still
 //! owed after a poll that asked for no further one, they are abandoned: the future is dropped, they
-//! pass their work to this node as in any foreign drop, and the node waits for it.
+//! pass their work to this node as in any foreign drop, and the node waits for it. A hold is not
+//! owed while another thread is in the middle of waking it, since a poll may then miss it by chance.
 
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -169,15 +170,20 @@ fn may_drop(node: &Node) -> bool {
             return false;
         }
     }
-    let waits_for_an_event =
-        |hold: Flags| hold.contains(Flags::WATCHED) && !hold.contains(Flags::NOTIFIED);
+    let waits_for_an_event = |hold: &Node| {
+        hold.flags() & (Flags::WATCHED | Flags::NOTIFIED) == Flags::WATCHED
+            || hold.frame_part().is_tended()
+    };
     let Some(holds) = node.holds_unless(waits_for_an_event) else { return false };
     if holds.iter().all(|hold| hold.flags().contains(Flags::OWED)) {
         return true;
     }
     for hold in holds {
+        hold.frame_part().report_wakes_to(node);
+        if !hold.frame_part().wake_owner() {
+            return false;
+        }
         hold.set(Flags::OWED);
-        hold.frame_part().wake_owner();
     }
     node.wake();
     false

@@ -38,6 +38,13 @@ impl Frame {
         self.stays_put = stays_put;
     }
 
+    /// Promises that its owner polls it after each wake, whatever the waker.
+    #[inline]
+    pub(crate) fn tended(self) -> Self {
+        self.node.frame_part().mark_as_tended();
+        self
+    }
+
     /// Wraps each poll of the frame's owner, so that the node's wakes reach it.
     #[inline]
     pub(crate) fn poll<T>(

@@ -14,7 +14,8 @@ use super::{
     Root, Runnable, current, new_task,
 };
 use crate::context::{Dispatcher, Execute, Executor, Limit, Occasion, Ref};
-use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, Ordering::Relaxed, model};
+use crate::platform::sync::Ordering::{AcqRel, Relaxed};
+use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, model};
 
 #[derive(Default)]
 struct Queue(Mutex<VecDeque<Runnable>>);
@@ -59,11 +60,15 @@ impl World {
 
     /// Explores `body`, which must leave no node behind.
     fn check(body: impl Fn(&Self) + Send + Sync + 'static) {
-        Self::check_from(Self::new, body);
+        Self::check_within(2, Self::new, body);
     }
 
-    fn check_from(new: fn() -> Self, body: impl Fn(&Self) + Send + Sync + 'static) {
-        model(2, move || {
+    fn check_within(
+        preemptions: usize,
+        new: fn() -> Self,
+        body: impl Fn(&Self) + Send + Sync + 'static,
+    ) {
+        model(preemptions, move || {
             let world = new();
             body(&world);
             assert!(world.root().children().is_empty(), "a node is still linked");
@@ -483,6 +488,59 @@ fn a_hold_that_leaves_wakes_the_cancelled_task_that_waits_for_it() {
     });
 }
 
+/// Stands for `FuturesUnordered`, which polls only what has been woken.
+struct Filter {
+    is_woken: AtomicBool,
+    poller: Mutex<Option<Waker>>,
+}
+
+impl Wake for Filter {
+    fn wake(self: Arc<Self>) {
+        self.is_woken.swap(true, AcqRel);
+        let poller = self.poller.lock().take();
+        poller.into_iter().for_each(Waker::wake);
+    }
+}
+
+#[test]
+fn a_hold_whose_wake_is_under_way_is_not_abandoned() {
+    World::check_within(1, World::new, |world| {
+        let filter = Arc::new(Filter { is_woken: true.into(), poller: Mutex::new(None) });
+        let (inside, unwound, mut hold) = (world.clone(), Count::default(), None);
+        let counted = unwound.clone();
+        let body = poll_fn(move |cx| {
+            let waker = cx.waker().clone();
+            let _earlier = filter.poller.lock().replace(waker);
+            if !filter.is_woken.swap(false, AcqRel) {
+                return Poll::Pending;
+            }
+            let open = || current::with(|task| inside.open(task.unwrap(), Flags::HOLD));
+            let waker = Waker::from(filter.clone());
+            let polled = hold.get_or_insert_with(open).poll(
+                &mut Context::from_waker(&waker),
+                |frame, cx| {
+                    if frame.node().is_cancelled() {
+                        frame.poll_close(cx, &mut Some(()))
+                    } else {
+                        Poll::Pending
+                    }
+                },
+            );
+            polled.map(|_| {
+                let _last = filter.poller.lock().take();
+                counted.add();
+            })
+        });
+        let task = node(&world.launch(world.root(), Flags::empty(), body));
+        world.run();
+        let worker = world.thread(World::run);
+        task.cancel(CancelCause::Requested);
+        worker();
+        world.run();
+        assert_eq!((task.is_finished(), unwound.get()), (true, 1));
+    });
+}
+
 fn ids<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Vec<JobId> {
     nodes.into_iter().map(Node::id).collect()
 }
@@ -532,7 +590,7 @@ fn one_at_a_time() -> World {
 
 #[test]
 fn a_limit_runs_tasks_one_at_a_time_and_strands_none() {
-    World::check_from(one_at_a_time, |world| {
+    World::check_within(2, one_at_a_time, |world| {
         let (began, ended) = (Count::default(), Count::default());
         let launch = || {
             let (began, ended) = (began.clone(), ended.clone());
@@ -557,7 +615,7 @@ fn a_limit_runs_tasks_one_at_a_time_and_strands_none() {
 
 #[test]
 fn a_limit_recovers_from_a_blocked_task_that_overdraws_it() {
-    World::check_from(one_at_a_time, |world| {
+    World::check_within(2, one_at_a_time, |world| {
         let limit = world.env.limit.clone().unwrap();
         let lent = limit.clone();
         world.launch(world.root(), Flags::empty(), async move {

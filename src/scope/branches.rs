@@ -10,7 +10,7 @@ use std::task::{Context, Poll, ready};
 use futures_util::stream::{FuturesUnordered, Stream, StreamExt};
 use pin_project_lite::pin_project;
 
-use super::block::Block;
+use super::block::{Block, open_hold};
 use super::policy::{Plain, Spawns};
 use crate::job::{Birth, Ended, Flags, Site, Undelivered, current};
 
@@ -41,10 +41,12 @@ impl<P: Spawns<F::Output, Value = T>, F: Future, T> Future for Branch<P, F, T> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
-        if this.block.is_new() && current::is_cancelled() {
-            return Poll::Ready(None);
+        if this.block.is_new() {
+            if current::is_cancelled() {
+                return Poll::Ready(None);
+            }
+            this.block.as_mut().open(open_hold(Birth::new(Flags::empty(), this.site)).tended());
         }
-        ready!(this.block.as_mut().poll_enter(cx, || Birth::new(Flags::empty(), this.site)));
         let (ended, _) = ready!(this.block.poll_with(cx, P::split, |_, _| {}));
         Poll::Ready(value_or_fail(ended).map(|value| (*this.index, value)))
     }

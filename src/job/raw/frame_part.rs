@@ -31,12 +31,21 @@ struct FrameNode {
 pub(in crate::job) struct FramePart {
     /// It is written only before the node is linked.
     pub(super) deadline: std::sync::atomic::AtomicU64,
-    owner: Mutex<Option<Waker>>,
+    owner: Mutex<Owner>,
     /// Whether `owner` has a waker. Written under its lock, and before that waker is woken.
     has_owner: AtomicBool,
     /// Whether `rare` was ever used, so that most frames never lock it.
     used: AtomicBool,
+    /// Whether its owner is sure to poll it after each wake, so that it is never abandoned.
+    is_tended: std::sync::atomic::AtomicBool,
     rare: Mutex<Rare>,
+}
+
+#[derive(Default)]
+struct Owner {
+    waker: Option<Waker>,
+    /// Foreign wakers that have been taken from here, and whose `wake` has not returned.
+    wakes_under_way: u32,
 }
 
 #[derive(Default)]
@@ -50,16 +59,33 @@ struct Rare {
 
 /// Who must hear that a frame has been woken.
 #[must_use]
-pub(super) struct FrameWakers {
-    owner: Option<Waker>,
-    overseer: Option<Node>,
+pub(super) enum FrameWakers {
+    Direct {
+        owner: Option<Waker>,
+        overseer: Option<Node>,
+    },
+    /// Such a waker may decide whether the frame is polled, so its wake is counted while it lasts.
+    Foreign {
+        owner: Waker,
+        frame: Node,
+    },
 }
 
 impl FrameWakers {
     #[inline]
     pub(super) fn wake(self) {
-        self.owner.into_iter().for_each(unwind::wake);
-        self.overseer.inspect(|overseer| overseer.wake());
+        let overseer = match self {
+            Self::Direct { owner, overseer } => {
+                owner.into_iter().for_each(unwind::wake);
+                overseer
+            }
+            Self::Foreign { owner, frame } => {
+                unwind::wake(owner);
+                frame.frame_part().owner.lock().wakes_under_way -= 1;
+                frame.frame_part().overseer()
+            }
+        };
+        overseer.inspect(|overseer| overseer.wake());
     }
 }
 
@@ -82,15 +108,15 @@ impl FramePart {
     }
 
     #[inline]
-    fn replace_owner(&self, waker: Option<Waker>) -> Option<Waker> {
-        let mut owner = self.owner.lock();
+    fn replace_owner(&self, owner: &mut Owner, waker: Option<Waker>) -> Option<Waker> {
         self.has_owner.store(waker.is_some(), Ordering::Release);
-        mem::replace(&mut owner, waker)
+        mem::replace(&mut owner.waker, waker)
     }
 
     #[inline]
     pub(in crate::job) fn set_owner(&self, waker: &Waker) {
-        drop(self.replace_owner(Some(waker.clone())));
+        let waker = waker.clone();
+        let _earlier = self.replace_owner(&mut self.owner.lock(), Some(waker));
     }
 
     /// If this is stale, the waker that was taken is about to be woken.
@@ -99,17 +125,27 @@ impl FramePart {
         self.has_owner.load(Ordering::Acquire)
     }
 
-    pub(in crate::job) fn wake_owner(&self) {
-        if let Some(owner) = self.replace_owner(None) {
-            unwind::wake(owner);
-        }
+    /// For the thread that polls the frame. Returns whether every wake so far has arrived; if not,
+    /// the overseer is woken when it does.
+    pub(in crate::job) fn wake_owner(&self) -> bool {
+        let mut owner = self.owner.lock();
+        let (waker, under_way) = (self.replace_owner(&mut owner, None), owner.wakes_under_way);
+        drop(owner);
+        waker.into_iter().for_each(unwind::wake);
+        under_way == 0
     }
 
-    /// It runs no user code, so the caller may have the node's lock.
     #[inline]
-    pub(super) fn take_wakers(&self) -> FrameWakers {
-        let overseer = self.is_used().then(|| self.rare.lock().overseer.clone()).flatten();
-        FrameWakers { owner: self.replace_owner(None), overseer }
+    fn overseer(&self) -> Option<Node> {
+        self.is_used().then(|| self.rare.lock().overseer.clone())?
+    }
+
+    pub(in crate::job) fn mark_as_tended(&self) {
+        self.is_tended.store(true, Ordering::Relaxed);
+    }
+
+    pub(in crate::job) fn is_tended(&self) -> bool {
+        self.is_tended.load(Ordering::Relaxed)
     }
 
     pub(in crate::job) fn report_wakes_to(&self, overseer: &Node) {
@@ -162,6 +198,23 @@ impl Node {
             static NOBODY: Node = Node::new_root();
         }
         &NOBODY
+    }
+
+    /// For a frame. It runs no user code, so the caller may have the node's lock.
+    #[inline]
+    pub(super) fn take_wakers(&self) -> FrameWakers {
+        let part = self.frame_part();
+        let mut guard = part.owner.lock();
+        match part.replace_owner(&mut guard, None) {
+            Some(owner) if !Self::is_own_waker(&owner) => {
+                guard.wakes_under_way += 1;
+                FrameWakers::Foreign { owner, frame: self.clone() }
+            }
+            owner => {
+                drop(guard);
+                FrameWakers::Direct { owner, overseer: part.overseer() }
+            }
+        }
     }
 
     #[inline]

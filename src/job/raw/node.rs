@@ -316,12 +316,16 @@ impl Node {
         self.clone().into_waker()
     }
 
+    #[inline]
+    pub(super) fn is_own_waker(waker: &Waker) -> bool {
+        ptr::eq(waker.vtable(), &WAKER)
+    }
+
     /// The node behind `waker`, if it is one of coscope's.
     #[inline]
     pub(crate) fn from_waker(waker: &Waker) -> Option<Self> {
         // SAFETY: the waker counts a reference to the node.
-        ptr::eq(waker.vtable(), &WAKER)
-            .then(|| unsafe { waker_node(waker.data()) }.clone_for_waker())
+        Self::is_own_waker(waker).then(|| unsafe { waker_node(waker.data()) }.clone_for_waker())
     }
 
     #[inline]
@@ -331,7 +335,7 @@ impl Node {
 
     #[inline]
     pub(crate) fn is_woken_by(&self, waker: &Waker) -> bool {
-        ptr::eq(waker.vtable(), &WAKER) && ptr::addr_eq(waker.data(), self.0.as_ptr())
+        Self::is_own_waker(waker) && ptr::addr_eq(waker.data(), self.0.as_ptr())
     }
 }
 

@@ -249,7 +249,7 @@ impl Scheduled {
     pub(in crate::job) fn dispatch(self, occasion: Occasion) {
         match self {
             Self::Task(runnable) => runnable.dispatch(occasion),
-            Self::Frame(frame) => frame.frame_part().take_wakers().wake(),
+            Self::Frame(frame) => frame.take_wakers().wake(),
         }
     }
 

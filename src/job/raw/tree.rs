@@ -218,9 +218,9 @@ impl Node {
     }
 
     /// All the holds, unless one `matches`.
-    pub(in crate::job) fn holds_unless(&self, matches: fn(Flags) -> bool) -> Option<Vec<Node>> {
+    pub(in crate::job) fn holds_unless(&self, matches: fn(&Node) -> bool) -> Option<Vec<Node>> {
         let guarded = self.lock();
-        if guarded.holds().any(|hold| matches(hold.flags())) {
+        if guarded.holds().any(|hold| matches(&hold)) {
             return None;
         }
         Some(guarded.holds().map(|hold| Node::clone(&hold)).collect())
@@ -347,7 +347,7 @@ impl Node {
             return None;
         }
         if !flags.contains(Flags::BODY_DONE) {
-            let to_wake = parent.state().wake().then(|| parent.frame_part().take_wakers());
+            let to_wake = parent.state().wake().then(|| parent.take_wakers());
             drop(siblings);
             drop(reference);
             to_wake.into_iter().for_each(FrameWakers::wake);
