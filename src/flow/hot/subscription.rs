@@ -87,7 +87,8 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
     #[cold]
     fn ending(&self, cx: &Context<'_>) -> Poll<Result<Option<T>, Undelivered>> {
         match self.reader.fault() {
-            None => Poll::Ready(Ok(None)),
+            // The cancellation that has ended its emitters may have come after the checkpoint.
+            None => give_up(cx).map(|()| Ok(None)),
             Some(Fault::Error(error, unseen)) => {
                 let unseen = unseen.lock().take();
                 Poll::Ready(Err(unseen.unwrap_or_else(|| error.clone().hold())))
