@@ -20,6 +20,7 @@
 //! Every other change is `AcqRel`: it publishes what its author did, and sees what earlier ones did.
 
 use super::CancelCause;
+use crate::platform::stalls::stall_now_and_then;
 use crate::platform::sync::{AtomicU64, Ordering};
 
 bitflags::bitflags! {
@@ -165,6 +166,7 @@ impl State {
 
     #[inline]
     pub(super) fn load(&self) -> Flags {
+        stall_now_and_then();
         Flags::from_bits_retain(self.0.load(Ordering::Acquire))
     }
 
@@ -178,12 +180,14 @@ impl State {
     /// Returns the earlier state.
     #[inline]
     pub(super) fn set(&self, flags: Flags) -> Flags {
+        stall_now_and_then();
         Flags::from_bits_retain(self.0.fetch_or(flags.bits(), Ordering::AcqRel))
     }
 
     /// Returns the earlier state.
     #[inline]
     pub(super) fn clear(&self, flags: Flags) -> Flags {
+        stall_now_and_then();
         Flags::from_bits_retain(self.0.fetch_and(!flags.bits(), Ordering::AcqRel))
     }
 

@@ -8,6 +8,7 @@ pub(crate) mod list;
 mod lock;
 mod per_thread;
 pub(crate) mod pinned_slice;
+pub(crate) mod stalls;
 pub(crate) mod sync;
 pub(crate) mod tally;
 pub(crate) mod thread_probe;

@@ -116,6 +116,17 @@ impl<F, T> Block<F, T> {
         Some(frame)
     }
 
+    /// Before a foreign drop: gives `receive` a value that was waiting for the frame's children.
+    #[inline]
+    pub(super) fn salvage(self: Pin<&mut Self>, receive: fn(T)) {
+        let this = self.project();
+        if let Some(frame) = this.frame
+            && let Some(value) = this.value.take()
+        {
+            frame.abandon(|| receive(value));
+        }
+    }
+
     /// Takes the block apart without cancelling it. The body is `None` if it has ended.
     pub(super) fn dismantle(self: Pin<&mut Self>) -> Option<(Frame, Option<F>)>
     where

@@ -14,6 +14,9 @@ use super::block::{Block, open_hold};
 use super::policy::{Plain, Spawns};
 use crate::job::{Birth, Ended, Flags, Site, Undelivered, current};
 
+/// Receives the output of a branch that is dropped while it waits for its children.
+pub(crate) type Unread<T> = Option<fn(T)>;
+
 pin_project! {
     /// Gives its index and value, or `None` if it was cancelled or has failed the frame around it.
     pub struct Branch<P, F, T> {
@@ -21,13 +24,28 @@ pin_project! {
         block: Block<F, T>,
         index: usize,
         site: Site,
+        unread: Unread<T>,
         policy: PhantomData<fn() -> P>,
+    }
+
+    impl<P, F, T> PinnedDrop for Branch<P, F, T> {
+        fn drop(this: Pin<&mut Self>) {
+            let this = this.project();
+            if let Some(receive) = *this.unread {
+                this.block.salvage(receive);
+            }
+        }
     }
 }
 
 impl<P, F, T> Branch<P, F, T> {
     pub(crate) fn new(future: F, index: usize, site: Site) -> Self {
-        Self { block: Block::new(future), index, site, policy: PhantomData }
+        Self::with_unread(future, index, site, None)
+    }
+
+    #[inline]
+    fn with_unread(future: F, index: usize, site: Site, unread: Unread<T>) -> Self {
+        Self { block: Block::new(future), index, site, unread, policy: PhantomData }
     }
 }
 
@@ -153,10 +171,10 @@ pub struct Many<B, T> {
 impl<B, T> Unpin for Many<B, T> {}
 
 impl<P, F, T> Many<Branch<P, F, T>, T> {
-    fn new(futures: impl IntoIterator<Item = F>, site: Site) -> Self {
+    fn new(futures: impl IntoIterator<Item = F>, site: Site, unread: Unread<T>) -> Self {
         let numbered = futures.into_iter().enumerate();
         let branches: FuturesUnordered<_> =
-            numbered.map(|(i, f)| Branch::new(f, i, site)).collect();
+            numbered.map(|(i, f)| Branch::with_unread(f, i, site, unread)).collect();
         Self { missing: branches.len(), branches, values: Vec::new() }
     }
 }
@@ -221,7 +239,7 @@ pub trait RaceBranches {
 
     /// `None` if there is no branch.
     #[doc(hidden)]
-    fn into_set(self, site: Site) -> Option<Self::Set>;
+    fn into_set(self, site: Site, unread: Unread<Self::Value>) -> Option<Self::Set>;
 }
 
 impl<P: Spawns<F::Output>, F: Future> JoinBranches<P> for Vec<F> {
@@ -229,7 +247,7 @@ impl<P: Spawns<F::Output>, F: Future> JoinBranches<P> for Vec<F> {
     type Set = Many<Branch<P, F, P::Value>, P::Value>;
 
     fn into_set(self, site: Site) -> Self::Set {
-        Many::new(self, site)
+        Many::new(self, site, None)
     }
 
     fn arrange(values: Vec<P::Value>) -> Self::Values {
@@ -242,7 +260,7 @@ impl<P: Spawns<F::Output>, F: Future, const N: usize> JoinBranches<P> for [F; N]
     type Set = Many<Branch<P, F, P::Value>, P::Value>;
 
     fn into_set(self, site: Site) -> Self::Set {
-        Many::new(self, site)
+        Many::new(self, site, None)
     }
 
     fn arrange(values: Vec<P::Value>) -> Self::Values {
@@ -254,8 +272,8 @@ impl<F: Future> RaceBranches for Vec<F> {
     type Value = F::Output;
     type Set = Many<Branch<Plain, F, F::Output>, F::Output>;
 
-    fn into_set(self, site: Site) -> Option<Self::Set> {
-        (!self.is_empty()).then(|| Many::new(self, site))
+    fn into_set(self, site: Site, unread: Unread<Self::Value>) -> Option<Self::Set> {
+        (!self.is_empty()).then(|| Many::new(self, site, unread))
     }
 }
 
@@ -263,8 +281,8 @@ impl<F: Future, const N: usize> RaceBranches for [F; N] {
     type Value = F::Output;
     type Set = Many<Branch<Plain, F, F::Output>, F::Output>;
 
-    fn into_set(self, site: Site) -> Option<Self::Set> {
-        (N > 0).then(|| Many::new(self, site))
+    fn into_set(self, site: Site, unread: Unread<Self::Value>) -> Option<Self::Set> {
+        (N > 0).then(|| Many::new(self, site, unread))
     }
 }
 
@@ -273,9 +291,13 @@ macro_rules! tuples {
     (@type $P:ty, $last:ty; $F:ident: $T:ty, $($rest:tt)*) => {
         Cons<Branch<$P, $F, $T>, $T, tuples!(@type $P, $last; $($rest)*)>
     };
-    (@set $site:ident;) => { Nil(PhantomData) };
-    (@set $site:ident; $f:ident $($rest:ident)*) => {
-        Cons { head: Branch::new($f, 0, $site), value: None, tail: tuples!(@set $site; $($rest)*) }
+    (@set $site:ident $unread:ident;) => { Nil(PhantomData) };
+    (@set $site:ident $unread:ident; $f:ident $($rest:ident)*) => {
+        Cons {
+            head: Branch::with_unread($f, 0, $site, $unread),
+            value: None,
+            tail: tuples!(@set $site $unread; $($rest)*),
+        }
     };
     (@nested) => { () };
     (@nested $f:ident $($rest:ident)*) => { ($f, tuples!(@nested $($rest)*)) };
@@ -294,7 +316,7 @@ macro_rules! tuples {
 
             fn into_set(self, site: Site) -> Self::Set {
                 let ($($f,)+) = self;
-                tuples!(@set site; $($f)+)
+                tuples!(@set site None; $($f)+)
             }
 
             fn arrange(values: <Self::Set as Gather>::Values) -> Self::Values {
@@ -307,9 +329,9 @@ macro_rules! tuples {
             type Value = T;
             type Set = tuples!(@type Plain, T; $($F: T,)+);
 
-            fn into_set(self, site: Site) -> Option<Self::Set> {
+            fn into_set(self, site: Site, unread: Unread<Self::Value>) -> Option<Self::Set> {
                 let ($($f,)+) = self;
-                Some(tuples!(@set site; $($f)+))
+                Some(tuples!(@set site unread; $($f)+))
             }
         }
     };

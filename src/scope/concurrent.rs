@@ -9,7 +9,7 @@ use futures_util::Stream;
 use pin_project_lite::pin_project;
 
 use super::block::{Block, deliver};
-use super::branches::Gather;
+use super::branches::{Gather, Unread};
 use super::policy::{Plain, Split, Try, erase};
 use super::scopes::deliver_result;
 use super::{JoinBranches, RaceBranches};
@@ -94,7 +94,7 @@ where
     Set: Stream<Item = T>,
 {
     let site = Location::caller();
-    Group::new(First::new(branches, Ok), site, deliver)
+    Group::new(First::new(branches, Ok, None), site, deliver)
 }
 
 /// Like [`race`], but the first `Ok` wins. If every branch fails, it gives the first `Err`. Each
@@ -113,7 +113,10 @@ where
     E: Debug + Send + 'static,
 {
     let site = Location::caller();
-    Group::new(First::new(branches, erase), site, deliver_result)
+    let report = |output| {
+        drop(erase::<T, E>(output).map_err(|error| in_frame(|own| Undelivered::error(error, own))));
+    };
+    Group::new(First::new(branches, erase, Some(report)), site, deliver_result)
 }
 
 pin_project! {
@@ -178,8 +181,14 @@ pin_project! {
 
 impl<Set, R, T> First<Set, R, T> {
     #[track_caller]
-    fn new(branches: impl RaceBranches<Set = Set>, split: fn(R) -> Split<T>) -> Self {
-        let set = branches.into_set(Location::caller()).expect("a race needs at least one branch");
+    fn new(
+        branches: impl RaceBranches<Set = Set, Value = R>,
+        split: fn(R) -> Split<T>,
+        unread: Unread<R>,
+    ) -> Self {
+        let set = branches
+            .into_set(Location::caller(), unread)
+            .expect("a race needs at least one branch");
         Self { set, split, winner: None, first_error: None }
     }
 }

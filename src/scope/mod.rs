@@ -23,7 +23,7 @@ mod using;
 
 pub use await_all::{AwaitAll, await_all};
 pub(crate) use block::{Later, open_hold, provision, unwound};
-pub(crate) use branches::Branch;
+pub(crate) use branches::{Branch, Unread};
 pub use branches::{JoinBranches, RaceBranches};
 pub use checkpoint::{ensure_active, is_active, yield_now};
 pub(crate) use cleanup::Finally;

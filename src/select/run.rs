@@ -12,7 +12,7 @@ use pin_project_lite::pin_project;
 use super::Clauses;
 use super::clause::Clause;
 use crate::job::{Site, Waiting, budget, current};
-use crate::scope::{RaceBranches, race};
+use crate::scope::{RaceBranches, Unread, race};
 use crate::wait::Claim;
 
 /// Waits for the first of `clauses`, and gives its output once the others are withdrawn and have
@@ -159,7 +159,7 @@ impl<Set: Clause> RaceBranches for Selecting<Set> {
     type Value = Set::Output;
     type Set = Self;
 
-    fn into_set(self, _: Site) -> Option<Self> {
+    fn into_set(self, _: Site, _: Unread<Self::Value>) -> Option<Self> {
         Some(self)
     }
 }

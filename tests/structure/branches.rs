@@ -2,8 +2,9 @@
 
 use std::future::Ready;
 
-use coscope::{join, race, race_ok, try_join, with_context, with_timeout};
+use coscope::{join, race, race_ok, scope, try_join, with_context, with_timeout};
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 
 use crate::fixtures::{Fallible, after, fail_after, failing_cleanup, lingering, ok};
 use crate::support::{Log, ms, panic_message};
@@ -92,6 +93,22 @@ async fn race_ok_gives_the_earliest_error_if_every_branch_fails() {
         race_ok,
         |_| [fail_after(30, "c"), fail_after(10, "a"), fail_after(20, "b")],
         ["handled b@20", "handled c@30", "Err a@30"]
+    );
+}
+
+#[coscope::test]
+async fn a_dropped_race_ok_reports_the_error_of_a_branch_that_was_waiting_for_its_children() {
+    async fn fail_leaving(cleanup: impl Future<Output = ()>) -> Fallible {
+        assert!(cleanup.now_or_never().is_none());
+        Err("down")
+    }
+    let dropped_after_a_poll = |race: BoxFuture<'static, Fallible>| {
+        scope(async |_| assert!(race.now_or_never().is_none())).map(|()| "ended")
+    };
+    each_shape!(
+        |branches| dropped_after_a_poll(race_ok(branches).boxed()),
+        |log| [fail_leaving(lingering(log, 50, "cleaned")), fail_after(10, "not reached")],
+        ["handled down@0", "cleaned@50", "ended@50"]
     );
 }
 

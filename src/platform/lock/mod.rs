@@ -63,6 +63,7 @@ impl<T> Mutex<T> {
 
     #[inline(always)]
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        super::stalls::stall_now_and_then();
         MutexGuard { _held: self.word.lock(), value: &self.value, on_its_thread: PhantomData }
     }
 }
