@@ -11,7 +11,7 @@ use crate::job::{
 };
 
 /// Opens a hold on the current node, or on a root.
-#[inline]
+#[inline(always)]
 pub(crate) fn open_hold(mut birth: Birth) -> Frame {
     birth.flags |= Flags::HOLD;
     provisional::with_frame(|parent| {

@@ -100,7 +100,7 @@ struct Hop<F, T> {
 impl<F, T> Unpin for Hop<F, T> {}
 
 impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Hop<F, T> {
-    #[inline]
+    #[inline(always)]
     fn send(&self, dispatcher: Dispatcher, block: F) -> (Frame, Output<T>) {
         let stays = current::with_dispatcher(|here| *here == dispatcher) == Some(true);
         let env = with_current_env(|env| env.on(dispatcher));
@@ -136,7 +136,8 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Future for Hop<F
                 output.job().0.cancel_from_above(frame.node().cancellation());
                 output.job().0.retract();
             }
-            frame.poll_close(cx, &mut None)
+            // It was born draining, so the task wakes it on leaving.
+            if output.job().is_finished() { frame.poll_close(cx, &mut None) } else { Poll::Pending }
         }));
         let ended = failed.or_else(|| output.take());
         assert!(

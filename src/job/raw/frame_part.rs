@@ -72,7 +72,7 @@ pub(super) enum FrameWakers {
 }
 
 impl FrameWakers {
-    #[inline]
+    #[inline(always)]
     pub(super) fn wake(self) {
         let overseer = match self {
             Self::Direct { owner, overseer } => {
@@ -201,7 +201,7 @@ impl Node {
     }
 
     /// For a frame. It runs no user code, so the caller may have the node's lock.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_wakers(&self) -> FrameWakers {
         let part = self.frame_part();
         let mut guard = part.owner.lock();

@@ -5,7 +5,6 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::frame_part::FrameWakers;
 use super::node::{Guarded, Header, Node};
 use crate::job::{CancelCause, Env, Flags};
 use crate::platform::sync::{MutexGuard, Ordering};
@@ -347,10 +346,12 @@ impl Node {
             return None;
         }
         if !flags.contains(Flags::BODY_DONE) {
-            let to_wake = parent.state().wake().then(|| parent.take_wakers());
-            drop(siblings);
-            drop(reference);
-            to_wake.into_iter().for_each(FrameWakers::wake);
+            if parent.state().wake() {
+                let wakers = parent.take_wakers();
+                drop(siblings);
+                drop(reference);
+                wakers.wake();
+            }
             return None;
         }
         parent.state().finish();
