@@ -53,26 +53,25 @@ impl World {
     }
 }
 
-#[test]
-fn a_bias_is_taken_away_only_from_a_thread_that_is_outside() {
-    model(4, || {
+/// The owner of a bias adds twice while another thread adds `times`, which makes `total`.
+fn contest(preemptions: usize, times: u32, total: u32) {
+    model(preemptions, move || {
         let world = World::new();
-        let join = world.adds_elsewhere(1, 0, 1);
+        let join = world.adds_elsewhere(1, 0, times);
         world.add(0, 2);
         join();
-        assert_eq!(world.counts[0].lock().get(), 3);
+        assert_eq!(world.counts[0].lock().get(), total);
     });
 }
 
 #[test]
+fn a_bias_is_taken_away_only_from_a_thread_that_is_outside() {
+    contest(4, 1, 3);
+}
+
+#[test]
 fn a_bias_moves_to_another_thread_and_back() {
-    model(1, || {
-        let world = World::new();
-        let join = world.adds_elsewhere(1, 0, 4);
-        world.add(0, 2);
-        join();
-        assert_eq!(world.counts[0].lock().get(), 6);
-    });
+    contest(1, 4, 6);
 }
 
 #[test]
