@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::wide::Host;
 
 pub(crate) const SUBJECT: &str = "coscope";
+/// A program has these two values in place of a measured [`SUBJECT`], which is the worse of them.
+pub(crate) const IN_CHILD: &str = "ref:coscope-child";
+pub(crate) const IN_TASK: &str = "ref:coscope-task";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Record {

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 
 use crate::measure::{Scale, median};
-use crate::record::Record;
+use crate::record::{IN_CHILD, IN_TASK, Record, SUBJECT};
 use crate::workloads::{Impl, Unit, Workload};
 
 const WARM_UPS: usize = 2;
@@ -28,7 +28,12 @@ pub(crate) fn isolated(
         let values = values.with_context(|| format!("{} failed on {name}", workload.name))?;
         Ok(Record::new(workload.name, name, median(values)))
     };
-    workload.impls.iter().map(measure).collect()
+    let mut records = workload.impls.iter().map(measure).collect::<Result<Vec<_>>>()?;
+    let both = records.iter().filter(|record| [IN_CHILD, IN_TASK].contains(&&*record.name));
+    if let Some(worse) = both.map(|record| record.value).max_by(f64::total_cmp) {
+        records.insert(0, Record::new(workload.name, SUBJECT, worse));
+    }
+    Ok(records)
 }
 
 pub(crate) fn in_process(

@@ -46,7 +46,7 @@ fn the_peer_is_measured_once_for_both_hosts() {
 #[test]
 fn the_table_flags_misses_slower_rows_and_growth() {
     let table = replay(EARLIER_RUN, &[]).unwrap();
-    assert!(table.contains("2.00   3.00  MISSED\n"), "{table}");
+    assert!(table.contains("2.00   4.00  MISSED\n"), "{table}");
     assert!(table.contains("2.00   1.00\n"), "{table}");
     assert!(table.contains("0.50   1.00  SLOWER GROWS x4.0 (peer x1.0)\n"), "{table}");
 }
@@ -54,7 +54,7 @@ fn the_table_flags_misses_slower_rows_and_growth() {
 #[test]
 fn markdown_counts_go_as_a_peer() {
     let tables = replay(EARLIER_RUN, &["--markdown"]).unwrap();
-    assert!(tables.contains("| 100 | smol 1,500 |  | 200 | **2.00** | 3 |\n"), "{tables}");
+    assert!(tables.contains("| 100 | smol 1,500 |  | 200 | **2.00** | 4 |\n"), "{tables}");
     assert!(tables.contains("| pool | 1,000 | 40.0 ↑ (**0.50**) |\n"), "{tables}");
 }
 
@@ -63,7 +63,7 @@ fn the_chart_puts_a_missed_bar_between_one_and_its_target() {
     let chart = replay(EARLIER_RUN, &["--chart"]).unwrap();
     // The axis runs from 1/2 at 170 to 4 at 550.
     assert!(chart.contains(r#"class="missed" x="296.7" y="89" width="126.7""#), "{chart}");
-    assert!(chart.contains(r#"class="target" d="M497.4 "#), "{chart}");
+    assert!(chart.contains(r#"class="target" d="M550.0 "#), "{chart}");
 }
 
 #[test]

@@ -34,7 +34,7 @@ macro_rules! ping_pong {
 /// A round trip over two rendezvous channels.
 pub(super) const PING_PONG: Workload = Workload::timed(
     "ping_pong",
-    2.0,
+    1.5,
     &[
         Impl("coscope", |s| on_pool(ping_pong!(Coscope, s, coscope::channel::rendezvous()))),
         Impl("kanal", |s| on_tokio(ping_pong!(TokioSpawn, s, kanal::bounded_async(0)))),
@@ -84,7 +84,7 @@ macro_rules! mpmc {
 /// One of a million values, through 64 slots between four senders and four receivers.
 pub(super) const MPMC: Workload = Workload::timed(
     "mpmc",
-    1.25,
+    1.0,
     &[
         Impl("coscope", |s| on_pool(mpmc!(Coscope, s, coscope::channel::bounded::<u64>))),
         Impl("kanal", |s| on_tokio(mpmc!(TokioSpawn, s, kanal::bounded_async::<u64>))),

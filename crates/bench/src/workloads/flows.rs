@@ -42,7 +42,7 @@ macro_rules! chain {
 
 pub(super) const CHAIN: Workload = Workload::timed(
     "flow_chain",
-    2.0,
+    1.25,
     &[
         Impl("coscope", |s| on_pool(chain!(s, numbers))),
         Impl("async-stream", |s| on_tokio(chain!(s, streamed_numbers))),
@@ -61,7 +61,7 @@ fn streamed_numbers(count: u64) -> impl tokio_stream::Stream<Item = u64> {
 
 pub(super) const BUFFER: Workload = Workload::timed(
     "flow_buffer",
-    2.5,
+    4.0,
     &[
         Impl("coscope", |s| on_pool(summed(s, buffered))),
         Impl("tokio mpsc", |s| on_tokio(summed(s, mpsc_from_task))),
@@ -114,7 +114,7 @@ const SUBSCRIBERS: u64 = 16;
 /// tokio's own broadcast is no peer: it drops values for a slow subscriber, and cannot wait.
 pub(super) const BROADCAST: Workload = Workload::timed(
     "broadcast",
-    2.0,
+    3.0,
     &[
         Impl("coscope", |s| on_pool(shared_flow(s.of(100_000)))),
         Impl("async-broadcast", |s| on_tokio(async_broadcast(s.of(100_000)))),

@@ -18,7 +18,7 @@ use crate::measure::{Scale, timed};
 /// An empty block, in sequence.
 pub(super) const HOP: Workload = Workload::timed(
     "io_hop",
-    8.0,
+    4.0,
     &[
         Impl("coscope", |scale| on_pool(hop(scale, echo_on_io))),
         Impl("block_in_place", |scale| on_tokio(hop(scale, echo_in_place_and_return))),
@@ -51,7 +51,7 @@ pub(super) const FILES: Workload = Workload::timed(
 /// A blocking sleep of 500 µs; 64 loops of 100.
 pub(super) const SLEEPY: Workload = Workload::timed(
     "io_sleepy",
-    0.95,
+    1.0,
     &[
         Impl("coscope", |scale| on_pool(sleepy::<Coscope, _>(scale, blocking))),
         Impl("spawn_blocking", |scale| on_tokio(sleepy::<TokioSpawn, _>(scale, spawn_blocking))),

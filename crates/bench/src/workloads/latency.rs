@@ -27,7 +27,7 @@ pub(super) const WAKE: Workload = Workload::timed(
 /// Delays of 1 to 50 ms, with every worker busy in polls of 10 µs.
 pub(super) const TIMER: Workload = Workload::timed(
     "timer_lateness",
-    1.0,
+    2.0,
     &[
         Impl("coscope", |scale| on_pool(timer::<Coscope>(scale))),
         Impl("tokio", |scale| on_tokio(timer::<TokioSpawn>(scale))),

@@ -20,7 +20,7 @@ pub(super) const LAUNCH_JOIN: Workload = Workload::timed(
 
 pub(super) const HOSTED: Workload = Workload::timed(
     "hosted_launch_join",
-    1.25,
+    3.0,
     &[
         Impl("coscope", |scale| on_tokio(run::<Coscope>(scale))),
         Impl("JoinSet", |scale| on_tokio(run::<JoinSet>(scale))),

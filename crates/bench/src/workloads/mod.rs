@@ -8,6 +8,7 @@ mod io;
 mod latency;
 mod launch_join;
 mod mutex;
+mod programs;
 mod request;
 mod sleepers;
 mod tree;
@@ -19,6 +20,10 @@ use crate::libraries::Library;
 use crate::measure::{Scale, timed};
 
 pub(crate) const ALL: &[Workload] = &[
+    programs::HANDLER,
+    programs::HANDLER_SCOPE,
+    programs::ETL,
+    programs::ECHO,
     launch_join::LAUNCH_JOIN,
     tree::TREE,
     request::REQUEST,
@@ -50,7 +55,7 @@ pub(crate) struct Workload {
     pub(crate) unit: Unit,
     /// What the best peer's value, divided by coscope's, should reach.
     pub(crate) target: f64,
-    /// `coscope` comes first. A name that starts with `ref:` is context, not a peer.
+    /// Coscope's comes first. A name that starts with `ref:` is context, not a peer.
     pub(crate) impls: &'static [Impl],
 }
 

@@ -23,7 +23,7 @@ pub(super) const REQUEST: Workload = Workload::timed(
 
 pub(super) const HOSTED: Workload = Workload::timed(
     "hosted_request",
-    1.25,
+    2.0,
     &[
         Impl("coscope", |scale| on_tokio(run::<Coscope>(scale))),
         Impl("JoinSet", |scale| on_tokio(run::<JoinSet>(scale))),

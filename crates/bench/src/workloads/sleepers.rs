@@ -12,7 +12,7 @@ use crate::measure::{Scale, timed};
 
 pub(super) const CANCEL: Workload = Workload::timed(
     "cancel",
-    2.0,
+    3.0,
     &[
         Impl("coscope", |scale| on_pool(cancel(scale, in_scope))),
         Impl("JoinSet", |scale| on_tokio(cancel(scale, in_join_set))),

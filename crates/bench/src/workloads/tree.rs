@@ -7,7 +7,7 @@ use crate::measure::{Scale, timed};
 
 pub(super) const TREE: Workload = Workload::timed(
     "tree",
-    3.0,
+    4.0,
     &[
         Impl("coscope", |scale| on_pool(run::<Coscope>(scale))),
         Impl("smol", |scale| on_smol(run::<Smol>(scale))),

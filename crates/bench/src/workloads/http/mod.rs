@@ -20,7 +20,7 @@ use crate::measure::Scale;
 /// Axum handlers that fan out to three children.
 pub(super) const HOSTED: Workload = Workload::timed(
     "http_hosted",
-    1.0,
+    1.1,
     &[
         Impl("coscope", |scale| on_tokio(handlers::<Coscope>(scale))),
         Impl("JoinSet", |scale| on_tokio(handlers::<JoinSet>(scale))),
@@ -31,7 +31,7 @@ pub(super) const HOSTED: Workload = Workload::timed(
 /// Hyper connections, each served by a child.
 pub(super) const POOL: Workload = Workload::timed(
     "http_pool",
-    0.85,
+    0.9,
     &[
         Impl("coscope", |scale| on_pool(connections::<Coscope>(scale))),
         Impl("tokio", |scale| on_tokio(connections::<TokioSpawn>(scale))),

@@ -1,0 +1,35 @@
+//! Code that is shaped like users' code, inside an ordinary tokio application.
+//!
+//! Coscope's side runs twice, in coscope's children and in bare tokio tasks, and the worse counts.
+
+mod echo;
+mod etl;
+mod handler;
+
+pub(super) use echo::ECHO;
+pub(super) use etl::ETL;
+pub(super) use handler::{HANDLER, HANDLER_SCOPE};
+
+use std::time::Duration;
+
+/// No timeout in a program expires.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// A program's implementations. `$run` takes the library that runs its loops, and then `$ours` or
+/// `$theirs`, which is how they do their work.
+macro_rules! sides {
+    ($run:ident, $ours:ty, $theirs:ty) => {{
+        use $crate::hosts::{on_pool, on_tokio};
+        use $crate::libraries::{Coscope, TokioSpawn};
+        use $crate::record::{IN_CHILD, IN_TASK};
+        use $crate::workloads::Impl;
+        &[
+            Impl(IN_CHILD, |scale| on_tokio($run::<Coscope, $ours>(scale))),
+            Impl(IN_TASK, |scale| on_tokio($run::<TokioSpawn, $ours>(scale))),
+            Impl("tokio", |scale| on_tokio($run::<TokioSpawn, $theirs>(scale))),
+            Impl("ref:pool", |scale| on_pool($run::<Coscope, $ours>(scale))),
+        ]
+    }};
+}
+
+use sides;
