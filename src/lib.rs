@@ -37,6 +37,7 @@
 //! | Share state | [`sync::Mutex`], [`sync::Semaphore`], [`sync::SingleFlight`] |
 //! | Wait, or limit time | [`delay`], [`with_timeout`], [`time::Ticker`] |
 //! | Clean up | [`finally`], [`using`], [`shutdown`] |
+//! | Keep a stored future going across timeouts | [`resumable`] |
 //! | Put off cancellation | [`non_cancellable`], [`defer_cancellation`] |
 //! | Notice cancellation in a computation | [`is_active`], [`ensure_active`], [`yield_now`] |
 //! | Block, or compute elsewhere | [`blocking`], [`with_dispatcher`], [`interruptible`], [`abandon_on_cancel`] |
@@ -62,49 +63,57 @@
 //! | `tower` | `ScopeLayer`, `UnwindOnDropLayer` and `debug::DumpService` |
 //! | `tracing` | Children inherit the current span, unless their context has `NoSpan` |
 
-mod bridge;
+mod block;
 pub mod channel;
-mod context;
+mod combine;
 pub mod debug;
 mod dispatch;
 pub mod flow;
+mod frame;
 mod inspect;
+mod interop;
 mod job;
-mod platform;
 mod scope;
 pub mod select;
 pub mod sync;
+mod sys;
 pub mod test;
 pub mod time;
 mod timer;
 mod wait;
 
-#[cfg(feature = "signal")]
-pub use bridge::shutdown_signal;
-pub use bridge::{
-    CancelHook, CompletableDeferred, CompletableJob, Continuation, Interrupt, Interrupted,
-    NeverResumed, SharedDeferred, abandon_on_cancel, interruptible, suspend_cancellable,
+pub use block::{
+    CleanupOutput, Lease, Resumable, TimedOut, UnwindOnDrop, blocking, defer_cancellation,
+    ensure_active, finally, is_active, non_cancellable, resumable, unwind_on_drop, using,
+    with_context, with_dispatcher, with_timeout, yield_now,
 };
-#[cfg(feature = "tower")]
-pub use bridge::{ScopeLayer, ScopeService, UnwindOnDropLayer, UnwindOnDropService};
-#[cfg(feature = "tokio-util")]
-pub use bridge::{until_token, with_token};
-#[cfg(feature = "tracing")]
-pub use context::NoSpan;
-pub use context::{Context, Dispatcher, FailureHandler, Name, ThreadBound};
+pub use combine::{
+    FanOut, JoinBranches, RaceBranches, fan_out, fan_out_stream, in_parallel, join, race, race_ok,
+    try_join,
+};
 pub use coscope_macros::{main, test, traced};
 pub use dispatch::{Executor, InstallError, MainLoop, PoolBuilder, PoolError, Task, ThreadPool};
+#[cfg(feature = "signal")]
+pub use interop::shutdown_signal;
+pub use interop::{
+    CancelHook, Continuation, Interrupt, Interrupted, NeverResumed, abandon_on_cancel,
+    interruptible, suspend_cancellable,
+};
+#[cfg(feature = "tower")]
+pub use interop::{ScopeLayer, ScopeService, UnwindOnDropLayer, UnwindOnDropService};
+#[cfg(feature = "tokio-util")]
+pub use interop::{until_token, with_token};
+#[cfg(feature = "tracing")]
+pub use job::NoSpan;
 pub use job::{
-    CancelCause, Cancelled, CompletionCallback, Failure, Job, JobId, JobState, Outcome, Panic,
+    CancelCause, Cancelled, CompletionCallback, Context, Dispatcher, Failure, FailureHandler, Job,
+    JobId, JobState, Name, Outcome, Panic, Start, ThreadBound,
 };
 pub use scope::{
-    AwaitAll, CleanupOutput, Deferred, FanOut, JoinBranches, Lease, OwnedScope, RaceBranches,
-    Scope, Spawner, Start, Stragglers, SupervisedDeferred, SupervisorScope, TimedOut, TryScope,
-    Unstructured, UnwindOnDrop, await_all, blocking, defer_cancellation, draining, ensure_active,
-    fan_out, fan_out_stream, finally, global_scope, in_parallel, is_active, join, non_cancellable,
-    policy, race, race_ok, run_blocking, scope, shutdown, supervisor_scope, try_join, try_scope,
-    try_supervisor_scope, unwind_on_drop, using, with_context, with_dispatcher, with_timeout,
-    yield_now,
+    AwaitAll, CompletableDeferred, CompletableJob, Deferred, OwnedScope, Scope, SharedDeferred,
+    Spawner, Stragglers, SupervisedDeferred, SupervisorScope, TryScope, Unstructured, await_all,
+    draining, global_scope, policy, run_blocking, scope, shutdown, supervisor_scope, try_scope,
+    try_supervisor_scope,
 };
 #[doc(inline)]
 pub use time::delay;

@@ -7,9 +7,9 @@ use loom::future::block_on;
 use loom::thread::spawn;
 
 use super::{Builder, Receiver, bounded};
-use crate::platform::sync::{model, waiting};
 use crate::select::Selected::{First, Second};
 use crate::select::select;
+use crate::sys::sync::{model, waiting};
 
 /// Explores `body` with no buffer, and with a buffer of one.
 fn at_both_capacities(preemptions: usize, body: fn(usize)) {

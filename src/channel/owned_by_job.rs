@@ -1,10 +1,12 @@
 //! Channels whose one end is a child of a scope.
 
+use futures_util::future::{FutureExt, lazy};
+
 use super::error::Cause;
 use super::{Builder, Closed, Receiver, Sender};
 use crate::job::{JobState, Outcome};
+use crate::scope::Spawner;
 use crate::scope::policy::Launches;
-use crate::scope::{Later, Spawner};
 
 /// What the other end is told about a job that did not complete. The failure itself goes to the
 /// job's scope.
@@ -50,7 +52,7 @@ impl<P> Spawner<P> {
         let (sender, receiver) = channel.into().build();
         sender.0.expect_cut_off();
         let for_child = sender.clone();
-        let job = self.launch(Later::new(|| producer(for_child)));
+        let job = self.launch(lazy(|_| producer(for_child)).flatten());
         if job.state() == JobState::New {
             sender.0.start_on_first_use(job.clone());
         }
@@ -82,7 +84,7 @@ impl<P> Spawner<P> {
         let (sender, receiver) = mailbox.into().build();
         sender.0.expect_cut_off();
         let for_child = receiver.clone();
-        let job = self.launch(Later::new(|| actor(for_child)));
+        let job = self.launch(lazy(|_| actor(for_child)).flatten());
         if job.state() == JobState::New {
             sender.0.start_on_first_use(job.clone());
         }

@@ -11,7 +11,7 @@ use super::shared::{Receiving, Shared};
 use super::state::State;
 use super::{Closed, Mode, TryRecvError};
 use crate::job::budget;
-use crate::platform::sync::{Mutex, Ordering};
+use crate::sys::sync::{Mutex, Ordering};
 use crate::wait::{Key, block_on};
 
 /// Receives values. Clone it for more receivers; dropping the last cancels the channel.

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use super::shared::{Sending, Shared};
 use super::{Closed, Mode, SendError, TrySendError};
 use crate::job::budget;
-use crate::platform::sync::Ordering;
+use crate::sys::sync::Ordering;
 use crate::wait::block_on;
 
 /// Sends values. Clone it for more senders; dropping the last closes the channel.

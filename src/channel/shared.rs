@@ -5,10 +5,10 @@ use std::task::{Context, Poll, ready};
 
 use super::state::{Mode, Offer, State};
 use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
-use crate::dispatch::with_current_env;
-use crate::job::{Job, Node, Undelivered, Waiting, budget, current};
-use crate::platform::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
-use crate::platform::unwind;
+use crate::frame::current;
+use crate::job::{Job, Origin, Undelivered, Waiting, budget};
+use crate::sys::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
+use crate::sys::unwind;
 use crate::wait::{Key, NeedsWaker, WakerSource, Wakes, with_waker};
 
 pub(super) type Hook<T> = Box<dyn Fn(T) + Send + Sync>;
@@ -35,7 +35,7 @@ pub(crate) struct Shared<T> {
 fn guarded(callback: impl FnOnce()) {
     let site = Location::caller();
     if let Err(panic) = unwind::catch(callback) {
-        drop(with_current_env(|env| Undelivered::panic_at(panic, site, env)));
+        drop(current::with_env(|env| Undelivered::panic(panic, Origin::at(site, env))));
     }
 }
 
@@ -77,7 +77,7 @@ impl<T> Shared<T> {
         }
         // The closer may not have got that far.
         self.cancel_producer_if(self.why_closed().is_cancelled());
-        if !current::with(|node| node.is_some_and(Node::is_being_cancelled)) {
+        if !current::is_being_cancelled() {
             return Poll::Ready(());
         }
         *has_paused = current::is_cancelled();
@@ -212,7 +212,7 @@ impl<T> Shared<T> {
             })
         });
         if polled.is_pending() {
-            waiting.note_object(self);
+            current::note(waiting.on_object(self));
         }
         polled
     }

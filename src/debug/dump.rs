@@ -5,9 +5,9 @@ use std::{fmt, io};
 use serde::Serialize;
 
 use super::Coroutine;
-use crate::dispatch::Runtime;
+use crate::frame::current;
 use crate::inspect::snapshot;
-use crate::job::{Job, Node};
+use crate::job::{Job, Node, Root};
 use crate::scope::Spawner;
 
 const JSON_VERSION: u32 = 1;
@@ -20,7 +20,8 @@ const JSON_VERSION: u32 = 1;
 /// missing.
 #[doc(alias = "dumpCoroutines", alias = "DebugProbes")]
 pub fn dump() -> Dump {
-    Dump::of(Runtime::top_nodes())
+    let runtime = current::known_runtime();
+    Dump::of(runtime.as_ref().map_or(Root::of_process(), |runtime| &runtime.root).children())
 }
 
 impl Job {
@@ -36,7 +37,7 @@ impl<P> Spawner<P> {
     /// Like [`debug::dump`](dump), for what is in this scope.
     #[doc(alias = "scopeToString", alias = "printScope")]
     pub fn dump(&self) -> Dump {
-        Dump::of(self.node.children_gradually())
+        Dump::of(self.child_nodes())
     }
 }
 

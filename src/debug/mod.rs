@@ -30,6 +30,7 @@ mod service;
 mod signal;
 mod stats;
 mod text;
+mod traced;
 
 pub use dump::{Dump, dump};
 #[cfg(feature = "tower")]
@@ -39,5 +40,5 @@ pub use signal::dump_on_signal;
 pub use stats::{Stats, stats};
 
 #[doc(hidden)]
-pub use crate::inspect::Traced;
+pub use self::traced::Traced;
 pub use crate::inspect::{Coroutine, CoroutineState, Function, Wait, Warnings};

@@ -7,8 +7,8 @@ use futures_util::future::BoxFuture;
 use http::{Request, Response, StatusCode, header};
 use tower_service::Service;
 
-use crate::context::Dispatcher;
-use crate::scope::with_dispatcher;
+use crate::block::with_dispatcher;
+use crate::job::Dispatcher;
 
 /// Answers every request with a [`dump`](super::dump): the HTML page, or `?format=text` or
 /// `?format=json`. With axum: `router.route_service("/debug/coroutines", DumpService)`.

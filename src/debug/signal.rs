@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::platform::{tokio_bridge, unwind};
+use crate::sys::{tokio, unwind};
 
 /// From now on, `SIGUSR1` writes a [`dump`](super::dump) to standard error, as text, and does not end
 /// the process. It has a thread of its own, so it works when every worker is stuck.
@@ -10,7 +10,5 @@ use crate::platform::{tokio_bridge, unwind};
 /// # Errors
 /// If the system refuses the handler or the thread.
 pub fn dump_on_signal() -> io::Result<()> {
-    tokio_bridge::on_user_signal("coscope-dump", || {
-        unwind::complain(format_args!("{}", super::dump()))
-    })
+    tokio::on_user_signal("coscope-dump", || unwind::complain(format_args!("{}", super::dump())))
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::dispatch;
-use crate::platform::tally;
+use crate::sys::tally;
 
 /// Counts for the whole process. Each is read on its own, so they need not add up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

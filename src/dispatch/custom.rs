@@ -2,12 +2,15 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
-use super::{Runtime, base_env};
-use crate::context::{self, Dispatcher, Execute, Occasion};
-use crate::job::{Birth, CancelCause, Flags, Node, Runnable, new_task};
-use crate::platform::unwind;
-use crate::timer::{Clock, Hold, Holder, IgnoredByClock};
+use super::{default_env, standalone};
+use crate::job::{
+    self, Body, CancelCause, Dispatcher, Drive, Edge, Ended, Execute, Job, Kind, NewTask,
+    NodeOptions, Runnable, Running, WakeReason,
+};
+use crate::sys::unwind;
+use crate::timer::{Clock, HoldReason, IgnoredByClock, Pause};
 
 /// Anything that can run a [`Task`] later, and so serve as a [`Dispatcher`]. Closures implement it.
 ///
@@ -35,15 +38,15 @@ impl<F: Fn(Task) + Send + Sync + 'static> Executor for F {
 ///
 /// Dropping it cancels the coroutine, which then unwinds on [`Dispatcher::io`].
 #[doc(alias = "Runnable")]
-pub struct Task(Option<Runnable>, Option<Hold>);
+pub struct Task(Option<Runnable>, Option<Pause>);
 
 impl Task {
     /// A virtual clock waits for it, until it has run and has queued whatever it woke.
     pub(super) fn new(runnable: Runnable) -> Self {
         let env = runnable.env();
-        let hold = match &Runtime::of(env).clock {
+        let hold = match &env.runtime.clock {
             Clock::Virtual(clock, _) if env.context.get::<IgnoredByClock>().is_none() => {
-                Some(clock.hold(Holder::Job(runnable.job())))
+                Some(clock.hold(HoldReason::Job(Arc::new(Job::of(runnable.node().clone())))))
             }
             _ => None,
         };
@@ -54,35 +57,58 @@ impl Task {
     pub(crate) fn run_on_pool(mut self, dispatcher: Dispatcher) {
         // Apart, so that a pool with no thread drops the runnable and does not come back here.
         let (Some(runnable), hold) = (self.0.take(), self.1.take()) else { return };
-        let site = runnable.site();
+        let site = runnable.node().site();
         let step = async move { Self(Some(runnable), hold).run() };
-        let env = Runtime::standalone().base_env().on(dispatcher);
-        let birth = Birth { env: Some(env), ..Birth::new(Flags::SHIELD, site) };
-        if let (_, Some(carrier)) = new_task(Node::nobody(), birth, base_env, step, Ok) {
-            carrier.dispatch(Occasion::Launch);
-        }
+        let (_, on_pool) = standalone().base_env().on(dispatcher, |env| {
+            let options = NodeOptions::new(Kind::Orphan, Edge::ORPHAN, site, Some(env));
+            NewTask { parent: None, options, fallback: default_env }
+                .parallel::<(), _, _>(step, OneStep)
+        });
+        on_pool.into_iter().for_each(|task| task.dispatch(WakeReason::Launch));
     }
 
     /// Runs the coroutine to its next suspension. Its panics do not come out here.
     pub fn run(mut self) {
         let Some(runnable) = self.0.take() else { return };
-        let runtime = Runtime::shared(runnable.env());
+        let runtime = runnable.env().runtime.clone();
         // As on the pool, the task runs even if the side runtime cannot start.
         let entered = unwind::catch(|| runtime.enter());
         let again = runnable.run();
         drop(entered);
         if let Some(again) = again {
-            again.dispatch(Occasion::Yield);
+            again.dispatch(WakeReason::Yield);
         }
+    }
+}
+
+/// Drives a task whose one step only runs another task, and so needs no frame.
+#[derive(Clone, Copy)]
+struct OneStep;
+
+impl Drive<()> for OneStep {
+    type Value = ();
+
+    fn drive(
+        self,
+        task: Running<'_>,
+        cx: &mut Context<'_>,
+        step: &mut impl Body<Output = ()>,
+        deliver: impl FnOnce(Ended<()>),
+    ) -> Poll<()> {
+        if !task.node().is_cancelled() {
+            unwind::contain(|| _ = step.poll(cx));
+        }
+        unwind::contain(|| step.discard());
+        deliver(None);
+        Poll::Ready(())
     }
 }
 
 impl Drop for Task {
     fn drop(&mut self) {
         let Some(runnable) = self.0.take() else { return };
-        let job = runnable.job();
-        if !job.flags().contains(Flags::SHIELD) {
-            job.cancel(CancelCause::Shutdown);
+        if runnable.node().kind() != Kind::Orphan {
+            runnable.node().cancel(CancelCause::Shutdown);
         }
         Self::new(runnable).run_on_pool(Dispatcher::io());
     }
@@ -90,7 +116,7 @@ impl Drop for Task {
 
 impl fmt::Debug for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Task").field(&self.0.as_ref().map(|task| task.job().id())).finish()
+        f.debug_tuple("Task").field(&self.0.as_ref().map(|task| task.node().id())).finish()
     }
 }
 
@@ -100,7 +126,7 @@ struct Named<E> {
 }
 
 impl<E: Executor> Execute for Named<E> {
-    fn execute(&self, runnable: Runnable, _: Occasion) {
+    fn execute(&self, runnable: Runnable, _: WakeReason) {
         // If it panics, the task is dropped as by a closed executor, and our caller is not to blame.
         unwind::contain(|| self.executor.execute(Task::new(runnable)));
     }
@@ -114,6 +140,6 @@ impl Dispatcher {
     /// A dispatcher that hands its coroutines to `executor`.
     #[doc(alias = "asCoroutineDispatcher")]
     pub fn new(name: impl Into<String>, executor: impl Executor) -> Self {
-        context::Executor::Shared(Arc::new(Named { name: name.into(), executor })).into()
+        job::Executor::Shared(Arc::new(Named { name: name.into(), executor })).into()
     }
 }

@@ -1,8 +1,8 @@
 //! A loop that runs coroutines on one thread, first in, first out.
 //!
-//! - E1: a local task's home is the queue of the loop that was running on its thread when it was
-//!   made. Only that loop takes from the queue, and the task keeps the queue alive, so the task is
-//!   run on that thread or leaked. That is T3.
+//! *Local tasks stay home*: a local task's home is the queue of the loop that was running on its thread
+//! when it was made. Only that loop takes from the queue, and the task keeps the queue alive, so the task
+//! is run on that thread or leaked.
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
@@ -13,12 +13,12 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
-use super::{Runtime, Task, base_env, unconfined};
-use crate::context::{Dispatcher, Execute, Executor, Occasion};
+use super::{Task, unconfined};
 use crate::job::{
-    self, Birth, CancelCause, ErrorValue, Finished, Flags, Node, Output, Root, Runnable,
+    CancelCause, Dispatcher, Drive, Execute, Executor, Finished, Kind, MaybeJoiner, NewTask,
+    Output, Root, Runnable, WakeReason,
 };
-use crate::platform::sync::Mutex;
+use crate::sys::sync::Mutex;
 
 thread_local! {
     static HOME: RefCell<Weak<Home>> = const { RefCell::new(Weak::new()) };
@@ -35,14 +35,14 @@ enum Turn {
 }
 
 #[derive(Default)]
-struct Line {
+struct Turns {
     turns: VecDeque<Turn>,
     has_main: bool,
     closed: bool,
 }
 
 struct Queue {
-    line: Mutex<Line>,
+    line: Mutex<Turns>,
     thread: Thread,
     /// Wakes the foreign loop that this one lives in.
     notify: Option<Waker>,
@@ -55,16 +55,16 @@ impl Queue {
 }
 
 impl Execute for Queue {
-    fn execute(&self, runnable: Runnable, occasion: Occasion) {
-        if occasion != Occasion::Yield
+    fn execute(&self, runnable: Runnable, reason: WakeReason) {
+        if reason != WakeReason::Yield
             && *runnable.env().dispatcher() == Dispatcher::main_immediate()
             && self.is_this_threads()
         {
             return unconfined::run_inline(runnable);
         }
         let mut line = self.line.lock();
-        // E1: a local task must not leave its thread, so it is leaked.
-        if line.closed && !runnable.job().flags().contains(Flags::LOCAL) {
+        // A local task must not leave its thread, so it is leaked.
+        if line.closed && runnable.node().kind() != Kind::Local {
             drop(line);
             return drop(Task::new(runnable));
         }
@@ -101,8 +101,8 @@ impl Wake for Queue {
 struct Home(Arc<Queue>);
 
 impl Execute for Home {
-    fn execute(&self, runnable: Runnable, occasion: Occasion) {
-        self.0.execute(runnable, occasion);
+    fn execute(&self, runnable: Runnable, reason: WakeReason) {
+        self.0.execute(runnable, reason);
     }
 
     fn name(&self) -> &str {
@@ -151,7 +151,7 @@ impl EventLoop {
 
     /// Makes the loop take another round.
     pub(crate) fn unparker(&self) -> Waker {
-        crate::platform::unparker(self.home.0.thread.clone())
+        crate::sys::unparker(self.home.0.thread.clone())
     }
 
     /// Runs as many tasks as are queued now. They stay in line until their turn, because one may
@@ -227,9 +227,9 @@ impl EventLoop {
         while Arc::strong_count(&self.home) > 1 {
             let home = Some(Executor::Shared(self.home.clone()));
             let mut left = Vec::new();
-            for root in [root, Runtime::process_root()] {
+            for root in [root, Root::of_process()] {
                 root.for_each(|node| {
-                    if !node.is_finished() && node.home() == home {
+                    if !node.is_finished() && node.home() == home.as_ref() {
                         left.push(node.clone());
                     }
                 });
@@ -252,7 +252,7 @@ impl Drop for EventLoop {
         drop(line);
         for turn in left {
             if let Turn::Task(task) = turn {
-                self.home.0.execute(task, Occasion::Yield);
+                self.home.0.execute(task, WakeReason::Yield);
             }
         }
     }
@@ -276,20 +276,28 @@ impl Idle for Park {
     }
 }
 
-/// Makes a task that stays on this thread's loop.
-#[track_caller]
-pub(crate) fn new_local_task<R, T: 'static>(
-    parent: &Node,
-    birth: Birth,
-    future: impl Future<Output = R> + 'static,
-    split: impl Fn(R) -> Result<T, Box<dyn ErrorValue>> + Copy + Send + 'static,
-) -> (Output<T>, Option<Runnable>) {
-    let Some(home) = this_threads_home() else {
-        panic!(
-            "`launch_local` and `spawn_local` need a thread-bound loop: call them from the body of \
-             `run_blocking`, a local child or a `MainLoop`'s thread, or use `launch` with a future that is `Send`"
-        )
-    };
-    // SAFETY: E1.
-    unsafe { job::new_local_task(parent, birth, base_env, future, split, Executor::Shared(home)) }
+/// This thread's loop, as the home of a new local task.
+pub(crate) struct LocalHome(Arc<Home>, PhantomData<*const ()>);
+
+impl LocalHome {
+    #[track_caller]
+    pub(crate) fn here() -> Self {
+        let Some(home) = this_threads_home() else {
+            panic!(
+                "`launch_local` and `spawn_local` need a thread-bound loop: call them from the body of \
+                 `run_blocking`, a local child or a `MainLoop`'s thread, or use `launch` with a future that is `Send`"
+            )
+        };
+        Self(home, PhantomData)
+    }
+
+    pub(crate) fn new_task<J: MaybeJoiner, R, T: 'static>(
+        self,
+        task: &NewTask<'_>,
+        future: impl Future<Output = R> + 'static,
+        driver: impl Drive<R, Value = T> + 'static,
+    ) -> (Output<T>, Option<Runnable>) {
+        // SAFETY: local tasks stay home; `self` cannot leave this thread, whose loop it is.
+        unsafe { task.local::<J, _, _>(future, driver, Executor::Shared(self.0)) }
+    }
 }

@@ -10,14 +10,15 @@ use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Wake};
 
-use super::carrier::TokioExecutor;
-use super::{Runtime, pool};
-use crate::context::{Execute, Executor, Occasion};
-use crate::job::{Env, Flags, Runnable};
-use crate::platform::sync::{AtomicWaker, Mutex};
-use crate::platform::tokio_bridge::{self, Handle, Id};
-use crate::platform::unwind;
-use crate::timer::{Clock, TimerQueue};
+use super::pool;
+use super::runner::TokioExecutor;
+use super::runtime::new_runtime;
+use crate::job::{Env, Root, Runnable, Runtime};
+use crate::job::{Execute, Executor, WakeReason};
+use crate::sys::sync::{AtomicWaker, Mutex};
+use crate::sys::tokio::{self, Handle, Id};
+use crate::sys::unwind;
+use crate::timer::{Clock, TimerQueue, tokio_now};
 
 static RUNTIMES: LazyLock<Mutex<HashMap<Id, Arc<Runtime>>>> = LazyLock::new(Mutex::default);
 
@@ -26,11 +27,11 @@ static RUNTIMES: LazyLock<Mutex<HashMap<Id, Arc<Runtime>>>> = LazyLock::new(Mute
 struct HoldsClock(Handle);
 
 impl Execute for HoldsClock {
-    fn execute(&self, runnable: Runnable, _: Occasion) {
+    fn execute(&self, runnable: Runnable, _: WakeReason) {
         let queued = Arc::new(Mutex::new(Some(runnable)));
         let take = move || queued.lock().take();
         let take_back = take.clone();
-        let run = move || take()?.run().map(|again| again.execute(Occasion::Yield));
+        let run = move || take()?.run().map(|again| again.execute(WakeReason::Yield));
         // When it is refused a thread, tokio panics but keeps the call queued.
         if unwind::catch(|| self.0.spawn_blocking(run)).is_err() {
             drop(take_back());
@@ -104,14 +105,13 @@ struct Sentinel {
 impl Sentinel {
     fn new(tokio: &Handle) -> Self {
         let timers_changed = Arc::new(Signal::default());
-        let clock = if tokio_bridge::can_pause(tokio) {
-            let queue = TimerQueue::new(timers_changed.clone().into(), true);
-            Clock::Tokio { origin: tokio_bridge::now(), queue }
+        let clock = if tokio::can_pause(tokio) {
+            Clock::Tokio(TimerQueue::new(tokio_now(), timers_changed.clone().into(), true))
         } else {
             Clock::Real
         };
         let executor = Executor::Shared(Arc::new(TokioExecutor::new(tokio.clone())));
-        let runtime = Runtime::hosted(tokio.clone(), clock, executor.clone().into());
+        let runtime = new_runtime(clock, executor.clone().into(), Some(tokio.clone()));
         Self { id: tokio.id(), runtime, executor, timers_changed }
     }
 
@@ -119,10 +119,10 @@ impl Sentinel {
         let clock = &self.runtime.clock;
         let mut sleep: Option<Pin<Box<_>>> = None;
         poll_fn(|cx| {
-            if let Clock::Tokio { queue, .. } = clock {
+            if let Clock::Tokio(queue) = clock {
                 self.timers_changed.0.register(cx.waker());
                 let next = queue.fire_due(clock.now()).1;
-                sleep = next.map(|next| Box::pin(tokio_bridge::sleep_until(clock.instant(next))));
+                sleep = next.map(|next| Box::pin(tokio::sleep_until(clock.instant(next))));
                 if sleep.as_mut().is_some_and(|sleep| sleep.as_mut().poll(cx).is_ready()) {
                     cx.waker().wake_by_ref();
                 }
@@ -139,14 +139,12 @@ impl Drop for Sentinel {
     fn drop(&mut self) {
         let known = RUNTIMES.lock().remove(&self.id);
         drop(known);
-        Runtime::process_root().for_each(|node| {
-            let flags = node.flags();
-            let is_running = flags.contains(Flags::TASK)
-                && !flags.intersects(Flags::BODY_DONE | Flags::FINISHED);
+        Root::of_process().for_each(|node| {
+            let is_running = node.kind().is_dispatched() && !node.state().has_body_ended();
             let Some(env) = is_running.then(|| node.shared_env()).flatten() else { return };
             let chosen = &env.dispatcher().executor;
             let holds_clock = pool::serves(chosen) && env.executor != *chosen;
-            if holds_clock && std::ptr::eq(Runtime::of(&env), &*self.runtime) {
+            if holds_clock && Arc::ptr_eq(&env.runtime, &self.runtime) {
                 // The blocking pool may still run it, but nothing will fire its timers.
                 node.lose_runtime();
             } else if env.executor != self.executor {

@@ -5,11 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use super::{EventLoop, Park, Runtime, Task};
-use crate::context::{Dispatcher, Execute, Executor, Occasion};
-use crate::job::Runnable;
-use crate::platform::sync::{Mutex, lazy};
-use crate::platform::unwind;
+use super::{EventLoop, Park, Task};
+use crate::job::{Dispatcher, Execute, Executor, WakeReason};
+use crate::job::{Root, Runnable, Runtime};
+use crate::sys::sync::{Mutex, lazy};
+use crate::sys::unwind;
 
 lazy! {
     static INSTALLED: Mutex<Option<Executor>> = Mutex::new(None);
@@ -79,7 +79,7 @@ impl MainLoop {
 
 impl Drop for MainLoop {
     fn drop(&mut self) {
-        self.0.finish_local_tasks(Runtime::process_root(), &mut Park::default());
+        self.0.finish_local_tasks(Root::of_process(), &mut Park::default());
         let uninstalled = INSTALLED.lock().take();
         drop(uninstalled);
     }
@@ -111,20 +111,20 @@ static IMMEDIATE: Main = Main("main (immediate)");
 
 impl Execute for Main {
     /// Only for an environment that was made while a panic was already unwinding.
-    fn execute(&self, runnable: Runnable, _: Occasion) {
+    fn execute(&self, runnable: Runnable, _: WakeReason) {
         drop(Task::new(runnable));
     }
 
     fn name(&self) -> &str {
         self.0
     }
+
+    fn stand_in(&self, runtime: &Runtime) -> Option<Executor> {
+        Some(runtime.stand_in.clone().unwrap_or_else(installed))
+    }
 }
 
-pub(super) fn is_main(executor: &Executor) -> bool {
-    [&MAIN, &IMMEDIATE].into_iter().any(|main| *executor == Executor::Static(main))
-}
-
-pub(super) fn installed() -> Executor {
+fn installed() -> Executor {
     let installed = INSTALLED.lock().clone();
     installed.unwrap_or_else(|| {
         assert!(

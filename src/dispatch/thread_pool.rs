@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::{fmt, io, thread};
 
 use super::Task;
-use crate::context::Dispatcher;
+use crate::job::Dispatcher;
 
 /// A fixed number of threads, outside the shared pool, for code that must stay on one thread or
 /// keep threads to itself. To limit parallelism, prefer [`Dispatcher::limited_parallelism`].

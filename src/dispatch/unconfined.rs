@@ -1,9 +1,9 @@
 //! Running a coroutine on whichever thread makes it ready.
 
 use super::Task;
-use crate::context::{Dispatcher, Execute, Executor, Occasion};
 use crate::job::Runnable;
-use crate::platform::trampoline::{Trampoline, trampoline};
+use crate::job::{Dispatcher, Execute, Executor, WakeReason};
+use crate::sys::trampoline::{Trampoline, trampoline};
 
 trampoline!(static INLINE: Task);
 
@@ -18,7 +18,7 @@ struct Unconfined(&'static str);
 static UNCONFINED: Unconfined = Unconfined("unconfined");
 
 impl Execute for Unconfined {
-    fn execute(&self, runnable: Runnable, _: Occasion) {
+    fn execute(&self, runnable: Runnable, _: WakeReason) {
         run_inline(runnable);
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::context::{Dispatcher, Limit, Ref};
+use crate::job::{Dispatcher, Limit, Ref};
 
 impl Dispatcher {
     /// A view of this dispatcher that runs at most `limit` coroutines at once, in the order that

@@ -44,10 +44,11 @@ use super::{
     FlowStream, Hosts, Joins, Never, Raises, SharedFlow, SharingStarted, StateFlow, TimesOut, flow,
     launching,
 };
+use crate::block::TimedOut;
 use crate::channel::{Overflow, Receiver};
-use crate::context::Context;
+use crate::job::Context;
 use crate::job::{Job, Outcome};
-use crate::scope::{Spawner, TimedOut};
+use crate::scope::Spawner;
 
 /// A cold sequence of values, which may wait between them and may end in a failure.
 ///

@@ -8,8 +8,9 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::Stream;
 
-use super::engine::{Enclosure, Exit, Fresh, Holding, Running};
+use super::engine::{Exit, Fresh, Holding, Running, Stage};
 use super::{Flow, FlowError, FlowOutput};
+use crate::frame::{Frame, Role, current};
 use crate::job::{CancelCause, Site};
 
 /// What [`Flow::into_stream`] returns. Its items are plain values if the flow cannot fail, and
@@ -21,7 +22,7 @@ use crate::job::{CancelCause, Site};
 #[must_use = "streams do nothing unless polled"]
 pub struct FlowStream<F, T> {
     flow: Pin<Box<Option<F>>>,
-    enclosure: Fresh<Enclosure>,
+    stage: Fresh<Stage>,
     outlet: Holding<T>,
     site: Site,
 }
@@ -34,7 +35,7 @@ impl<F: Flow<Item = T>, T> FlowStream<F, T> {
         let outlet = Holding::default();
         Self {
             flow: Box::pin(Some(flow)),
-            enclosure: Fresh::default(),
+            stage: Fresh::default(),
             outlet,
             site: Location::caller(),
         }
@@ -42,7 +43,7 @@ impl<F: Flow<Item = T>, T> FlowStream<F, T> {
 
     #[inline]
     fn poll_exit(&mut self, cx: &mut Context<'_>) -> Poll<Exit> {
-        self.enclosure.get().poll(cx, &mut Running(self.flow.as_mut(), &mut self.outlet))
+        self.stage.get().poll(cx, &mut Running(self.flow.as_mut(), &mut self.outlet))
     }
 
     /// Cancels the flow, and waits for its cleanup. It gives that cleanup's failure if the flow can
@@ -54,10 +55,11 @@ impl<F: Flow<Item = T>, T> FlowStream<F, T> {
     where
         F::Error: FlowError<Output<()> = R>,
     {
-        let enclosure = self.enclosure.get();
-        let is_running = !enclosure.is_new() && !enclosure.has_exited();
-        enclosure.cancel(CancelCause::Unwanted);
-        enclosure.rejoin();
+        let frame = &mut self.stage.get().frame;
+        let is_running = frame.is_under_way();
+        frame.cancel(CancelCause::Unwanted);
+        // From now on, whoever polls it waits for it.
+        frame.set_role(Role::Flow);
         poll_fn(move |cx| {
             let failure = if is_running { ready!(self.poll_exit(cx)).failure() } else { None };
             Poll::Ready(F::Error::output(failure.map_or(Ok(()), Err)))
@@ -71,17 +73,27 @@ impl<F: Flow<Item = T>, T> Stream for FlowStream<F, T> {
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
-        if this.enclosure.get().is_new() {
-            this.enclosure.get().open_apart(this.site);
+        let frame = &mut this.stage.get().frame;
+        if !frame.has_begun() {
+            *frame = Frame::new(Role::Apart, this.site).in_env(current::shared_env());
         }
         this.outlet.emitter.wake_before_polling(cx);
-        let next = match this.poll_exit(cx) {
-            Poll::Ready(exit) => exit.failure().map(Err),
+        let next = current::forgetting_waits_if_ready(|| match this.poll_exit(cx) {
+            Poll::Ready(exit) => Poll::Ready(exit.failure().map(Err)),
             Poll::Pending => {
-                Some(Ok(ready!(this.outlet.value.take().map_or(Poll::Pending, Poll::Ready))))
+                this.outlet.value.take().map_or(Poll::Pending, |it| Poll::Ready(Some(Ok(it))))
             }
-        };
-        Poll::Ready(next.map(F::Error::output))
+        });
+        next.map(|next| next.map(F::Error::output))
+    }
+}
+
+impl<F, T> Drop for FlowStream<F, T> {
+    fn drop(&mut self) {
+        let frame = &mut self.stage.get().frame;
+        if frame.is_under_way() {
+            frame.abandon(|| self.flow.set(None));
+        }
     }
 }
 

@@ -1,19 +1,13 @@
 //! Chains of traced calls.
 //!
 //! Each distinct chain is made once and never freed, so a node records its own in 16 bits. A chain
-//! starts at the nearest frame, and a dump joins those of nested frames. Recursion adds nothing to a
+//! starts at the nearest task, and a dump joins those of a coroutine and its hops. Recursion adds nothing to a
 //! chain, which bounds their number.
 
-use std::cell::Cell;
-use std::pin::Pin;
 use std::sync::{Mutex, OnceLock, PoisonError};
-use std::task::{Context, Poll};
 use std::{fmt, iter, ptr};
 
-use pin_project_lite::pin_project;
 use serde::Serialize;
-
-use crate::job::{JobId, Node, current, note_call};
 
 /// An `async fn` that has the [`traced`](crate::traced) attribute.
 #[derive(Serialize)]
@@ -62,9 +56,9 @@ impl fmt::Debug for Function {
 }
 
 /// The last link of a chain.
-struct Call {
+pub(crate) struct Call {
     /// Never zero, which stands for no call.
-    id: u16,
+    pub(crate) id: u16,
     function: &'static Function,
     caller: Option<&'static Call>,
     callees: OnceLock<Box<Callee>>,
@@ -97,7 +91,10 @@ impl Call {
     }
 
     #[inline]
-    fn of(function: &'static Function, caller: Option<&'static Self>) -> Option<&'static Self> {
+    pub(crate) fn of(
+        function: &'static Function,
+        caller: Option<&'static Self>,
+    ) -> Option<&'static Self> {
         let Some(mut place) = caller.map(|caller| &caller.callees) else {
             return *function.outermost.get_or_init(|| Self::new(function, None));
         };
@@ -124,69 +121,4 @@ pub(super) fn functions(call: u16) -> Vec<&'static Function> {
     let mut functions: Vec<_> = Call::chain(last).map(|call| call.function).collect();
     functions.reverse();
     functions
-}
-
-type Live = (Option<JobId>, Option<&'static Call>);
-
-thread_local! {
-    /// The innermost traced call that is being polled, and the node that it is in.
-    static LIVE: Cell<Live> = const { Cell::new((None, None)) };
-}
-
-/// The current node, and the innermost traced call that is being polled in it.
-#[inline]
-fn live_call() -> Live {
-    let (node, (live_in, call)) = (current::with(|node| node.map(Node::id)), LIVE.get());
-    (node, call.filter(|_| live_in == node))
-}
-
-struct Restore(Live);
-
-impl Drop for Restore {
-    #[inline]
-    fn drop(&mut self) {
-        LIVE.set(self.0);
-    }
-}
-
-pin_project! {
-    /// What the `traced` attribute wraps a function's body in.
-    #[must_use = "futures do nothing unless awaited"]
-    pub struct Traced<F> {
-        #[pin]
-        body: F,
-        function: &'static Function,
-    }
-
-    impl<F> PinnedDrop for Traced<F> {
-        /// Whether it returned or lost a select, its caller is no longer in it.
-        fn drop(_this: Pin<&mut Self>) {
-            note_call(live_call().1.map_or(0, |call| call.id));
-        }
-    }
-}
-
-impl<F> Traced<F> {
-    #[doc(hidden)]
-    #[inline]
-    pub fn new<T>(function: &'static Function, body: F) -> Self
-    where
-        F: Future<Output = T>,
-    {
-        Self { body, function }
-    }
-}
-
-impl<F: Future> Future for Traced<F> {
-    type Output = F::Output;
-
-    #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
-        let this = self.project();
-        let ((node, caller), _outer) = (live_call(), Restore(LIVE.get()));
-        let call = Call::of(this.function, caller);
-        LIVE.set((node, call));
-        note_call(call.map_or(0, |call| call.id));
-        this.body.poll(cx)
-    }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Serialize, Serializer};
 
 use super::Function;
-use crate::context::Name;
+use crate::job::Name;
 use crate::job::{JobId, Site, describe};
 
 /// One coroutine in a [`Dump`](crate::debug::Dump). It displays as its name, id and launch site.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
-use crate::job::{JobId, Node, current};
+use crate::job::JobId;
 
 const MOVABLE: u64 = 1;
 const UNTAKEN: u64 = 2;
@@ -12,13 +12,13 @@ const ID_SHIFT: u32 = 2;
 
 /// Whoever last got a lock or a permit.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Holder(u64);
+pub(crate) struct LockOwner(u64);
 
-impl Holder {
+impl LockOwner {
     /// A `movable` guard may since have gone to another coroutine.
     #[inline]
-    pub(crate) fn current(movable: bool) -> Self {
-        let id = current::with_coroutine(|node| node.map(Node::id)).map_or(0, JobId::get);
+    pub(crate) fn new(coroutine: Option<JobId>, movable: bool) -> Self {
+        let id = coroutine.map_or(0, JobId::get);
         Self(id << ID_SHIFT | u64::from(movable))
     }
 
@@ -52,7 +52,7 @@ type Shard = Mutex<HashMap<u64, Arc<Watched>>>;
 
 fn shard(lock: u64) -> MutexGuard<'static, HashMap<u64, Arc<Watched>>> {
     static SHARDS: LazyLock<Box<[Shard]>> =
-        LazyLock::new(|| (0..crate::platform::shards()).map(|_| Shard::default()).collect());
+        LazyLock::new(|| (0..crate::sys::shards()).map(|_| Shard::default()).collect());
     SHARDS[lock as usize % SHARDS.len()].lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -63,7 +63,7 @@ pub(crate) struct LockWatch {
 }
 
 impl LockWatch {
-    pub(crate) fn new(holder: Holder, is_mutex: bool) -> Self {
+    pub(crate) fn new(holder: LockOwner, is_mutex: bool) -> Self {
         let id = JobId::next().get();
         let watched = Arc::new(Watched { holder: holder.0.into(), turns: 0.into(), is_mutex });
         shard(id).insert(id, watched.clone());
@@ -77,7 +77,7 @@ impl LockWatch {
 
     /// Callers take turns, under the lock's own state.
     #[inline]
-    pub(crate) fn set_holder(&self, holder: Holder) {
+    pub(crate) fn set_holder(&self, holder: LockOwner) {
         let Watched { holder: latest, turns, .. } = &*self.watched;
         latest.store(holder.0, Ordering::Relaxed);
         turns.store(turns.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
@@ -96,9 +96,9 @@ pub(super) fn turns(lock: u64) -> Option<u64> {
 }
 
 /// The lock's holder, and whether it is a mutex.
-pub(super) fn look_up(lock: u64) -> Option<(Holder, bool)> {
+pub(super) fn look_up(lock: u64) -> Option<(LockOwner, bool)> {
     let shard = shard(lock);
     shard
         .get(&lock)
-        .map(|watched| (Holder(watched.holder.load(Ordering::Relaxed)), watched.is_mutex))
+        .map(|watched| (LockOwner(watched.holder.load(Ordering::Relaxed)), watched.is_mutex))
 }

@@ -9,10 +9,11 @@ mod stall;
 mod warnings;
 mod watchdog;
 
-pub use calls::{Function, Traced};
+pub(crate) use calls::Call;
+pub use calls::Function;
 pub use coroutine::{Coroutine, CoroutineState, Wait};
 pub(crate) use cycles::cycles;
-pub(crate) use locks::{Holder, LockWatch};
+pub(crate) use locks::{LockOwner, LockWatch};
 pub(crate) use snapshot::snapshot;
 pub(crate) use stall::{Polling, Stall};
 pub use warnings::Warnings;

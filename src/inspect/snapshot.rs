@@ -6,8 +6,9 @@ use std::time::Duration;
 use std::{ptr, vec};
 
 use super::{Coroutine, CoroutineState, Function, Wait, calls, locks};
-use crate::context::{Dispatcher, Name};
-use crate::job::{Doing, Flags, Host, JobId, Node, Times, Waiting};
+use crate::job::{Dispatcher, Name};
+use crate::job::{Doing, JobId, Kind, Node, Noted, Runtime, Snapshot, Waiting};
+use crate::timer::NEVER;
 
 const MOST_WAITS: usize = 8;
 const NANOS_PER_MILLI: u64 = 1_000_000;
@@ -51,7 +52,7 @@ struct Around {
     owner: Option<usize>,
     name: Option<Name>,
     dispatcher: Arc<str>,
-    times: Times,
+    now: u64,
     deadline: Option<u64>,
     /// Where the traced calls so far are in `chains`, unless there are none.
     chain: Option<usize>,
@@ -62,44 +63,52 @@ struct Around {
 #[derive(Default)]
 struct Walk {
     listed: Vec<Coroutine>,
-    /// A frame can change its parent during the walk, and so be met twice.
-    frames: HashSet<JobId>,
+    /// A subscriber can change its parent during the walk, and so be met twice.
+    movable: HashSet<JobId>,
     /// The job that each task on another dispatcher works for.
     hops: HashMap<JobId, JobId>,
     chains: Vec<Arc<[&'static Function]>>,
     extended: HashMap<(Option<usize>, u16), usize>,
     /// The latest of each, since neighbours nearly always share them.
     dispatcher: Option<(Dispatcher, Arc<str>)>,
-    times: Option<(Arc<dyn Host>, Times)>,
+    now: Option<(Arc<Runtime>, u64)>,
 }
 
 impl Walk {
     fn visit(&mut self, node: &Node, outer: &Around) -> Option<Level> {
-        let (flags, doing) = (node.flags(), node.doing());
-        let is_new = flags.contains(Flags::TASK) || self.frames.insert(node.id());
-        if flags.contains(Flags::FINISHED) || !is_new {
+        let (state, doing) = (node.state(), node.doing());
+        let (kind, first_wait) = (state.kind(), doing.waits[0].kind());
+        if matches!(kind, Kind::Block | Kind::Hop | Kind::Owned) && !self.movable.insert(node.id())
+        {
             return None;
         }
-        let children = node.children_gradually();
-        let is_heir = flags.contains(Flags::TASK | Flags::SHIELD);
-        let opened = flags.contains(Flags::JOB) || is_heir || outer.owner.is_none();
-        let is_inert = doing.waiting == Waiting::NeverPolled && children.is_empty();
-        if is_inert && !flags.intersects(Flags::JOB | Flags::TASK) {
+        let children = node.children();
+        if state.is_finished() {
+            // What it has left is owned elsewhere.
+            return Some(Level {
+                nodes: children.into_iter(),
+                around: Around::default(),
+                opened: false,
+            });
+        }
+        let opened = kind.is_job() || kind == Kind::Orphan || outer.owner.is_none();
+        let is_inert = first_wait == Waiting::NeverPolled && children.is_empty();
+        if is_inert && kind == Kind::Block {
             return None;
         }
 
         let mut around = outer.clone();
-        if flags.contains(Flags::OWNS_ENV) || outer.owner.is_none() {
+        if state.owns_env() || outer.owner.is_none() {
             self.read_env(node, &mut around)?;
         }
         let inherited = || match outer.owner {
-            _ if flags.contains(Flags::SHIELD) => None,
+            _ if state.is_shielded() => None,
             Some(_) => outer.deadline,
-            None => node.lineage().nth(1)?.own_deadline(),
+            None => node.parent()?.own_deadline(),
         };
-        around.deadline = node.own_deadline().or_else(inherited).filter(|&at| at != u64::MAX);
+        around.deadline = node.own_deadline().or_else(inherited);
         if opened {
-            self.open(node, flags, &around);
+            self.open(node, first_wait, &around);
             (around.chain, around.awaits_children) = (None, false);
             around.owner = Some(self.listed.len() - 1);
         }
@@ -108,21 +117,24 @@ impl Walk {
         }
 
         let owner = &mut self.listed[around.owner?];
-        if flags.contains(Flags::TASK) && !opened {
+        if kind == Kind::Hop && !opened {
             (owner.hop, owner.dispatcher) = (Some(node.id()), around.dispatcher.clone());
             self.hops.insert(node.id(), owner.id);
         }
-        if opened || flags.contains(Flags::TASK) {
-            let is_queued_hop = !opened && doing.waiting == Waiting::NeverPolled;
-            let state = if is_queued_hop { CoroutineState::Ready } else { state(flags, doing) };
-            owner.state = owner.state.max(state);
+        if opened || kind == Kind::Hop {
+            let is_queued_hop = !opened && first_wait == Waiting::NeverPolled;
+            let own = if is_queued_hop { CoroutineState::Ready } else { state_of(state, &doing) };
+            owner.state = owner.state.max(own);
         }
         // An empty `OwnedScope` has nothing to unwind, however long it is kept.
-        if flags.contains(Flags::CANCELLED) && !(is_inert && flags.contains(Flags::HOLD)) {
+        if state.is_cancelled() && !(is_inert && kind == Kind::Owned) {
             owner.unwinding.get_or_insert(node.id());
         }
-        if let Some(deadline) = around.deadline {
-            let left = Duration::from_nanos(deadline.saturating_sub(around.times.now));
+        let deadline = around.deadline.unwrap_or(NEVER);
+        // One inside it is known only to the millisecond.
+        let inside = doing.deadline.saturating_sub(around.now.next_multiple_of(NANOS_PER_MILLI));
+        if deadline.min(doing.deadline) != NEVER {
+            let left = Duration::from_nanos(deadline.saturating_sub(around.now).min(inside));
             owner.time_left = Some(owner.time_left.map_or(left, |earlier| earlier.min(left)));
         }
         if let Some(calls) = around.chain.map(|chain| &self.chains[chain])
@@ -130,8 +142,9 @@ impl Walk {
         {
             owner.calls = calls.clone();
         }
-        let cleanup = (doing.is_cleanup || (is_heir && opened)).then_some(Wait::Cleanup);
-        for wait in cleanup.into_iter().chain(wait(flags, doing, &children, around.times)) {
+        let noted = doing.waits.iter().filter(|_| !doing.is_running);
+        let waits = noted.filter_map(|&noted| wait(state, noted, &children, around.now));
+        for wait in (kind == Kind::Orphan).then_some(Wait::Cleanup).into_iter().chain(waits) {
             around.awaits_children |= wait == Wait::Children;
             if owner.waits.len() < MOST_WAITS && !owner.waits.contains(&wait) {
                 // The one that says least comes last.
@@ -148,20 +161,19 @@ impl Walk {
         self.dispatcher.take_if(|(known, _)| known != env.dispatcher());
         let describe = || (env.dispatcher().clone(), format!("{:?}", env.dispatcher()).into());
         around.dispatcher = self.dispatcher.get_or_insert_with(describe).1.clone();
-        self.times.take_if(|(known, _)| !ptr::addr_eq(&**known, &*env.host));
-        around.times = self.times.get_or_insert_with(|| (env.host.clone(), env.host.times())).1;
+        self.now.take_if(|(known, _)| !Arc::ptr_eq(known, &env.runtime));
+        let read_clock = || (env.runtime.clone(), env.runtime.now_from_outside());
+        around.now = self.now.get_or_insert_with(read_clock).1;
         around.name = env.is_named.then(|| env.context.get().cloned()).flatten();
         Some(())
     }
 
-    fn open(&mut self, node: &Node, flags: Flags, around: &Around) {
-        let parent = around.owner.map(|parent| &self.listed[parent]);
-        let is_borrowed_top = parent.is_none() && !flags.contains(Flags::TASK);
-        let is_inline = (is_borrowed_top || flags.intersects(Flags::HOLD | Flags::LOCAL))
-            && node.doing().waiting != Waiting::NeverPolled;
+    fn open(&mut self, node: &Node, first_wait: Waiting, around: &Around) {
+        let (parent, kind) = (around.owner.map(|parent| &self.listed[parent]), node.kind());
+        let is_inline = kind == Kind::Local || (parent.is_none() && !kind.is_dispatched());
         let dispatcher = match parent {
-            _ if is_inline => "caller".into(),
-            Some(parent) if !flags.contains(Flags::TASK) => parent.dispatcher.clone(),
+            _ if is_inline && first_wait != Waiting::NeverPolled => "caller".into(),
+            Some(parent) if !kind.is_dispatched() => parent.dispatcher.clone(),
             _ => around.dispatcher.clone(),
         };
         self.listed.push(Coroutine {
@@ -172,7 +184,7 @@ impl Walk {
             launch_site: node.site(),
             dispatcher,
             state: CoroutineState::New,
-            cancelled: flags.contains(Flags::CANCELLED),
+            cancelled: node.is_cancelled(),
             time_left: None,
             waits: Vec::new(),
             calls: Arc::default(),
@@ -205,42 +217,36 @@ impl Walk {
     }
 }
 
-fn state(flags: Flags, doing: Doing) -> CoroutineState {
-    match doing.waiting {
+fn state_of(state: Snapshot, doing: &Doing) -> CoroutineState {
+    match doing.waits[0].kind() {
         _ if doing.is_running => CoroutineState::Running,
-        Waiting::NeverPolled if !flags.intersects(Flags::HOLD | Flags::BODY_DONE) => {
-            CoroutineState::New
-        }
+        Waiting::NeverPolled if state.is_awaited() && !state.is_detached() => CoroutineState::New,
+        Waiting::NeverPolled if state.kind() == Kind::Hop => CoroutineState::New,
         Waiting::BodyEnded | Waiting::NeverPolled => CoroutineState::Suspended,
-        _ if flags.contains(Flags::ACTIVE) => CoroutineState::Ready,
+        _ if state.is_scheduled() => CoroutineState::Ready,
         _ => CoroutineState::Suspended,
     }
 }
 
-/// What a node itself waits for, apart from the frames inside it.
-fn wait(flags: Flags, doing: Doing, children: &[Node], times: Times) -> Option<Wait> {
-    let has_child =
-        |matches: fn(Flags) -> bool| children.iter().any(|child| matches(child.flags()));
-    let subject = doing.subject;
-    Some(match doing.waiting {
-        _ if doing.is_running => return None,
-        Waiting::NeverPolled if flags.contains(Flags::JOB | Flags::HOLD) => Wait::Owner,
-        Waiting::NeverPolled if !flags.contains(Flags::BODY_DONE) => return None,
-        Waiting::NeverPolled | Waiting::BodyEnded
-            if has_child(|child| child.contains(Flags::JOB)) =>
-        {
-            Wait::Children
+/// What a node itself waits for, apart from the nodes inside it.
+fn wait(state: Snapshot, noted: Noted, children: &[Node], now: u64) -> Option<Wait> {
+    let subject = noted.subject();
+    let awaited = || children.iter().filter(|child| child.state().is_awaited());
+    Some(match noted.kind() {
+        Waiting::NeverPolled if state.kind() == Kind::Owned && !state.is_detached() => Wait::Owner,
+        Waiting::NeverPolled if !state.is_detached() => return None,
+        kind if state.is_detached() || kind == Waiting::BodyEnded => match awaited().next()? {
+            _ if awaited().any(|child| child.kind().is_job()) => Wait::Children,
+            _ => Wait::Cleanup,
+        },
+        Waiting::NeverPolled | Waiting::BodyEnded | Waiting::Sibling | Waiting::Deadline => {
+            return None;
         }
-        Waiting::NeverPolled | Waiting::BodyEnded if !children.is_empty() => Wait::Cleanup,
-        Waiting::NeverPolled | Waiting::BodyEnded | Waiting::Sibling => return None,
-        Waiting::Unknown if has_child(|child| child.contains(Flags::HOLD)) => return None,
-        Waiting::Unknown | Waiting::Foreign => Wait::Other,
+        Waiting::Foreign => Wait::Other,
+        Waiting::Cleanup => Wait::Cleanup,
         Waiting::Delay => {
-            let left = subject.saturating_sub(times.timers.div_ceil(NANOS_PER_MILLI));
-            Wait::Delay {
-                remaining: (subject != Waiting::LARGEST_SUBJECT)
-                    .then(|| Duration::from_millis(left)),
-            }
+            let left = noted.time().saturating_sub(now.next_multiple_of(NANOS_PER_MILLI));
+            Wait::Delay { remaining: (noted.time() != NEVER).then(|| Duration::from_nanos(left)) }
         }
         Waiting::Receive => Wait::Receive { channel: subject },
         Waiting::Send => Wait::Send { channel: subject },

@@ -9,7 +9,7 @@ use crossbeam_utils::atomic::AtomicCell;
 use super::warnings::Warning;
 use super::{CoroutineState, Warnings, snapshot};
 use crate::job::{JobId, Root, Runnable, Site, describe};
-use crate::platform::thread_probe::ThreadProbe;
+use crate::sys::thread_probe::ThreadProbe;
 
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(10);
 
@@ -25,8 +25,8 @@ pub(crate) struct Polling {
 impl Polling {
     #[inline]
     pub(crate) fn set(&self, task: &Runnable, thread: ThreadProbe) {
-        self.site.store(Some(task.site()));
-        self.id.store(task.id().get());
+        self.site.store(Some(task.node().site()));
+        self.id.store(task.node().id().get());
         self.thread.store(thread);
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tracing::subscriber::NoSubscriber;
 
 use crate::job::Site;
-use crate::platform::unwind;
+use crate::sys::unwind;
 
 /// Of one kind, about coroutines from one launch site.
 const QUIET: Duration = Duration::from_secs(60);

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::warnings::Warning;
 use super::{Coroutine, Wait, Warnings, cycles, locks, snapshot};
-use crate::job::{JobId, Node, Root, WILL_LOOK};
-use crate::platform::tally;
+use crate::job::{JobId, Root, WILL_LOOK, expect_late_cycles};
+use crate::sys::tally;
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(1);
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
@@ -62,7 +62,7 @@ fn run(root: &Root) {
             _ => snapshot(root.children(), |one| one.unwinding.is_some() || has_culprit(one)),
         };
         // A body that ended during this look did not yet know to call.
-        was_called |= Node::expect_late_cycles(all.iter().any(has_culprit));
+        was_called |= expect_late_cycles(all.iter().any(has_culprit));
         suspects = look(&all, limits, suspects);
         let jobs = u32::try_from(tally::total()).unwrap_or(u32::MAX);
         rest = began.elapsed().min(MOST_WORK_PER_JOB * jobs) * RESTS;

@@ -1,34 +1,43 @@
-//! What a node is doing, in one word that a dump can read from any thread.
+//! What a node is doing, in two words that a dump can read from any thread.
 //!
-//! Only the thread that is polling the node writes it, so no change is an atomic operation. Nothing
-//! but diagnosis depends on it, so loom need not model it.
+//! Only the thread that is polling the node writes them, so no change is an atomic operation. That
+//! thread also keeps a task's count of holders here, between polls.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::any::Any;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Node, current};
+use smallvec::SmallVec;
+
+use super::Node;
+use crate::timer::NEVER;
 
 const RUNNING: u64 = 1;
-const CLEANUP: u64 = 1 << 1;
+const HAS_MORE_WAITS: u64 = 1 << 1;
 const KIND_SHIFT: u32 = 2;
 const CALL_SHIFT: u32 = 6;
 const SUBJECT_SHIFT: u32 = 22;
 const CALL: u64 = (u16::MAX as u64) << CALL_SHIFT;
-const NOT_THE_WAIT: u64 = RUNNING | CLEANUP | CALL;
 
-/// Whether the watchdog last saw a wait for a lock or a job. While it did, the end of any body may
-/// close a cycle: a scope begins to wait for its children, or a `join` loses its other branch.
-static HAS_LASTING_WAITS: AtomicBool = AtomicBool::new(false);
+/// In the second word, below the deadline.
+const HAS_FRAME_DATA: u64 = 1 << (SUBJECT_SHIFT - 1);
+const MOST_HOLDERS: u64 = HAS_FRAME_DATA - 1;
+
+const NANOS_PER_MILLI: u64 = 1_000_000;
 
 /// What a node's latest poll left it waiting for. Some kinds have a *subject*.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Waiting {
     NeverPolled,
-    /// A future that is not coscope's, or a frame inside.
-    Unknown,
+    /// A future that is not coscope's.
+    Foreign,
     BodyEnded,
-    /// Another part of the same coroutine.
+    /// Another part of the same coroutine, which says what it waits for.
     Sibling,
-    /// The millisecond on its timer's clock.
+    /// The waits after this one are a cleanup's.
+    Cleanup,
+    /// The millisecond at which a timeout expires.
+    Deadline,
+    /// The millisecond at which it ends.
     Delay,
     /// The channel's tag.
     Receive,
@@ -42,17 +51,17 @@ pub(crate) enum Waiting {
     Subscription,
     Emit,
     Callback,
-    /// Like `Unknown`, and certainly not a frame inside.
-    Foreign,
 }
 
 impl Waiting {
     /// Indexed by discriminant.
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 15] = [
         Self::NeverPolled,
-        Self::Unknown,
+        Self::Foreign,
         Self::BodyEnded,
         Self::Sibling,
+        Self::Cleanup,
+        Self::Deadline,
         Self::Delay,
         Self::Receive,
         Self::Send,
@@ -62,117 +71,156 @@ impl Waiting {
         Self::Subscription,
         Self::Emit,
         Self::Callback,
-        Self::Foreign,
     ];
 
     /// Larger subjects are recorded as this.
-    pub(crate) const LARGEST_SUBJECT: u64 = u64::MAX >> SUBJECT_SHIFT;
+    const LARGEST_SUBJECT: u64 = u64::MAX >> SUBJECT_SHIFT;
 
     #[inline]
-    fn bits(self) -> u64 {
-        (self as u64) << KIND_SHIFT
+    pub(crate) const fn on(self, subject: u64) -> Noted {
+        let subject = if subject < Self::LARGEST_SUBJECT { subject } else { Self::LARGEST_SUBJECT };
+        Noted((self as u64) << KIND_SHIFT | subject << SUBJECT_SHIFT)
     }
 
-    /// Records that the running code is about to suspend for this.
+    /// With a subject that tells `object` from others that exist at the same time.
     #[inline]
-    pub(crate) fn note(self, subject: u64) {
-        let noted = self.bits() | subject.min(Self::LARGEST_SUBJECT) << SUBJECT_SHIFT;
-        change_current(|word| word & NOT_THE_WAIT | noted);
+    pub(crate) fn on_object<T>(self, object: &T) -> Noted {
+        self.on((std::ptr::from_ref(object).addr() / 8) as u64 & Self::LARGEST_SUBJECT)
     }
 
-    /// Like `note`, with a subject that tells `object` from others that exist at the same time.
+    /// With a time on the node's clock.
     #[inline]
-    pub(crate) fn note_object<T>(self, object: &T) {
-        self.note((std::ptr::from_ref(object).addr() / 8) as u64 & Self::LARGEST_SUBJECT);
+    pub(crate) fn until(self, nanos: u64) -> Noted {
+        self.on(nanos.div_ceil(NANOS_PER_MILLI))
     }
-}
-
-/// Records the innermost traced call in the current node.
-#[inline]
-pub(crate) fn note_call(call: u16) {
-    change_current(|word| word & !CALL | u64::from(call) << CALL_SHIFT);
-}
-
-#[inline]
-fn change_current(change: impl FnOnce(u64) -> u64) {
-    current::with(|node| node.map(|node| node.activity().change(change)));
 }
 
 /// A kind of wait, with its subject.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Noted(u64);
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Noted(u64);
+
+impl Noted {
+    pub(crate) const NOTHING: Self = Self(0);
+
+    #[inline]
+    pub(crate) fn is(self, kind: Waiting) -> bool {
+        self.0 >> KIND_SHIFT & 0b1111 == kind as u64
+    }
+
+    pub(crate) fn kind(self) -> Waiting {
+        Waiting::ALL[(self.0 >> KIND_SHIFT) as usize & 0b1111]
+    }
+
+    #[inline]
+    pub(crate) fn subject(self) -> u64 {
+        self.0 >> SUBJECT_SHIFT
+    }
+
+    /// Undoes [`Waiting::until`], to the millisecond.
+    pub(crate) fn time(self) -> u64 {
+        if self.subject() == Waiting::LARGEST_SUBJECT {
+            NEVER
+        } else {
+            self.subject() * NANOS_PER_MILLI
+        }
+    }
+}
 
 impl From<Waiting> for Noted {
     #[inline]
     fn from(waiting: Waiting) -> Self {
-        Self(waiting.bits())
+        waiting.on(0)
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Activity(AtomicU64);
-
-#[derive(Clone, Copy)]
-pub(crate) struct Doing {
-    pub(crate) is_running: bool,
-    pub(crate) is_cleanup: bool,
-    pub(crate) waiting: Waiting,
-    pub(crate) subject: u64,
-    pub(crate) call: u16,
+pub(super) struct Activity {
+    wait: AtomicU64,
+    deadline_and_holders: AtomicU64,
 }
 
-impl Activity {
-    #[inline]
-    fn change(&self, change: impl FnOnce(u64) -> u64) {
-        self.0.store(change(self.0.load(Ordering::Relaxed)), Ordering::Relaxed);
-    }
-
-    #[inline]
-    pub(in crate::job) fn begin_poll(&self) {
-        self.change(|word| word & CLEANUP | RUNNING | Waiting::Unknown.bits());
-    }
-
-    /// Replaces what it waits for, and gives what that was.
-    #[inline]
-    pub(super) fn swap_wait(&self, wait: Noted) -> Noted {
-        let word = self.0.load(Ordering::Relaxed);
-        self.0.store(word & NOT_THE_WAIT | wait.0, Ordering::Relaxed);
-        Noted(word & !NOT_THE_WAIT)
-    }
-
-    #[inline]
-    pub(super) fn suspend(&self) {
-        self.change(|word| word & !RUNNING);
-    }
-
-    #[inline]
-    pub(super) fn end_body(&self) {
-        self.change(|word| word & CLEANUP | Waiting::BodyEnded.bits());
-        if HAS_LASTING_WAITS.load(Ordering::Relaxed) {
-            current::with(|node| node.map(Node::may_get_stuck));
-        }
-    }
+pub(crate) struct Doing {
+    pub(crate) is_running: bool,
+    /// There is at least one.
+    pub(crate) waits: SmallVec<[Noted; 4]>,
+    pub(crate) call: u16,
+    /// Of the earliest timeout inside it that has no node.
+    pub(crate) deadline: u64,
 }
 
 impl Node {
-    /// Sets [`HAS_LASTING_WAITS`], and returns whether that turned it on.
-    pub(crate) fn expect_late_cycles(expect: bool) -> bool {
-        !HAS_LASTING_WAITS.swap(expect, Ordering::Relaxed) && expect
+    #[inline]
+    pub(crate) fn record_running(&self) {
+        self.activity().wait.store(RUNNING | Noted::from(Waiting::Foreign).0, Ordering::Relaxed);
     }
 
-    /// Only before its first poll.
-    pub(crate) fn mark_as_cleanup(&self) {
-        self.activity().change(|word| word | CLEANUP);
+    /// Records the innermost traced call of a running node.
+    #[inline]
+    pub(crate) fn record_call(&self, call: u16) {
+        let wait = &self.activity().wait;
+        let word = wait.load(Ordering::Relaxed) & !CALL | u64::from(call) << CALL_SHIFT;
+        wait.store(word, Ordering::Relaxed);
+    }
+
+    /// `deadline` is a [`Waiting::Deadline`], or nothing.
+    #[inline]
+    pub(crate) fn record_waits(&self, first: Noted, more: &[Noted], call: u16, deadline: Noted) {
+        let Activity { wait, deadline_and_holders } = self.activity();
+        if !more.is_empty() {
+            self.with_extra(|extra| extra.more_waits = more.into());
+        }
+        let holders =
+            deadline_and_holders.load(Ordering::Relaxed) & (HAS_FRAME_DATA | MOST_HOLDERS);
+        deadline_and_holders
+            .store(holders | deadline.subject() << SUBJECT_SHIFT, Ordering::Relaxed);
+        let has_more = if more.is_empty() { 0 } else { HAS_MORE_WAITS };
+        wait.store(first.0 | has_more | u64::from(call) << CALL_SHIFT, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn record_end_of_body(&self) {
+        self.record_waits(Waiting::BodyEnded.into(), &[], 0, Noted::NOTHING);
+        self.may_close_a_cycle();
     }
 
     pub(crate) fn doing(&self) -> Doing {
-        let word = self.activity().0.load(Ordering::Relaxed);
+        let word = self.activity().wait.load(Ordering::Relaxed);
+        let mut waits = SmallVec::from_elem(Noted(word & !(RUNNING | HAS_MORE_WAITS | CALL)), 1);
+        if word & HAS_MORE_WAITS != 0 {
+            self.with_extra(|extra| waits.extend_from_slice(&extra.more_waits));
+        }
+        let deadline = Noted(self.activity().deadline_and_holders.load(Ordering::Relaxed));
+        let deadline = if deadline.subject() == 0 { NEVER } else { deadline.time() };
         Doing {
             is_running: word & RUNNING != 0,
-            is_cleanup: word & CLEANUP != 0,
-            waiting: Waiting::ALL[(word >> KIND_SHIFT) as usize & 0b1111],
-            subject: word >> SUBJECT_SHIFT,
+            waits,
             call: (word >> CALL_SHIFT) as u16,
+            deadline,
         }
+    }
+
+    /// Keeps what a task's frame needs until its next poll. A count that does not fit stays too high,
+    /// which costs a cancellation one more poll.
+    #[inline]
+    pub(crate) fn save_frame(&self, holders: u32, data: Option<Box<dyn Any + Send>>) {
+        let word = &self.activity().deadline_and_holders;
+        let mut bits = word.load(Ordering::Relaxed) & !(HAS_FRAME_DATA | MOST_HOLDERS);
+        if data.is_some() {
+            bits |= HAS_FRAME_DATA;
+            self.with_extra(|extra| extra.frame_data = data);
+        }
+        word.store(bits | MOST_HOLDERS.min(holders.into()), Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn restore_frame(&self) -> (u32, Option<Box<dyn Any + Send>>) {
+        let word = self.activity().deadline_and_holders.load(Ordering::Relaxed);
+        let data = (word & HAS_FRAME_DATA != 0).then(|| self.with_extra(|it| it.frame_data.take()));
+        let holders = if word & MOST_HOLDERS == MOST_HOLDERS {
+            u32::MAX / 2
+        } else {
+            (word & MOST_HOLDERS) as u32
+        };
+        (holders, data.flatten())
     }
 }

@@ -3,42 +3,45 @@
 use std::cell::Cell;
 use std::task::{Context, Poll};
 
-use crate::platform::sync::const_thread_local;
+use crate::sys::sync::const_thread_local;
 
 /// A value of a flow costs one, being that much quicker than an operation on a channel or a lock.
 const OPERATION: u32 = 8;
 const PER_POLL: u32 = 128 * OPERATION;
 
-const_thread_local! {
-    static LEFT: Cell<u32> = Cell::new(PER_POLL);
+struct Budget {
+    left: Cell<u32>,
+    allowance: Cell<u32>,
+    /// How often it has run out.
+    yields: Cell<u32>,
+    pauses: Cell<u32>,
 }
 
 const_thread_local! {
-    static ALLOWANCE: Cell<u32> = Cell::new(PER_POLL);
-}
-
-const_thread_local! {
-    static YIELDS: Cell<u32> = Cell::new(0);
-}
-
-const_thread_local! {
-    static PAUSES: Cell<u32> = Cell::new(0);
+    static BUDGET: Budget = Budget {
+        left: Cell::new(PER_POLL),
+        allowance: Cell::new(PER_POLL),
+        yields: Cell::new(0),
+        pauses: Cell::new(0),
+    };
 }
 
 #[inline]
 pub(crate) fn refill() {
-    LEFT.with(|left| left.set(ALLOWANCE.with(Cell::get)));
+    BUDGET.with(|budget| budget.left.set(budget.allowance.get()));
 }
 
 /// Makes this thread's polls yield sooner until one has, as if it were preempted; `None` undoes that.
 pub(crate) fn limit_to(operations: Option<u32>) {
-    ALLOWANCE
-        .with(|allowance| allowance.set(operations.map_or(PER_POLL, |count| count * OPERATION)));
+    let allowance = operations.map_or(PER_POLL, |count| count * OPERATION);
+    BUDGET.with(|budget| budget.allowance.set(allowance));
 }
 
 #[inline]
 fn try_pay(cost: u32) -> bool {
-    LEFT.with(|left| left.get().checked_sub(cost).map(|rest| left.set(rest))).is_some()
+    BUDGET
+        .with(|budget| budget.left.get().checked_sub(cost).map(|rest| budget.left.set(rest)))
+        .is_some()
 }
 
 #[inline]
@@ -70,18 +73,18 @@ pub(crate) fn try_spend_on_value() -> bool {
 
 #[cold]
 fn ask_for_another_turn(cx: &Context<'_>) {
-    YIELDS.with(|yields| yields.set(yields.get().wrapping_add(1)));
     // Once only: an unconfined coroutine goes on at once, and might never get past this point.
     limit_to(None);
     // A foreign executor never refills it.
     refill();
+    BUDGET.with(|budget| budget.yields.set(budget.yields.get().wrapping_add(1)));
     cx.waker().wake_by_ref();
 }
 
 /// Suspends an operation that could complete, so that a cancellation can stop its caller first.
 #[cold]
 pub(crate) fn pause(cx: &Context<'_>) -> Poll<()> {
-    PAUSES.with(|pauses| pauses.set(pauses.get().wrapping_add(1)));
+    BUDGET.with(|budget| budget.pauses.set(budget.pauses.get().wrapping_add(1)));
     cx.waker().wake_by_ref();
     Poll::Pending
 }
@@ -89,7 +92,12 @@ pub(crate) fn pause(cx: &Context<'_>) -> Poll<()> {
 /// It changes with each [`pause`] on this thread.
 #[inline]
 pub(crate) fn pauses() -> u32 {
-    PAUSES.with(Cell::get)
+    BUDGET.with(|budget| budget.pauses.get())
+}
+
+#[inline]
+fn yields() -> u32 {
+    BUDGET.with(|budget| budget.yields.get())
 }
 
 /// For a loop that polls other code again, and so must not hide that this has asked to yield.
@@ -101,14 +109,14 @@ pub(crate) struct Turn {
 impl Turn {
     #[inline]
     pub(crate) fn begin() -> Self {
-        Self { yields: YIELDS.with(Cell::get), rounds_left: 256 }
+        Self { yields: yields(), rounds_left: 256 }
     }
 
     /// If this is pending, the caller has been woken.
     #[inline]
     pub(crate) fn go_on(&mut self, cx: &Context<'_>) -> Poll<()> {
         self.rounds_left -= 1;
-        if self.rounds_left > 0 && self.yields == YIELDS.with(Cell::get) {
+        if self.rounds_left > 0 && self.yields == yields() {
             return Poll::Ready(());
         }
         cx.waker().wake_by_ref();

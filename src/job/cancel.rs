@@ -7,8 +7,7 @@ use smallvec::SmallVec;
 
 use super::raw::Scheduled;
 use super::state::Reach;
-use super::{CancelCause, Cancelled, Flags, Node};
-use crate::context::Occasion;
+use super::{CancelCause, Cancelled, Kind, Node, WakeReason};
 
 struct Sweep {
     why: Cancelled,
@@ -23,7 +22,7 @@ impl Sweep {
 
     fn mark(&mut self, node: &Node, reach: Reach) {
         let (scheduled, visit_children) = node.mark_cancelled(&self.why, reach);
-        if !matches!(reach, Reach::Descendant) {
+        if reach != Reach::Descendant {
             node.may_get_stuck();
         }
         self.to_schedule.extend(scheduled);
@@ -36,13 +35,13 @@ impl Sweep {
     fn finish(mut self) {
         while let Some(node) = self.to_visit.pop() {
             node.for_each_child(|child| {
-                if !child.flags().contains(Flags::SHIELD) {
+                if !child.state().is_shielded() {
                     self.mark(child, Reach::Descendant);
                 }
             });
         }
         for scheduled in self.to_schedule {
-            scheduled.dispatch(Occasion::Wake);
+            scheduled.dispatch(WakeReason::Wake);
         }
     }
 }
@@ -79,25 +78,34 @@ impl Node {
         sweep.finish();
     }
 
-    /// Cancels the nearest jobs below this node, and leaves the frames between alone.
+    /// Cancels the nearest jobs below this node, and leaves the blocks between alone.
     pub(crate) fn cancel_child_jobs(&self) {
         let mut sweep = Sweep::new(CancelCause::Requested.into());
         Node::walk(self.children(), |node| {
-            let flags = node.flags();
-            if flags.contains(Flags::JOB) && !flags.contains(Flags::SHIELD) {
+            let state = node.state();
+            if state.kind().is_job() && !state.is_shielded() {
                 sweep.mark(node, Reach::Origin);
             }
-            !flags.intersects(Flags::JOB | Flags::TASK | Flags::SHIELD)
+            state.kind() == Kind::Block && !state.is_shielded()
         });
         sweep.finish();
     }
 
     /// Whether this node is cancelled, or a sweep that will reach it has begun.
     pub(crate) fn is_being_cancelled(&self) -> bool {
-        let decisive = Flags::CANCELLED | Flags::SHIELD;
-        self.is_cancelled()
-            || self
-                .find_upwards(|node| node.flags().intersects(decisive))
-                .is_some_and(|node| node.is_cancelled())
+        let decides = |node: &Node| node.is_cancelled() || node.state().is_shielded();
+        self.is_cancelled() || self.lineage().find(decides).is_some_and(|node| node.is_cancelled())
+    }
+
+    /// Lets the cancellation of a subscriber's parent reach it, also if that has come already.
+    pub(crate) fn unshield(&self) {
+        let Some(parent) = self.parent() else { return };
+        // Under the lock that a sweep reads the edge under, so that it sees this or we see its mark.
+        let siblings = parent.lock();
+        self.word().unshield();
+        drop(siblings);
+        if parent.is_cancelled() {
+            self.cancel_from_above(parent.cancellation());
+        }
     }
 }

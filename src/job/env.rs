@@ -1,75 +1,65 @@
 //! A context, resolved against the runtime that it lives in.
 
-use std::any::Any;
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::Root;
-use crate::context::{Context, Dispatcher, Executor, Limit, Name, Ref, is_in_span};
-
-/// What the job tree needs from the runtime around it.
-pub(crate) trait Host: Any + Send + Sync {
-    /// Where jobs with no live ancestor go.
-    fn root(&self) -> &Root;
-
-    /// The executor that stands for a dispatcher's here; simulated time substitutes its own.
-    fn executor_for(&self, executor: &Executor) -> Executor;
-
-    /// It works from any thread.
-    fn times(&self) -> Times {
-        Times::default()
-    }
-
-    /// See [`Node::may_get_stuck`](super::Node::may_get_stuck).
-    fn keep_watch(&self) {}
-}
-
-/// Readings of a runtime's clock, in nanoseconds.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Times {
-    /// What deadlines are measured against.
-    pub(crate) now: u64,
-    /// What timers are.
-    pub(crate) timers: u64,
-}
+use super::{Context, Dispatcher, Executor, Limit, Name, Ref, Runtime, is_in_span};
 
 pub(crate) struct Env {
     pub(crate) context: Context,
     pub(crate) executor: Executor,
     pub(crate) limit: Option<Ref<Limit>>,
-    pub(crate) host: Arc<dyn Host>,
+    pub(crate) runtime: Arc<Runtime>,
     pub(crate) is_named: bool,
+    /// Whether its context has thread-bound values to install.
     pub(crate) binds: bool,
-    /// This environment on `io`, kept because hops there come in loops.
-    on_io: OnceLock<Arc<Env>>,
+    /// This environment on `cpu` and on `io`, kept because hops there come in loops.
+    on_pool: [OnceLock<Arc<Env>>; 2],
+    /// Its own `Arc`'s pointer, which unlike a reference may reach the counts.
+    address: AtomicPtr<Env>,
 }
 
 impl Env {
     /// `context` must have a dispatcher.
-    pub(crate) fn new(context: Context, host: Arc<dyn Host>) -> Arc<Self> {
+    pub(crate) fn new(context: Context, runtime: Arc<Runtime>) -> Arc<Self> {
         let dispatcher = dispatcher_of(&context);
-        let (executor, limit) = (host.executor_for(&dispatcher.executor), dispatcher.limit.clone());
+        let (executor, limit) = (dispatcher.executor_in(&runtime), dispatcher.limit.clone());
         let (is_named, binds) = (context.get::<Name>().is_some(), context.has_bound_values());
-        Arc::new(Self { context, executor, limit, host, is_named, binds, on_io: OnceLock::new() })
-    }
-
-    pub(crate) fn with(&self, additions: Context) -> Arc<Self> {
-        Self::new(self.context.merged(additions), self.host.clone())
+        let (on_pool, address) = Default::default();
+        let env =
+            Arc::new(Self { context, executor, limit, runtime, is_named, binds, on_pool, address });
+        env.address.store(Arc::as_ptr(&env).cast_mut(), Ordering::Relaxed);
+        env
     }
 
     #[inline]
-    pub(crate) fn on(&self, dispatcher: Dispatcher) -> Arc<Self> {
-        let derive =
-            |dispatcher: Dispatcher| self.with(self.context.with_ambient(dispatcher.into()));
-        // Only `io` has a static limit.
-        if !matches!(dispatcher.limit, Some(Ref::Static(_))) || is_in_span() {
-            return derive(dispatcher);
-        }
-        let kept = self.on_io.get_or_init(|| derive(dispatcher.clone()));
-        // A test may have paused the clock since.
-        if kept.executor == self.host.executor_for(&dispatcher.executor) {
-            kept.clone()
-        } else {
-            derive(dispatcher)
+    pub(super) fn address(&self) -> *const Self {
+        self.address.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn with(&self, additions: Context) -> Arc<Self> {
+        Self::new(self.context.merged(additions), self.runtime.clone())
+    }
+
+    /// Calls `f` with the environment of a block that goes to `dispatcher`.
+    #[inline]
+    pub(crate) fn on<T>(&self, dispatcher: Dispatcher, f: impl FnOnce(&Self) -> T) -> T {
+        let derive = || self.with(self.context.with_ambient(dispatcher.clone().into()));
+        let kept = match (&dispatcher.executor, &dispatcher.limit) {
+            _ if is_in_span() => None,
+            _ if dispatcher == *self.dispatcher() => Some(self),
+            (Ref::Static(_), None) => Some(&**self.on_pool[0].get_or_init(derive)),
+            (Ref::Static(_), Some(Ref::Static(_))) => Some(&**self.on_pool[1].get_or_init(derive)),
+            _ => None,
+        };
+        // Another dispatcher may have taken the place, or a test may have paused the clock since.
+        let fits = |kept: &&Self| {
+            *kept.dispatcher() == dispatcher
+                && kept.executor == dispatcher.executor_in(&self.runtime)
+        };
+        match kept.filter(fits) {
+            Some(kept) => f(kept),
+            None => f(&derive()),
         }
     }
 
@@ -79,11 +69,13 @@ impl Env {
         (!additions.is_empty()).then(|| self.with(additions))
     }
 
+    #[inline]
     pub(crate) fn dispatcher(&self) -> &Dispatcher {
         dispatcher_of(&self.context)
     }
 }
 
+#[inline]
 fn dispatcher_of(context: &Context) -> &Dispatcher {
     context.get().expect("an environment starts with a dispatcher, and none can be removed")
 }

@@ -5,16 +5,24 @@ use std::convert::Infallible;
 use std::fmt;
 use std::panic::Location;
 
-use super::{
-    CancelCause, Ended, Env, Flags, JobId, Node, Outcome, Panic, Site, current, provisional,
-};
-use crate::context::{FailureHandler, Name};
-use crate::platform::unwind::{self, Payload};
+use super::{CancelCause, Env, FailureHandler, JobId, Name, Node, OnFailure, Outcome, Panic, Site};
+use crate::sys::unwind::{self, Payload};
 
 /// Any error that a child may return.
 pub trait ErrorValue: Any + fmt::Debug + Send {}
 
 impl<E: Any + fmt::Debug + Send> ErrorValue for E {}
+
+/// A future's output, with an error told apart from a value.
+pub(crate) type Split<T> = Result<T, Box<dyn ErrorValue>>;
+
+#[inline]
+pub(crate) fn erase<T, E: fmt::Debug + Send + 'static>(result: Result<T, E>) -> Split<T> {
+    result.map_err(|error| Box::new(error) as _)
+}
+
+/// How a future ended: `None` if it was dropped by cancellation.
+pub(crate) type Ended<T> = Option<Result<T, Undelivered>>;
 
 enum Fault {
     Error(Box<dyn ErrorValue>),
@@ -99,68 +107,42 @@ impl fmt::Debug for Failure {
 /// the same reason it is never dropped under a lock.
 pub struct Undelivered(Option<Box<(Failure, Option<FailureHandler>)>>);
 
-impl Undelivered {
-    /// A failure in `node`, whose environment is `env`.
-    fn new(fault: Fault, node: &Node, env: Option<&Env>) -> Self {
-        let is_shown = |above: &Node| above.flags().intersects(Flags::JOB | Flags::AT_ROOT);
-        // Bounded, or a failure that climbs a deep nest of scopes would take quadratic time.
-        let above = node.lineage().skip(1).take(4 * LAUNCHERS).filter(is_shown).take(LAUNCHERS);
-        let launchers = above.map(|job| (job.id(), job.site())).collect();
-        Self::at(fault, (node.id(), node.site(), launchers), env)
-    }
+/// Where a failure happened.
+pub(crate) struct Origin<'a> {
+    pub(crate) id: JobId,
+    pub(crate) site: Site,
+    /// The nearest node above it.
+    pub(crate) parent: Option<Node>,
+    pub(crate) env: Option<&'a Env>,
+}
 
-    fn at(
-        fault: Fault,
-        (id, site, launchers): (JobId, Site, Vec<(JobId, Site)>),
-        env: Option<&Env>,
-    ) -> Self {
+impl<'a> Origin<'a> {
+    /// For work outside the tree.
+    pub(crate) fn at(site: Site, env: &'a Env) -> Self {
+        Self { id: JobId::next(), site, parent: None, env: Some(env) }
+    }
+}
+
+impl Undelivered {
+    fn new(fault: Fault, Origin { id, site, parent, env }: Origin<'_>) -> Self {
+        let is_shown = |above: &Node| above.kind().is_job() || above.state().is_at_root();
+        // Bounded, or a failure that climbs a deep nest of scopes would take quadratic time.
+        let above = parent.iter().flat_map(Node::lineage).take(4 * LAUNCHERS).filter(is_shown);
+        let launchers = above.take(LAUNCHERS).map(|job| (job.id(), job.site())).collect();
         let context = env.map(|env| &env.context);
         let name = context.and_then(|context| context.get().cloned());
         let handler = context.and_then(|context| context.get().cloned());
-        let failure = Failure { fault, id, name, site, launchers };
-        Self(Some(Box::new((failure, handler))))
+        Self(Some(Box::new((Failure { fault, id, name, site, launchers }, handler))))
     }
 
     #[cold]
-    pub(crate) fn error(error: Box<dyn ErrorValue>, node: &Node) -> Self {
-        Self::new(Fault::Error(error), node, node.shared_env().as_deref())
+    pub(crate) fn error(error: Box<dyn ErrorValue>, origin: Origin<'_>) -> Self {
+        Self::new(Fault::Error(error), origin)
     }
 
     #[cold]
-    pub(crate) fn panic(payload: Payload, node: &Node) -> Self {
-        Self::panic_in(payload, node, node.shared_env().as_deref())
-    }
-
-    /// For a node that has finished, and so may have lost its environment.
-    pub(super) fn panic_in(payload: Payload, node: &Node, env: Option<&Env>) -> Self {
-        Self::new(Fault::Panic(Panic::describing(&payload), payload), node, env)
-    }
-
-    /// For work outside the tree.
-    pub(crate) fn panic_at(payload: Payload, site: Site, env: &Env) -> Self {
-        Self::at(
-            Fault::Panic(Panic::describing(&payload), payload),
-            (JobId::next(), site, Vec::new()),
-            Some(env),
-        )
-    }
-
-    /// An error of whatever code is running, which may be outside any coroutine.
-    #[cold]
-    #[track_caller]
-    pub(crate) fn error_here(error: Box<dyn ErrorValue>, env: &Env) -> Self {
-        let (fault, site) = (Fault::Error(error), Location::caller());
-        current::with(|node| match node {
-            Some(node) => Self::new(fault, node, Some(env)),
-            None => Self::at(fault, (JobId::next(), site, Vec::new()), Some(env)),
-        })
-    }
-
-    /// Fails the frame that is being polled. Cleanup whose owner was dropped runs as a task, with no
-    /// frame or caller, so there it is reported.
-    pub(crate) fn fail_current_frame(self) {
-        let is_frame = |node: &&Node| !node.flags().contains(Flags::TASK);
-        provisional::with_frame(|node| node.filter(is_frame).map(|frame| frame.fail_frame(self)));
+    pub(crate) fn panic(payload: Payload, origin: Origin<'_>) -> Self {
+        Self::new(Fault::Panic(Panic::describing(&payload), payload), origin)
     }
 
     /// Delivers it as its report.
@@ -177,7 +159,7 @@ impl Undelivered {
     }
 
     pub(super) fn runtime_gone(node: &Node) -> Self {
-        Self::new(Fault::RuntimeGone, node, node.shared_env().as_deref())
+        Self::new(Fault::RuntimeGone, node.origin(node.shared_env().as_deref()))
     }
 
     /// How a bystander sees this ending.
@@ -243,37 +225,24 @@ impl Node {
         }
     }
 
-    /// Drops a value that nobody will read, as the last act of this job's body.
-    #[inline]
-    pub(crate) fn discard(&self, drop_it: impl FnOnce()) {
-        if let Err(payload) = current::enter(self, || unwind::catch(drop_it)) {
-            drop(self.fail_job(Undelivered::panic(payload, self)));
-        }
+    pub(crate) fn origin<'a>(&self, env: Option<&'a Env>) -> Origin<'a> {
+        Origin { id: self.id(), site: self.site(), parent: self.parent(), env }
     }
 
-    /// Marks this job as failed and sends `failure` where its flags say. Gives it back if it is
+    /// Marks this job as failed and sends `failure` where its options said. Gives it back if it is
     /// for the job's handle.
     #[cold]
-    fn fail_job(&self, failure: Undelivered) -> Option<Undelivered> {
+    pub(crate) fn fail_job(&self, failure: Undelivered) -> Option<Undelivered> {
         if let Outcome::Panicked(panic) = failure.seen_from_outside() {
             self.record_panic(panic);
         }
-        let flags = self.set(Flags::FAILED);
+        self.word().fail();
         self.cancel(CancelCause::Failure);
-        if flags.contains(Flags::FAILS_HANDLE) {
-            return Some(failure);
-        }
-        if flags.contains(Flags::FAILS_PARENT) && !flags.contains(Flags::AT_ROOT) {
-            self.fixed_parent().fail_frame(failure);
+        match self.state().on_failure() {
+            OnFailure::KeepForHandle => return Some(failure),
+            OnFailure::FailParent => self.parent()?.fail_group(failure),
+            OnFailure::Report => {}
         }
         None
-    }
-
-    /// Keeps a frame's first failure for its owner, and cancels what is in the frame.
-    #[cold]
-    pub(crate) fn fail_frame(&self, failure: Undelivered) {
-        let refused = self.frame_part().keep_failure(failure);
-        self.cancel(CancelCause::Failure);
-        drop(refused);
     }
 }

@@ -1,27 +1,44 @@
 //! The public handle to a job.
 
+use std::cell::Cell;
 use std::fmt;
-use std::future::poll_fn;
 use std::panic::Location;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::ready;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::watch::Extra;
-use super::{CancelCause, Cancelled, Finished, Flags, Node, Outcome, Site, budget, current, park};
-use crate::context::Name;
+use super::{CancelCause, Cancelled, Name, Node, Outcome, Site};
+use crate::sys::sync::const_thread_local;
 
 /// Tells jobs apart. No two in a process share one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct JobId(pub(super) u64);
 
 impl JobId {
+    /// Threads take ids in blocks, so that launching touches no process-wide counter.
+    #[inline]
     pub(crate) fn next() -> Self {
-        super::raw::next_id()
+        const BLOCK: u64 = 4096;
+        static BLOCKS: AtomicU64 = AtomicU64::new(0);
+        const_thread_local! {
+            static NEXT: Cell<u64> = Cell::new(0);
+        }
+        NEXT.with(|next| {
+            if next.get().is_multiple_of(BLOCK) {
+                next.set(BLOCKS.fetch_add(1, Ordering::Relaxed) * BLOCK + 1);
+            }
+            Self(next.replace(next.get() + 1))
+        })
     }
 
     pub(crate) fn new(number: u64) -> Option<Self> {
         (number != 0).then_some(Self(number))
+    }
+
+    /// Its low half, which is never zero.
+    #[inline]
+    pub(crate) fn short(self) -> u32 {
+        self.0 as u32
     }
 
     /// The number that it displays as, and that a dump's JSON has.
@@ -72,12 +89,6 @@ pub enum JobState {
 pub struct Job(pub(crate) Node);
 
 impl Job {
-    /// The job that is running this code, if there is one. A task of a foreign executor is not a
-    /// job, though the children that it launches are.
-    pub fn current() -> Option<Self> {
-        current::with_coroutine(|node| node?.find_upwards(is_job)).map(Self)
-    }
-
     /// The job's id.
     pub fn id(&self) -> JobId {
         self.0.id()
@@ -95,15 +106,14 @@ impl Job {
 
     /// The job's state at this moment.
     pub fn state(&self) -> JobState {
-        let flags = self.0.flags();
-        let has = |flag| flags.contains(flag);
-        match (has(Flags::FINISHED), has(Flags::CANCELLED)) {
-            (true, _) if has(Flags::FAILED) => JobState::Failed,
+        let state = self.0.state();
+        match (state.is_finished(), state.is_cancelled()) {
+            (true, _) if state.has_failed() => JobState::Failed,
             (true, true) => JobState::Cancelled,
             (true, false) => JobState::Completed,
             (false, true) => JobState::Cancelling,
-            (false, false) if has(Flags::UNSTARTED) => JobState::New,
-            (false, false) if has(Flags::BODY_DONE) || has(Flags::DRAINING) => JobState::Completing,
+            (false, false) if state.is_unstarted() => JobState::New,
+            (false, false) if state.is_detached() || state.is_draining() => JobState::Completing,
             (false, false) => JobState::Active,
         }
     }
@@ -132,7 +142,7 @@ impl Job {
 
     /// The job whose scope launched this one. A finished job has none.
     pub fn parent(&self) -> Option<Self> {
-        self.0.find_upwards(|node| *node != self.0 && is_job(node)).map(Self)
+        self.0.lineage().skip(1).find(is_job).map(Self)
     }
 
     /// The unfinished jobs that were launched in this job's scopes.
@@ -181,35 +191,6 @@ impl Job {
         self.0.cancel_child_jobs();
     }
 
-    /// Waits until the job has finished, in whatever way. It starts a lazy job.
-    ///
-    /// # Cancellation
-    /// The job is not affected. A caller that is already cancelled stops here even if the job has
-    /// finished.
-    pub fn join(&self) -> impl Future<Output = ()> + Send + Unpin + use<> {
-        let job = self.clone();
-        let mut finished = None;
-        poll_fn(move |cx| {
-            if current::is_cancelled() {
-                return park(cx);
-            }
-            if job.is_finished() {
-                ready!(budget::spend(cx));
-            }
-            job.start();
-            Pin::new(finished.get_or_insert_with(|| Finished::new(job.0.clone()))).poll(cx)
-        })
-    }
-
-    /// Cancels the job now, and gives a future that [joins](Self::join) it.
-    ///
-    /// # Cancellation
-    /// The job goes on unwinding, and its scope still waits for it.
-    pub fn cancel_and_join(&self) -> impl Future<Output = ()> + Send + Unpin + use<> {
-        self.cancel();
-        self.join()
-    }
-
     /// Calls `callback` once, when the job has finished; at once if it already has.
     ///
     /// Callbacks run in order of registration, on whichever thread finishes the job, and should
@@ -225,14 +206,14 @@ impl Job {
 }
 
 fn is_job(node: &Node) -> bool {
-    node.flags().contains(Flags::JOB)
+    node.kind().is_job()
 }
 
 impl Job {
     /// Another handle to `node`.
     #[inline]
     pub(crate) fn of(node: Node) -> Self {
-        if node.flags().contains(Flags::UNSTARTED) {
+        if node.state().is_unstarted() {
             node.with_extra(|extra| extra.more_handles += 1);
         }
         Self(node)
@@ -252,7 +233,7 @@ impl Drop for Job {
             extra.more_handles -= 1;
             extra.more_handles < 0
         };
-        if self.0.flags().contains(Flags::UNSTARTED) && self.0.with_extra(was_last) {
+        if self.0.state().is_unstarted() && self.0.with_extra(was_last) {
             self.0.cancel_if_unstarted();
         }
     }
@@ -291,7 +272,7 @@ impl CompletionCallback {
     /// Drops the callback without calling it, unless the job has already finished.
     #[doc(alias = "dispose")]
     pub fn remove(self) {
-        self.node.leave(self.key);
+        self.node.unwatch(self.key);
     }
 }
 

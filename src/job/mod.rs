@@ -1,47 +1,43 @@
-//! The job tree and its cancel frames.
+//! The job tree, and the context that is inherited down it. This is the part that threads share.
 //!
-//! Every coroutine, scope, timeout and shield is a [`Node`] in one tree, and there are two kinds:
-//!
-//! - a *task* owns its future and is polled by an executor;
-//! - a [`Frame`] is owned by a future, and polled by whatever polls that future.
-//!
-//! Either kind wraps a future in a cancel frame ([`drive`]), and finishes only after its children.
-//! A frame that is being polled from inside its parent is a *hold* on that parent.
+//! A [`Node`] is either a *task*, which owns its future, or a [`Group`], which some other value owns: a
+//! scope, for example. A node finishes only after the children that it awaits, and cancelling it marks
+//! everything below, down to the shields. What a mark does to a future is the `frame` layer's subject.
 
 mod activity;
 pub(crate) mod budget;
 mod cancel;
-mod drive;
+mod context;
 mod env;
 mod failure;
-mod frame;
-mod frameless;
 mod handle;
+mod options;
 mod outcome;
 mod raw;
 mod root;
+mod runtime;
 mod state;
-mod vigil;
 mod watch;
+mod watchdog;
 
-#[cfg(all(test, coscope_loom))]
-mod models;
-
-pub(crate) use activity::{Doing, Waiting, note_call};
-pub(crate) use drive::{Body, Ended, park};
-pub(crate) use env::{Env, Host, Times};
+pub(crate) use activity::{Doing, Noted, Waiting};
+#[cfg(feature = "tracing")]
+pub use context::NoSpan;
+pub use context::{Context, Dispatcher, FailureHandler, Name, ThreadBound};
+pub(crate) use context::{Execute, Executor, Limit, Ref, WakeReason, is_in_span};
+pub(crate) use env::Env;
 pub use failure::Failure;
-pub(crate) use failure::{ErrorValue, Undelivered};
-pub(crate) use frame::Frame;
-pub(crate) use frameless::poll_frameless;
+pub(crate) use failure::{Ended, ErrorValue, Origin, Split, Undelivered, erase};
 pub(crate) use handle::describe;
 pub use handle::{CompletionCallback, Job, JobId, JobState};
+pub use options::Start;
+pub(crate) use options::{Edge, Kind, NodeOptions, OnFailure, Site};
 pub use outcome::{CancelCause, Cancelled, Outcome, Panic};
 pub(crate) use raw::{
-    Birth, BorrowedChild, Inbox, Node, Output, Packed, Pigeonhole, Runnable, Site, Unpacked,
-    current, new_local_task, new_task, provisional,
+    Body, Drive, Group, Joiner, MaybeJoiner, NewTask, Node, Output, Runnable, Running, dispatched,
 };
 pub(crate) use root::Root;
-pub(crate) use state::Flags;
-pub(crate) use vigil::WILL_LOOK;
-pub(crate) use watch::Finished;
+pub(crate) use runtime::Runtime;
+pub(crate) use state::Snapshot;
+pub(crate) use watch::{Finished, LazyChildren};
+pub(crate) use watchdog::{WILL_LOOK, expect_late_cycles};

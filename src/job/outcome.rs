@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::platform::unwind::Payload;
+use crate::sys::unwind::Payload;
 
 /// How a job or a block ended.
 ///

@@ -1,10 +1,9 @@
 //! The tops of the tree. The tree is the only registry of coroutines.
 
-use std::cell::Cell;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::LazyLock;
 
-use super::{Flags, Node};
-use crate::platform::sync::const_thread_local;
+use super::Node;
+use crate::sys;
 
 /// Parents for nodes that have none. There are several, so that threads rarely share a lock.
 pub(crate) struct Root(Box<[Node]>);
@@ -15,21 +14,13 @@ impl Root {
     }
 
     pub(crate) fn shard(&self) -> &Node {
-        &self.0[Self::thread_number() % self.0.len()]
+        &self.0[sys::thread_number() % self.0.len()]
     }
 
-    /// A small number that differs between threads, for choosing a shard.
-    pub(crate) fn thread_number() -> usize {
-        static NEXT: AtomicUsize = AtomicUsize::new(1);
-        const_thread_local! {
-            static NUMBER: Cell<usize> = Cell::new(0);
-        }
-        NUMBER.with(|number| {
-            if number.get() == 0 {
-                number.set(NEXT.fetch_add(1, Ordering::Relaxed));
-            }
-            number.get()
-        })
+    /// The root of everything outside a test.
+    pub(crate) fn of_process() -> &'static Self {
+        static ROOT: LazyLock<Root> = LazyLock::new(|| Root::new(sys::shards()));
+        &ROOT
     }
 
     /// The nodes directly under the root.
@@ -40,7 +31,7 @@ impl Root {
     /// The children that no future or `OwnedScope` owns any more.
     pub(crate) fn unowned(&self) -> Vec<Node> {
         let mut nodes = self.children();
-        nodes.retain(|node| !node.flags().intersects(Flags::HOLD | Flags::FINISHED));
+        nodes.retain(|node| node.state().is_awaited() && !node.is_finished());
         nodes
     }
 
@@ -54,6 +45,15 @@ impl Root {
 }
 
 impl Node {
+    /// This node and its ancestors below the root, as far as they have not finished. If one moves
+    /// meanwhile, the rest may be those that it had before.
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = Node> + use<> {
+        // Two futures that are each moved into the other's child at once make a circle.
+        const DEEPEST: usize = 1 << 24;
+        let all = std::iter::successors(Some(self.clone()), Node::parent);
+        all.take_while(|node| !node.is_finished()).take(DEEPEST)
+    }
+
     /// Visits `nodes` and, wherever `visit` returns true, their children, depth first.
     pub(crate) fn walk(mut nodes: Vec<Node>, mut visit: impl FnMut(&Node) -> bool) {
         nodes.reverse();

@@ -1,150 +1,157 @@
-//! A node's state word: its flags, why it was cancelled, and its reference count.
+//! A node's state word: what it is, where it is in its life, and its reference count.
 //!
-//! ```text
-//!            start             body ends              last child leaves
-//! UNSTARTED ───────▶ running ────────────▶ BODY_DONE ───────────────────▶ FINISHED
-//! ```
+//! | State | Bits | Next |
+//! |---|---|---|
+//! | Lazy | `UNSTARTED` | Scheduled, by `start` or `cancel` |
+//! | Scheduled: queued or running | `SCHEDULED`, and `NOTIFIED` if woken since its poll began | Suspended, by `suspend`; or its body ends |
+//! | Suspended | | Scheduled, by `wake` or `cancel` |
+//! | Draining: its owner waits for its children | `DRAINING` | Finished, by its owner; or Detached |
+//! | Detached: nothing polls it any more | `DETACHED` | Finished, by its last awaited child |
+//! | Finished | `FINISHED` | Unlinked; or Lingering, if it has subscribers |
+//! | Lingering | `FINISHED`, `LINGERING` | Unlinked, by its last subscriber |
 //!
-//! - S1: a task has at most one `Runnable`, and only while it is `ACTIVE`. Whoever sets `ACTIVE`,
-//!   or clears `UNSTARTED`, gets it. A task whose body has ended stays `ACTIVE`.
-//! - S2: `CANCELLED` is set at most once, together with its cause, and never after `FINISHED`.
-//! - S3: `BUSY` is set before a node gets a child or a watcher. A node that is `BUSY` becomes
-//!   `FINISHED` only under its lock, so one that is not can finish without taking it.
-//! - S4: of the task that sets `HAS_OUTPUT` and the handle that clears `HANDLE`, the second to
-//!   act drops the output.
-//! - S5: a node with no children is reached only through a reference, or under its parent's lock.
-//!   Whoever has that lock and every reference may change its state with a plain store.
-//! - S6: a task with `SPARE` keeps the reference of the waker that woke it, until it finishes. Its
-//!   poller may give that to a new waker, and then clears the flag before it lets go of the task.
+//! Only a task that an executor runs is ever `SCHEDULED`. Any other node is polled by its owner, and a
+//! wake sets `NOTIFIED` alone. `CANCELLED` and `FAILED` may be added in any state before Finished.
 //!
-//! Every other change is `AcqRel`: it publishes what its author did, and sees what earlier ones did.
+//! - *One runnable*: a task has at most one `Runnable`, and only while it is `SCHEDULED`. Whoever sets
+//!   that bit, or clears `UNSTARTED`, gets it. A task whose body has ended stays `SCHEDULED`.
+//! - *Finish under lock*: `OBSERVED` is set, under the node's lock, before it gets a child or a watcher
+//!   or anybody reads its parent. Such a node finishes only under that lock; others need not take it.
+//! - *Second drops the output*: of the task that sets `HAS_OUTPUT` and the handle that clears `HANDLE`,
+//!   the second to act drops the output.
+//!
+//! Every change is `AcqRel`: it publishes what its author did, and sees what earlier ones did.
 
-use super::CancelCause;
-use crate::platform::stalls::stall_now_and_then;
-use crate::platform::sync::{AtomicU64, Ordering};
+use super::{CancelCause, Edge, Kind, NodeOptions, OnFailure, Start};
+use crate::sys::stalls::stall_now_and_then;
+use crate::sys::sync::{AtomicU64, Ordering};
 
-bitflags::bitflags! {
-    #[derive(Clone, Copy, PartialEq, Eq, Debug)]
-    pub(crate) struct Flags: u64 {
-        /// A task, not a frame.
-        const TASK = 1;
-        /// Users see it as a `Job`.
-        const JOB = 1 << 1;
-        /// Cancellation from above stops here.
-        const SHIELD = 1 << 2;
-        /// A task that may run on one thread only.
-        const LOCAL = 1 << 3;
-        /// Its failure fails its parent.
-        const FAILS_PARENT = 1 << 4;
-        /// Its failure is kept for its handle.
-        const FAILS_HANDLE = 1 << 5;
-        /// One of the tops of the tree. It never finishes.
-        const ROOT = 1 << 6;
+const UNSTARTED: u64 = 1;
+const SCHEDULED: u64 = 1 << 1;
+const NOTIFIED: u64 = 1 << 2;
+const DRAINING: u64 = 1 << 3;
+const DETACHED: u64 = 1 << 4;
+const FINISHED: u64 = 1 << 5;
+const LINGERING: u64 = 1 << 6;
+const CANCELLED: u64 = 1 << 7;
+/// Its cancellation began here, and did not come from above.
+const ORIGIN: u64 = 1 << 8;
+const FAILED: u64 = 1 << 9;
+/// Its first poll happens even if it is cancelled.
+const MUST_START: u64 = 1 << 10;
+/// Its next poll drops its future, whatever holds it.
+const ABANDONED: u64 = 1 << 11;
+/// A hop that neither its executor nor its caller has taken yet; or a borrowed child that its scope
+/// has not.
+const UNCLAIMED: u64 = 1 << 12;
+const OBSERVED: u64 = 1 << 13;
+/// It is changing its parent, and cannot finish meanwhile.
+const MOVING: u64 = 1 << 14;
+const HANDLE: u64 = 1 << 15;
+const HAS_OUTPUT: u64 = 1 << 16;
+/// It has, or once had, a lazy child.
+const HAS_LAZY: u64 = 1 << 17;
+const OWNS_ENV: u64 = 1 << 18;
+/// A hop that its caller took back, so that its queued `Runnable` is only a reference.
+const RETRACTED: u64 = 1 << 19;
 
-        /// A lazy job that nobody has started.
-        const UNSTARTED = 1 << 7;
-        /// Its first poll happens even if it is cancelled.
-        const ATOMIC = 1 << 8;
-        /// A queued task that its waiter may still take back.
-        const RETRACTABLE = 1 << 9;
-        /// A task that is queued, running or done with its body.
-        const ACTIVE = 1 << 10;
-        /// Woken since its latest poll began.
-        const NOTIFIED = 1 << 11;
-        const CANCELLED = 1 << 12;
-        const FAILED = 1 << 13;
-        /// Nothing polls it any more, so its last child to leave finishes it.
-        const BODY_DONE = 1 << 14;
-        /// A frame that waits to be woken when its last child leaves.
-        const DRAINING = 1 << 15;
-        const FINISHED = 1 << 16;
-
-        /// It may have a child or a watcher. One that surely will is born with it, to save a write.
-        const BUSY = 1 << 17;
-        /// It has, or once had, a lazy child.
-        const HAS_LAZY = 1 << 18;
-        /// A handle waits for the task's output.
-        const HANDLE = 1 << 19;
-        const HAS_OUTPUT = 1 << 20;
-        /// It counts a reference to its `Env`, where other nodes borrow their parent's.
-        const OWNS_ENV = 1 << 21;
-        /// Its parent is a root.
-        const AT_ROOT = 1 << 22;
-
-        /// A frame that is polled from inside its parent.
-        const HOLD = 1 << 23;
-        /// A hold that was polled while its parent was cancelled, so that its wakes are seen.
-        const WATCHED = 1 << 24;
-        /// A hold that its parent woke, and that has not been polled since.
-        const OWED = 1 << 25;
-        /// One of its holds was polled during its latest poll.
-        const PROGRESS = 1 << 26;
-        /// Its context has thread-bound values to install.
-        const BINDS = 1 << 27;
-        /// Its first `Runnable` is still queued, and counts a reference.
-        const COUNTS_RUNNABLE = 1 << 28;
-        /// A task whose runtime is gone, so that nothing can hold its future back.
-        const ABANDONED = 1 << 29;
-        /// Its cancellation began here, and did not come from above.
-        const ORIGIN = 1 << 30;
-        /// A scope that is shutting down, whose new jobs are born cancelled.
-        const REFUSES = 1 << 31;
-        /// S6. A task is never a hold, so the two share a bit.
-        const SPARE = Self::WATCHED.bits();
-
-        const _ = !0;
-    }
-}
-
-const CAUSE_SHIFT: u32 = 32;
-const REFERENCE_SHIFT: u32 = 36;
+/// The fields above the bits. An `Edge` changes only under the parent's lock.
+const EDGE_SHIFT: u32 = 20;
+const KIND_SHIFT: u32 = 23;
+const ON_FAILURE_SHIFT: u32 = 27;
+const CAUSE_SHIFT: u32 = 29;
+const REFERENCE_SHIFT: u32 = 33;
+const AWAITED: u64 = 1 << EDGE_SHIFT;
+const SHIELDED: u64 = 2 << EDGE_SHIFT;
+const AT_ROOT: u64 = 4 << EDGE_SHIFT;
 const REFERENCE: u64 = 1 << REFERENCE_SHIFT;
 
-impl Flags {
-    /// Meaningful only with `CANCELLED`.
-    pub(super) fn cause(self) -> CancelCause {
-        CancelCause::ALL[(self.bits() >> CAUSE_SHIFT) as usize & 0b1111]
-    }
+#[inline]
+fn bit_if(condition: bool, bit: u64) -> u64 {
+    if condition { bit } else { 0 }
+}
 
-    fn cancelled(self, cause: CancelCause) -> Self {
-        self | Self::CANCELLED | Self::from_bits_retain((cause as u64) << CAUSE_SHIFT)
-    }
+#[inline]
+fn cancelled_by(cause: CancelCause) -> u64 {
+    CANCELLED | (cause as u64) << CAUSE_SHIFT
+}
 
-    fn references(self) -> u64 {
-        self.bits() >> REFERENCE_SHIFT
-    }
+#[inline]
+fn edge_bits(edge: Edge, is_at_root: bool) -> u64 {
+    bit_if(edge.is_awaited, AWAITED)
+        | bit_if(edge.is_shielded, SHIELDED)
+        | bit_if(is_at_root, AT_ROOT)
+}
 
-    /// Whether the node has just this many references, not counting a spare one.
-    #[inline]
-    pub(super) fn has_only(self, references: u64) -> bool {
-        self.finished().references() == references
-    }
+/// A node's state at one moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Snapshot(u64);
 
-    fn released(self) -> Self {
-        Self::from_bits_retain(self.bits() - REFERENCE)
-    }
-
-    fn finished(self) -> Self {
-        let finished = self | Self::FINISHED;
-        if self.contains(Self::TASK | Self::SPARE) {
-            finished.released() - Self::SPARE
-        } else {
-            finished
+macro_rules! questions {
+    ($($(#[$doc:meta])* $visibility:vis $name:ident: $bits:expr;)*) => {$(
+        $(#[$doc])*
+        #[inline]
+        $visibility fn $name(self) -> bool {
+            self.0 & ($bits) != 0
         }
+    )*};
+}
+
+impl Snapshot {
+    questions! {
+        pub(crate) is_unstarted: UNSTARTED;
+        pub(crate) is_scheduled: SCHEDULED;
+        pub(super) is_notified: NOTIFIED;
+        pub(super) is_draining: DRAINING;
+        pub(crate) is_detached: DETACHED;
+        /// Whether nothing will poll it again.
+        pub(crate) has_body_ended: DETACHED | FINISHED;
+        pub(crate) is_finished: FINISHED;
+        pub(super) is_lingering: LINGERING;
+        pub(crate) is_cancelled: CANCELLED;
+        pub(crate) is_origin_of_cancellation: ORIGIN;
+        pub(super) has_failed: FAILED;
+        pub(super) must_start: MUST_START;
+        pub(crate) is_abandoned: ABANDONED;
+        pub(crate) is_unclaimed: UNCLAIMED;
+        pub(super) is_observed: OBSERVED;
+        pub(super) is_moving: MOVING;
+        pub(super) has_handle: HANDLE;
+        pub(super) has_output: HAS_OUTPUT;
+        pub(crate) has_lazy_children: HAS_LAZY;
+        pub(crate) owns_env: OWNS_ENV;
+        pub(crate) is_awaited: AWAITED;
+        pub(crate) is_shielded: SHIELDED;
+        pub(crate) is_at_root: AT_ROOT;
+    }
+
+    #[inline]
+    pub(crate) fn kind(self) -> Kind {
+        Kind::from_number(self.0 >> KIND_SHIFT & 0b1111)
+    }
+
+    pub(super) fn on_failure(self) -> OnFailure {
+        OnFailure::ALL[(self.0 >> ON_FAILURE_SHIFT) as usize & 0b11]
+    }
+
+    /// Meaningful only if it is cancelled.
+    pub(crate) fn cause(self) -> CancelCause {
+        CancelCause::ALL[(self.0 >> CAUSE_SHIFT) as usize & 0b1111]
     }
 
     /// The state after a wake, and whether the waker must now schedule the node.
-    fn woken(self) -> (Self, bool) {
-        if self.contains(Self::TASK) && !self.contains(Self::ACTIVE) {
-            (self | Self::ACTIVE, true)
-        } else {
-            (self | Self::NOTIFIED, !self.intersects(Self::TASK | Self::NOTIFIED))
+    #[inline]
+    fn woken(self) -> (u64, bool) {
+        match self.kind().is_dispatched() {
+            true if !self.is_scheduled() => (self.0 | SCHEDULED, true),
+            true => (self.0 | NOTIFIED, false),
+            false => (self.0 | NOTIFIED, !self.is_notified()),
         }
     }
 }
 
 /// How a cancellation gets to a node.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Reach {
     Origin,
     OriginIfUnstarted,
@@ -160,55 +167,80 @@ pub(super) struct Marked {
 pub(super) struct State(AtomicU64);
 
 impl State {
-    pub(super) fn new(flags: Flags, references: u64) -> Self {
-        Self(AtomicU64::new(flags.bits() | (references * REFERENCE)))
+    /// The first reference is the caller's and the second the tree's. A hop's `Runnable` has a third.
+    #[inline]
+    pub(super) fn new(options: &NodeOptions<'_>, has_handle: bool) -> Self {
+        let (by_kind, references) = match options.kind {
+            Kind::Root => (OBSERVED, 1),
+            Kind::Hop => (SCHEDULED | UNCLAIMED, 3),
+            // Born notified, so that no wake can tell its scope of it before its launcher has.
+            Kind::Borrowed => (NOTIFIED | UNCLAIMED, 2),
+            kind if kind.is_dispatched() => (SCHEDULED, 2),
+            _ => (OBSERVED, 2),
+        };
+        let by_start = match options.start {
+            Start::Default => 0,
+            Start::Lazy => UNSTARTED,
+            Start::Atomic | Start::Undispatched => MUST_START,
+        };
+        let fields = (options.kind as u64) << KIND_SHIFT
+            | (options.on_failure as u64) << ON_FAILURE_SHIFT
+            | (references * REFERENCE);
+        Self(AtomicU64::new(by_kind | by_start | bit_if(has_handle, HANDLE) | fields))
+    }
+
+    /// Completes the state of a node that no other thread can reach yet.
+    #[inline]
+    pub(super) fn initialise(
+        &self,
+        (edge, is_at_root): (Edge, bool),
+        owns_env: bool,
+        cancelled: Option<CancelCause>,
+    ) {
+        let mut bits = self.load().0 | edge_bits(edge, is_at_root) | bit_if(owns_env, OWNS_ENV);
+        if let Some(cause) = cancelled {
+            let never_runs = bit_if(cause == CancelCause::ScopeFinished, MUST_START);
+            bits = bits & !(UNSTARTED | never_runs) | cancelled_by(cause);
+        }
+        self.0.store(bits, Ordering::Relaxed);
     }
 
     #[inline]
-    pub(super) fn load(&self) -> Flags {
+    pub(super) fn load(&self) -> Snapshot {
         stall_now_and_then();
-        Flags::from_bits_retain(self.0.load(Ordering::Acquire))
-    }
-
-    /// Sets `flags` in a state that no other thread can reach yet.
-    #[inline]
-    pub(super) fn initialise(&self, flags: Flags, cause: Option<CancelCause>) {
-        let flags = cause.map_or(flags, |cause| flags.cancelled(cause));
-        self.0.store((self.load() | flags).bits(), Ordering::Relaxed);
+        Snapshot(self.0.load(Ordering::Acquire))
     }
 
     /// Returns the earlier state.
     #[inline]
-    pub(super) fn set(&self, flags: Flags) -> Flags {
+    fn set(&self, bits: u64) -> Snapshot {
         stall_now_and_then();
-        Flags::from_bits_retain(self.0.fetch_or(flags.bits(), Ordering::AcqRel))
+        Snapshot(self.0.fetch_or(bits, Ordering::AcqRel))
     }
 
-    /// Returns the earlier state.
+    /// Returns the earlier state. It is only a load if none of `bits` is set.
     #[inline]
-    pub(super) fn clear(&self, flags: Flags) -> Flags {
-        stall_now_and_then();
-        Flags::from_bits_retain(self.0.fetch_and(!flags.bits(), Ordering::AcqRel))
-    }
-
-    /// Like `clear`, and only a load if none of `flags` is set.
-    #[inline]
-    pub(super) fn take(&self, flags: Flags) -> Flags {
+    fn clear(&self, bits: u64) -> Snapshot {
         let seen = self.load();
-        if seen.intersects(flags) { self.clear(flags) } else { seen }
+        if seen.0 & bits == 0 { seen } else { Snapshot(self.0.fetch_and(!bits, Ordering::AcqRel)) }
     }
 
     #[inline]
-    fn update<T>(&self, mut change: impl FnMut(Flags) -> Option<(Flags, T)>) -> Option<T> {
+    fn update<T>(&self, mut change: impl FnMut(Snapshot) -> Option<(u64, T)>) -> Option<T> {
         let mut seen = self.load();
         loop {
             let (next, decision) = change(seen)?;
-            let (old, new) = (seen.bits(), next.bits());
-            match self.0.compare_exchange_weak(old, new, Ordering::AcqRel, Ordering::Acquire) {
+            match self.0.compare_exchange_weak(seen.0, next, Ordering::AcqRel, Ordering::Acquire) {
                 Ok(_) => return Some(decision),
-                Err(actual) => seen = Flags::from_bits_retain(actual),
+                Err(actual) => seen = Snapshot(actual),
             }
         }
+    }
+
+    /// Returns whether this call started it, and so must schedule it.
+    #[inline]
+    pub(super) fn start(&self) -> bool {
+        self.clear(UNSTARTED).is_unstarted()
     }
 
     /// Returns whether the caller must schedule the node. It writes even when nothing changes, so
@@ -218,74 +250,139 @@ impl State {
         self.update(|state| Some(state.woken())) == Some(true)
     }
 
-    /// Wakes a suspended task and gives up a reference to it (S6), in one step, or else does neither.
-    /// The task has not finished, so the tree's reference remains.
+    /// Takes the wakes so far. It is also how a scope claims a borrowed child.
     #[inline]
-    pub(super) fn wake_and_release(&self) -> bool {
-        self.update(|state| {
-            let is_suspended = state & (Flags::TASK | Flags::ACTIVE) == Flags::TASK;
-            let next = if state.contains(Flags::SPARE) { state.released() } else { state };
-            is_suspended.then_some((next | Flags::ACTIVE | Flags::SPARE, ()))
-        })
-        .is_some()
+    pub(super) fn begin_poll(&self) {
+        self.clear(NOTIFIED | UNCLAIMED);
     }
 
-    /// Gives up a task's `Runnable` after a poll, and clears `spent`, unless it was woken meanwhile.
     #[inline]
-    pub(super) fn suspend(&self, spent: Flags) -> bool {
-        let clear = Flags::ACTIVE | spent;
-        self.update(|s| (!s.contains(Flags::NOTIFIED)).then_some((s - clear, ()))).is_some()
+    pub(super) fn clear_must_start(&self) {
+        self.clear(MUST_START);
     }
 
-    /// R2: makes a task's first `Runnable` an ordinary one, unless the task has been retracted.
+    /// Gives up a task's `Runnable` after a poll, unless it was woken meanwhile.
+    #[inline]
+    pub(super) fn suspend(&self) -> bool {
+        self.update(|state| (!state.is_notified()).then_some((state.0 & !SCHEDULED, ()))).is_some()
+    }
+
+    /// For a `Runnable`: returns whether it is the right to poll. A hop's first one gives up its
+    /// reference if so.
     #[inline]
     pub(super) fn claim(&self) -> bool {
-        let first = Flags::RETRACTABLE | Flags::COUNTS_RUNNABLE;
-        self.update(|s| s.contains(first).then(|| (s.released() - first, ()))).is_some()
+        let claimed = |state: Snapshot| (state.0 & !UNCLAIMED) - REFERENCE;
+        self.load().0 & (UNCLAIMED | RETRACTED) == 0
+            || self.update(|state| state.is_unclaimed().then(|| (claimed(state), ()))).is_some()
+    }
+
+    /// Returns whether the caller has taken the right to poll a cancelled hop from its executor.
+    pub(super) fn retract(&self) -> bool {
+        let may = |state: Snapshot| state.is_unclaimed() && state.is_cancelled();
+        self.update(|state| may(state).then_some((state.0 & !UNCLAIMED | RETRACTED, ()))).is_some()
     }
 
     /// Cancels the node, unless it is cancelled or finished.
     #[inline]
     pub(super) fn cancel(&self, cause: CancelCause, reach: Reach) -> Option<Marked> {
-        let (only_if, also) = match reach {
-            Reach::Origin => (Flags::empty(), Flags::ORIGIN),
-            Reach::OriginIfUnstarted => (Flags::UNSTARTED, Flags::ORIGIN),
-            Reach::Descendant => (Flags::empty(), Flags::empty()),
-        };
         self.update(|state| {
-            if state.intersects(Flags::CANCELLED | Flags::FINISHED) || !state.contains(only_if) {
+            let is_spared = reach == Reach::OriginIfUnstarted && !state.is_unstarted();
+            if state.is_cancelled() || state.is_finished() || is_spared {
                 return None;
             }
-            let (next, woke) = state.woken();
-            let schedule = woke || state.contains(Flags::TASK | Flags::UNSTARTED);
-            let marked = Marked { schedule, visit_children: state.contains(Flags::BUSY) };
-            Some(((next.cancelled(cause) | also) - Flags::UNSTARTED, marked))
+            let (woken, woke) = state.woken();
+            let schedule = woke || (state.is_unstarted() && state.kind().is_dispatched());
+            let origin = bit_if(reach != Reach::Descendant, ORIGIN);
+            let marked = Marked { schedule, visit_children: state.is_observed() };
+            Some((woken & !UNSTARTED | cancelled_by(cause) | origin, marked))
         })
     }
 
-    /// S3: finishes a node that is not `BUSY`.
-    #[inline]
-    pub(super) fn finish_if_plain(&self) -> bool {
-        self.update(|s| (!s.contains(Flags::BUSY)).then(|| (s.finished(), ()))).is_some()
+    pub(super) fn fail(&self) {
+        self.set(FAILED);
     }
 
-    /// S3: call it under the lock.
+    pub(super) fn abandon(&self) {
+        self.set(ABANDONED);
+    }
+
+    /// Under the lock. Returns the state, which may turn out to be finished.
+    #[inline]
+    pub(super) fn observe(&self) -> Snapshot {
+        let seen = self.load();
+        if seen.is_observed() { seen } else { self.set(OBSERVED) }
+    }
+
+    /// Under the lock, for an owner that will wait for the children.
+    #[inline]
+    pub(super) fn drain(&self) {
+        if !self.load().is_draining() {
+            self.set(DRAINING);
+        }
+    }
+
+    /// Under the lock, or while it is moving.
+    pub(super) fn detach(&self) {
+        self.set(DETACHED);
+    }
+
+    /// Finishes a node that needs no lock for that.
+    #[inline]
+    pub(super) fn finish_if_unobserved(&self) -> bool {
+        self.update(|state| (!state.is_observed()).then_some((state.0 | FINISHED, ()))).is_some()
+    }
+
+    /// Under the lock.
     #[inline]
     pub(super) fn finish(&self) {
-        self.update(|state| Some((state.finished(), ())));
+        self.set(FINISHED);
     }
 
-    /// S5: finishes a node that no other thread can reach, and leaves it one reference.
-    #[inline]
-    pub(super) fn finish_unshared(&self, seen: Flags) {
-        self.0.store(seen.finished().bits() & (REFERENCE - 1) | REFERENCE, Ordering::Relaxed);
+    /// Under its own lock and its parent's: the parent stops waiting for it.
+    pub(super) fn linger(&self) {
+        self.update(|state| Some((state.0 & !AWAITED | LINGERING, ())));
     }
 
-    /// S3: call it under the lock. Returns the state, which may turn out to be `FINISHED`.
+    /// Under the lock. Returns whether the caller may move it: only a subscriber can be.
+    pub(super) fn begin_move(&self) -> bool {
+        let may = self.observe().0 & (FINISHED | MOVING | AWAITED) == 0;
+        if may {
+            self.set(MOVING);
+        }
+        may
+    }
+
+    /// Under the new parent's lock. From now on it counts a reference to its environment.
+    pub(super) fn set_edge(&self, edge: Edge, is_at_root: bool) {
+        let bits = edge_bits(edge, is_at_root) | OWNS_ENV;
+        self.update(|state| Some((state.0 & !(AWAITED | SHIELDED | AT_ROOT) | bits, ())));
+    }
+
+    /// Under the lock.
+    pub(super) fn end_move(&self) {
+        self.clear(MOVING);
+    }
+
+    /// Lets cancellation through from the parent that it has.
+    pub(super) fn unshield(&self) {
+        self.clear(SHIELDED);
+    }
+
+    /// Returns whether the owner is draining, and so must look at the new child.
+    pub(super) fn add_lazy_child(&self) -> bool {
+        self.set(HAS_LAZY).is_draining()
+    }
+
+    /// Returns whether the handle is still there to take the output.
     #[inline]
-    pub(super) fn make_busy(&self) -> Flags {
-        let seen = self.load();
-        if seen.contains(Flags::BUSY) { seen } else { self.set(Flags::BUSY) }
+    pub(super) fn store_output(&self) -> bool {
+        self.set(HAS_OUTPUT).has_handle()
+    }
+
+    /// Returns whether there is an output, which the caller must then drop.
+    #[inline]
+    pub(super) fn drop_handle(&self) -> bool {
+        self.clear(HANDLE).has_output()
     }
 
     #[inline]
@@ -299,7 +396,7 @@ impl State {
     /// Returns whether that was the last one.
     #[inline]
     pub(super) fn drop_reference(&self) -> bool {
-        self.load().references() == 1
+        self.load().0 >> REFERENCE_SHIFT == 1
             || self.0.fetch_sub(REFERENCE, Ordering::AcqRel) >> REFERENCE_SHIFT == 1
     }
 }

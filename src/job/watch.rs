@@ -1,14 +1,18 @@
 //! Who waits for a node to finish, and the rarely needed facts that are kept with them.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll, Waker, ready};
 
-use super::{Cancelled, Env, Flags, Node, Outcome, Packed, Panic, Undelivered, Unpacked, Waiting};
-use crate::platform::unwind;
+use smallvec::SmallVec;
 
-/// The key of the first waker, which a node keeps without allocating if it is one of coscope's.
+use super::raw::Guarded;
+use super::{Cancelled, Env, Node, Noted, Outcome, Panic, Undelivered};
+use crate::sys::unwind;
+
+/// The key of the first waker, which needs no room in the map.
 const FIRST: u64 = 0;
 
 type Callback = Box<dyn FnOnce(Outcome) + Send>;
@@ -19,95 +23,81 @@ enum Watcher {
 }
 
 #[derive(Default)]
-pub(super) struct Extra {
+pub(super) struct Watchers {
     first: Option<Waker>,
     /// In order of registration.
     others: BTreeMap<u64, Watcher>,
+}
+
+impl Watchers {
+    /// For a node that has just finished, outside its lock.
+    pub(super) fn notify(self, finished: &Node, env: &Env) {
+        // Callbacks come first, so that whoever was waiting sees their effects.
+        let mut wakers = Vec::new();
+        for watcher in self.others.into_values() {
+            match watcher {
+                Watcher::Waker(waker) => wakers.push(waker),
+                Watcher::Callback(callback) => finished.call_back(callback, Some(env)),
+            }
+        }
+        self.first.into_iter().chain(wakers).for_each(unwind::wake);
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Extra {
+    watchers: Watchers,
     last_key: u64,
     pub(super) reason: Option<Arc<str>>,
     panic: Option<Panic>,
-    pub(super) fruitless_polls: u32,
     /// How many `Job`s an unstarted node has, beyond the one that its launch returned.
     pub(super) more_handles: isize,
     /// They wait for a finished child of a node with lazy children to leave.
-    pub(super) departure_wakers: Vec<Waker>,
+    departure_wakers: Vec<Waker>,
+    /// For a scope that is shutting down, whose new jobs are born cancelled.
+    pub(super) refuses_children: bool,
+    /// What it waits for, after the first thing.
+    pub(super) more_waits: SmallVec<[Noted; 2]>,
+    /// What a task's frame seldom has, between its polls.
+    pub(super) frame_data: Option<Box<dyn Any + Send>>,
+}
+
+impl Guarded {
+    pub(super) fn extra(&mut self) -> &mut Extra {
+        self.extra.get_or_insert_default()
+    }
 }
 
 impl Extra {
     fn add(&mut self, watcher: Watcher) -> u64 {
-        self.last_key += 1;
-        self.others.insert(self.last_key, watcher);
-        self.last_key
-    }
-}
-
-/// The word of a node that holds its watchers: nothing, one node to wake, or an [`Extra`].
-#[derive(Default)]
-pub(super) struct Watchers(Packed<Extra>);
-
-impl Watchers {
-    pub(super) fn extra(&mut self) -> &mut Extra {
-        if self.0.boxed().is_none() {
-            let first = self.take_lone().map(Node::into_waker);
-            self.0 = Packed::new(Unpacked::Boxed(Box::new(Extra { first, ..Extra::default() })));
-        }
-        self.0.boxed().expect("it was boxed above")
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(super) fn reason(&mut self) -> Option<Arc<str>> {
-        self.0.boxed()?.reason.clone()
-    }
-
-    #[cold]
-    pub(super) fn departure(&mut self) -> Departure {
-        let wakers = self.0.boxed().map(|extra| std::mem::take(&mut extra.departure_wakers));
-        Departure(wakers.unwrap_or_default())
-    }
-
-    /// Only while there is no `Extra`.
-    fn take_lone(&mut self) -> Option<Node> {
-        match self.0.take() {
-            Unpacked::Node(node) => Some(node),
-            _ => None,
-        }
-    }
-
-    fn add(&mut self, waiter: Waiter) -> u64 {
-        let waker = match waiter {
-            Waiter::Node(node) if self.0.is_empty() => {
-                self.0 = Packed::new(Unpacked::Node(node));
-                return FIRST;
+        match watcher {
+            Watcher::Waker(waker) if self.watchers.first.is_none() => {
+                self.watchers.first = Some(waker);
+                FIRST
             }
-            Waiter::Node(node) => node.into_waker(),
-            Waiter::Foreign(waker) => waker,
-        };
-        let extra = self.extra();
-        if extra.first.is_some() {
-            return extra.add(Watcher::Waker(waker));
+            watcher => {
+                self.last_key += 1;
+                self.watchers.others.insert(self.last_key, watcher);
+                self.last_key
+            }
         }
-        extra.first = Some(waker);
-        FIRST
     }
 
     /// The caller drops the result after unlocking.
     fn remove(&mut self, key: u64) -> Option<Watcher> {
-        match self.0.boxed() {
-            None => self.take_lone().map(|node| Watcher::Waker(node.into_waker())),
-            Some(extra) if key == FIRST => extra.first.take().map(Watcher::Waker),
-            Some(extra) => extra.others.remove(&key),
+        match key {
+            FIRST => self.watchers.first.take().map(Watcher::Waker),
+            key => self.watchers.others.remove(&key),
         }
     }
 
-    #[inline]
-    pub(super) fn take_all(&mut self) -> ToNotify {
-        match self.0.boxed() {
-            None => ToNotify::Lone(self.take_lone()),
-            Some(extra) => ToNotify::Many(extra.first.take(), std::mem::take(&mut extra.others)),
-        }
+    pub(super) fn take_watchers(&mut self) -> Watchers {
+        std::mem::take(&mut self.watchers)
+    }
+
+    #[cold]
+    pub(super) fn departure(&mut self) -> Departure {
+        Departure(std::mem::take(&mut self.departure_wakers))
     }
 }
 
@@ -120,83 +110,42 @@ impl Drop for Departure {
     }
 }
 
-enum Waiter {
-    Node(Node),
-    Foreign(Waker),
-}
-
-impl Waiter {
-    #[inline]
-    fn new(waker: &Waker) -> Self {
-        Node::from_waker(waker).map_or_else(|| Self::Foreign(waker.clone()), Self::Node)
-    }
-}
-
-/// The watchers of a node that has just finished, out from under its lock.
-#[allow(private_interfaces, reason = "only this module looks inside")]
-pub(super) enum ToNotify {
-    Lone(Option<Node>),
-    Many(Option<Waker>, BTreeMap<u64, Watcher>),
-}
-
-impl ToNotify {
-    #[inline]
-    pub(super) fn notify(self, finished: &Node, env: &Env) {
-        match self {
-            Self::Lone(node) => node.map_or((), Node::into_wake),
-            Self::Many(first, others) => {
-                // Callbacks come first, so that whoever was waiting sees their effects.
-                let mut wakers = Vec::new();
-                for watcher in others.into_values() {
-                    match watcher {
-                        Watcher::Waker(waker) => wakers.push(waker),
-                        Watcher::Callback(callback) => finished.call_back(callback, Some(env)),
-                    }
-                }
-                first.into_iter().chain(wakers).for_each(unwind::wake);
-            }
-        }
-    }
-}
-
 impl Node {
     pub(super) fn with_extra<T>(&self, f: impl FnOnce(&mut Extra) -> T) -> T {
-        f(self.lock().watchers.extra())
+        f(self.lock().extra())
     }
 
-    /// Runs `add` on the watchers, or gives `watcher` back if the node has finished.
-    #[inline]
-    fn watch<W>(&self, watcher: W, add: impl FnOnce(&mut Watchers, W) -> u64) -> Result<u64, W> {
+    /// Puts `watcher` in the place of `earlier`, or gives it back if the node has finished.
+    fn watch(&self, watcher: Watcher, earlier: Option<u64>) -> Result<u64, Watcher> {
+        let _replaced;
         let mut guarded = self.lock();
-        if self.state().make_busy().contains(Flags::FINISHED) {
+        if self.word().observe().is_finished() {
             return Err(watcher);
         }
-        Ok(add(&mut guarded.watchers, watcher))
-    }
-
-    pub(super) fn wake_when_finished(&self, waker: &Waker) {
-        let _ = self.watch(Waiter::new(waker), Watchers::add);
+        _replaced = earlier.and_then(|key| guarded.extra().remove(key));
+        Ok(guarded.extra().add(watcher))
     }
 
     /// Calls `callback` when the node finishes, which may be now. Gives a key for `unwatch`.
     pub(super) fn call_when_finished(&self, callback: Callback) -> Option<u64> {
-        let add =
-            |watchers: &mut Watchers, callback| watchers.extra().add(Watcher::Callback(callback));
-        let late = |callback| {
-            let env = self.shared_env().or_else(super::current::shared_env);
-            self.call_back(callback, env.as_deref());
+        let late = |watcher| {
+            if let Watcher::Callback(callback) = watcher {
+                self.call_back(callback, self.shared_env().as_deref());
+            }
         };
-        self.watch(callback, add).map_err(late).ok()
+        self.watch(Watcher::Callback(callback), None).map_err(late).ok()
     }
 
-    pub(super) fn unwatch(&self, key: u64) {
-        let removed = self.lock().watchers.remove(key);
-        drop(removed);
+    #[inline]
+    pub(super) fn unwatch(&self, key: Option<u64>) {
+        if let Some(key) = key.filter(|_| !self.is_finished()) {
+            drop(self.with_extra(|extra| extra.remove(key)));
+        }
     }
 
     fn call_back(&self, callback: Callback, env: Option<&Env>) {
         if let Err(payload) = unwind::catch(|| callback(self.outcome())) {
-            drop(Undelivered::panic_in(payload, self, env));
+            drop(Undelivered::panic(payload, self.origin(env)));
         }
     }
 
@@ -204,48 +153,27 @@ impl Node {
         self.with_extra(|extra| extra.panic = extra.panic.take().or(Some(panic)));
     }
 
+    /// Makes every job that is launched under it from now on be born cancelled.
+    pub(crate) fn refuse_children(&self) {
+        self.with_extra(|extra| extra.refuses_children = true);
+    }
+
     /// Meaningful only if the node is cancelled.
     pub(crate) fn cancellation(&self) -> Cancelled {
-        Cancelled { cause: self.flags().cause(), reason: self.lock().watchers.reason() }
+        let reason = self.lock().extra.as_ref().and_then(|extra| extra.reason.clone());
+        Cancelled { cause: self.state().cause(), reason }
     }
 
     /// Meaningful only if the node has finished.
     pub(crate) fn outcome(&self) -> Outcome {
-        let flags = self.flags();
-        if flags.contains(Flags::FAILED) {
+        let state = self.state();
+        if state.has_failed() {
             let panic = self.with_extra(|extra| extra.panic.clone());
             panic.map_or(Outcome::Failed(()), Outcome::Panicked)
-        } else if flags.contains(Flags::CANCELLED) {
+        } else if state.is_cancelled() {
             Outcome::Cancelled(self.cancellation())
         } else {
             Outcome::Completed(())
-        }
-    }
-
-    /// Waits for this node to finish. `key` is the waiter's place, which it must `leave`.
-    #[inline]
-    pub(crate) fn poll_finished(&self, cx: &Context<'_>, key: &mut Option<u64>) -> Poll<()> {
-        if self.is_finished() {
-            return Poll::Ready(());
-        }
-        let mut replaced = None;
-        let watching = self.watch(Waiter::new(cx.waker()), |watchers, waiter| {
-            replaced = key.and_then(|key| watchers.remove(key));
-            watchers.add(waiter)
-        });
-        *key = watching.ok();
-        if key.is_none() {
-            return Poll::Ready(());
-        }
-        Waiting::Job.note(self.id().get());
-        self.may_get_stuck();
-        Poll::Pending
-    }
-
-    #[inline]
-    pub(crate) fn leave(&self, key: Option<u64>) {
-        if let Some(key) = key.filter(|_| !self.is_finished()) {
-            self.unwatch(key);
         }
     }
 }
@@ -260,19 +188,59 @@ impl Finished {
     pub(crate) fn new(node: Node) -> Self {
         Self { node, key: None }
     }
+
+    pub(crate) fn node(&self) -> &Node {
+        &self.node
+    }
 }
 
 impl Future for Finished {
     type Output = ();
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let this = self.get_mut();
-        this.node.poll_finished(cx, &mut this.key)
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if self.node.is_finished() {
+            return Poll::Ready(());
+        }
+        self.key = self.node.watch(Watcher::Waker(cx.waker().clone()), self.key).ok();
+        if self.key.is_some() { Poll::Pending } else { Poll::Ready(()) }
     }
 }
 
 impl Drop for Finished {
     fn drop(&mut self) {
-        self.node.leave(self.key);
+        self.node.unwatch(self.key);
+    }
+}
+
+/// Cancels a scope's lazy children once no other child, which could yet start them, is left.
+#[derive(Default)]
+pub(crate) struct LazyChildren {
+    awaited: Option<Box<Finished>>,
+}
+
+impl LazyChildren {
+    #[cold]
+    pub(crate) fn poll_cancel(&mut self, scope: &Node, cx: &mut Context<'_>) -> Poll<()> {
+        loop {
+            if let Some(awaited) = &mut self.awaited {
+                ready!(Pin::new(&mut **awaited).poll(cx));
+            }
+            self.awaited = None;
+            let (waker, last);
+            waker = cx.waker().clone();
+            let mut guarded = scope.lock();
+            last = guarded.last_started_child();
+            // Its callbacks may still be running. Spinning would not do: an unconfined caller runs on
+            // the stack of the call that will unlink it.
+            if last.as_ref().is_some_and(Node::is_finished) {
+                guarded.extra().departure_wakers.push(waker);
+                return Poll::Pending;
+            }
+            drop(guarded);
+            let Some(last) = last else { break };
+            self.awaited = Some(Box::new(Finished::new(last)));
+        }
+        scope.children().iter().for_each(Node::cancel_if_unstarted);
+        Poll::Ready(())
     }
 }

@@ -1,129 +1,126 @@
-//! Children that borrow, and so run inside their scope's own future.
+//! Children that borrow, and so are polled by their scope's own future.
 //!
-//! - B1: a scope's future owns one `BorrowedChildren`, whose `'env` is that of the scope's handles,
-//!   and closes it if the scope is dropped unfinished. A finished scope has no child, and accepts
-//!   none. That is F2.
+//! - *One lifetime*: a scope's future has a `BorrowedChildren<'env>`, and its handles a `Borrows<'env>`
+//!   with the same invariant lifetime. Only such a handle gives that scope's node a borrowed child.
+//! - *Passed once*: a child's launcher is its poller until it has posted it to the scope, and from then
+//!   on the scope's future is. A wake posts only a child that the scope has claimed.
+//!
+//! So no borrowed future is touched after `'env`. If the scope's future is leaked, so are its children.
 #![allow(unsafe_code)]
 
-use std::pin::Pin;
-use std::task::{Context, Poll, Waker, ready};
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::task::{Context, Waker};
 
-use futures_util::stream::{FuturesUnordered, StreamExt};
-use pin_project_lite::pin_project;
+use smallvec::SmallVec;
 
 use super::Spawner;
-use super::deferred::Mailbox;
-use super::policy::{Split, sealed::Policy};
-use crate::dispatch::base_env;
-use crate::job::{BorrowedChild, Flags, Frame, Inbox, Job, Node};
-use crate::platform::unwind;
+use super::policy::sealed::Policy;
+use crate::frame::InFrame;
+use crate::job::{Kind, MaybeJoiner, Node, Output, Split, Start};
+use crate::sys::tokio::has_budget_remaining;
+
+/// So many children share the scope's waker, and are polled whenever it is. That spares them the trip
+/// through its inbox, and lets them share a timer.
+const FEW: usize = 4;
+
+#[derive(Clone, Copy)]
+pub(super) struct Borrows<'env>(PhantomData<fn(&'env ()) -> &'env ()>);
 
 pub(super) struct BorrowedChildren<'env> {
-    inbox: Inbox<'env>,
-    running: Option<Box<FuturesUnordered<BorrowedChild<'env>>>>,
+    pub(super) borrows: Borrows<'env>,
+    few: SmallVec<[Node; FEW]>,
+    /// Those of the others that have been woken.
+    woken: VecDeque<Node>,
 }
 
-impl<'env> BorrowedChildren<'env> {
+impl BorrowedChildren<'_> {
     #[inline]
     pub(super) fn new() -> Self {
-        // SAFETY: B1.
-        Self { inbox: unsafe { Inbox::new() }, running: None }
+        Self { borrows: Borrows(PhantomData), few: SmallVec::new(), woken: VecDeque::new() }
     }
 
+    /// Returns whether it goes on. With no `waker`, it is dropped.
     #[inline]
-    pub(super) fn inbox(&self) -> Inbox<'env> {
-        self.inbox
+    fn poll_child(child: &Node, waker: Option<&Waker>) -> bool {
+        child.claim_borrowed();
+        // SAFETY: passed once, so we are its poller; one lifetime, so `self` keeps its borrows alive.
+        unsafe { child.poll_borrowed(waker) }.is_pending()
     }
 
+    /// Polls the children that it has. `scope` is its own scope's node, here and below.
     #[inline]
-    pub(super) fn poll(&mut self, scope: &Node, cx: &mut Context<'_>) {
-        let arrivals = self.inbox.take(scope);
-        if !arrivals.is_empty() {
-            self.running.get_or_insert_default().extend(arrivals);
+    pub(super) fn poll_all(&mut self, scope: &Node, cx: &Context<'_>) {
+        if !self.few.is_empty() {
+            self.few.retain(|child| Self::poll_child(child, Some(cx.waker())));
         }
-        if let Some(running) = &mut self.running {
-            while let Poll::Ready(Some(())) = running.poll_next_unpin(cx) {}
+        self.poll_posted(scope, cx);
+    }
+
+    /// Polls those that are new, or have been woken.
+    #[inline]
+    pub(super) fn poll_posted(&mut self, scope: &Node, cx: &Context<'_>) {
+        for child in scope.take_inbox().into_iter().flatten() {
+            if self.few.contains(&child) {
+                // It may have been cancelled or started since it was polled.
+                if !Self::poll_child(&child, Some(cx.waker())) {
+                    self.few.retain(|other| *other != child);
+                }
+            } else if self.few.len() == FEW || !self.woken.is_empty() {
+                self.woken.push_back(child);
+            } else if Self::poll_child(&child, Some(cx.waker())) {
+                self.few.push(child);
+            }
         }
-    }
-
-    pub(super) fn close(&mut self, scope: &Node) {
-        drop(self.inbox.close(scope));
-        self.running = None;
-    }
-}
-
-pin_project! {
-    struct Child<F, R, T> {
-        #[pin]
-        body: Option<F>,
-        frame: Frame,
-        split: fn(R) -> Split<T>,
-        mailbox: Option<Mailbox<T>>,
-    }
-
-    impl<F, R, T> PinnedDrop for Child<F, R, T> {
-        fn drop(this: Pin<&mut Self>) {
-            let mut this = this.project();
-            if this.body.is_some() {
-                this.frame.abandon(|| this.body.set(None));
+        while let Some(child) = self.woken.pop_front() {
+            child.with_waker(|own| Self::poll_child(&child, Some(own)));
+            // Each of the rest might only ask to be polled again, which would take quadratic time.
+            if !has_budget_remaining() && !self.woken.is_empty() {
+                return cx.waker().wake_by_ref();
             }
         }
     }
-}
 
-impl<F: Future<Output = R>, R, T> Future for Child<F, R, T> {
-    type Output = ();
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let this = self.project();
-        this.frame.poll(cx, |frame, cx| {
-            if frame.node().flags().contains(Flags::UNSTARTED) {
-                return Poll::Pending;
-            }
-            if this.body.is_some() {
-                let ended = ready!(frame.poll_job(cx, this.body, *this.split));
-                let mailbox = this.mailbox.take();
-                frame.node().discard(|| match &mailbox {
-                    Some(mailbox) => *mailbox.lock() = ended,
-                    None => drop(ended),
-                });
-                frame.node().discard(|| drop(mailbox));
-            }
-            frame.poll_close(cx, &mut None::<()>).map(drop)
-        })
+    /// Drops the children, for a scope that is being dropped.
+    pub(super) fn abandon(&mut self, scope: &Node) {
+        let posted = scope.close_inbox();
+        // One that is not claimed is in a list here, or else still its launcher's.
+        let is_claimed = |it: &Node| it.kind() == Kind::Borrowed && !it.state().is_unclaimed();
+        let claimed = scope.children().into_iter().filter(is_claimed);
+        for child in claimed.chain(self.few.drain(..)).chain(self.woken.drain(..)).chain(posted) {
+            Self::poll_child(&child, None);
+        }
     }
 }
 
 impl<P: Policy> Spawner<P> {
-    /// `mailbox` is for a child whose output is kept.
     #[track_caller]
-    pub(super) fn launch_into<'env, R: 'env, T: Send + 'env>(
+    #[inline]
+    pub(super) fn launch_borrowing<'env, J: MaybeJoiner, R, T: Send + 'env>(
         &self,
-        inbox: Inbox<'env>,
+        _: Borrows<'env>,
         body: impl Future<Output = R> + Send + 'env,
-        split: fn(R) -> Split<T>,
-        mailbox: Option<Mailbox<T>>,
-    ) -> Job {
+        split: impl Fn(R) -> Split<T> + Copy + Send,
+    ) -> Output<T> {
         assert!(
             !self.chooses_dispatcher(),
             "a borrowed child runs inside its scope's task, so it cannot take a dispatcher: use \
              `launch` or `spawn`, or `with_dispatcher` inside the child"
         );
-        let birth = self.birth(if mailbox.is_some() { Flags::HANDLE } else { Flags::empty() });
-        let frame = Frame::open(&self.node, birth, base_env);
-        let job = Job(frame.node().clone());
-        let mut child = Box::pin(Child { body: Some(body), frame, split, mailbox });
-        let too_late = job.0.flags().contains(Flags::AT_ROOT);
-        if too_late
-            || (self.starts_undispatched()
-                && child.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready())
-        {
-            return job;
+        let output =
+            self.with_new_task::<J, _>(Kind::Borrowed, std::panic::Location::caller(), |task| {
+                task.borrowed::<J, _, _>(body, InFrame(split))
+            });
+        let child = &output.job().0;
+        // SAFETY: passed once, and the scope does not have it; what it borrows outlives this call.
+        let poll = |waker| unsafe { child.poll_borrowed(waker) };
+        let scope = self.node.as_ref().filter(|_| !child.state().is_at_root());
+        let has_ended = scope.is_some()
+            && self.start == Start::Undispatched
+            && poll(Some(Waker::noop())).is_ready();
+        if !has_ended && scope.is_none_or(|scope| scope.post(child.clone()).is_some()) {
+            let _ = poll(None);
         }
-        match inbox.push(&self.node, child) {
-            None => self.node.wake(),
-            Some(refused) => unwind::contain(|| drop(refused)),
-        }
-        job
+        output
     }
 }

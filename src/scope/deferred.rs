@@ -5,14 +5,11 @@ use std::future::poll_fn;
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use crate::job::{Ended, Flags, Job, Node, Outcome, Output, Undelivered, current, park};
-use crate::platform::sync::Mutex;
-
-/// Where a borrowed child leaves its output. It may borrow, so the job tree never sees it.
-pub(crate) type Mailbox<T> = Arc<Mutex<Ended<T>>>;
+use super::job::note_wait;
+use crate::frame::{current, park};
+use crate::job::{Ended, Job, Outcome, Output};
 
 /// A [`Job`] with a value, in a [`scope`](crate::scope) or a [`try_scope`](crate::try_scope).
 ///
@@ -28,9 +25,7 @@ pub(crate) type Mailbox<T> = Arc<Mutex<Ended<T>>>;
 /// Dropping the handle, or cancelling its awaiter, does not affect the child. Await `&mut deferred`
 /// to keep the handle.
 pub struct Deferred<T> {
-    output: Output<T>,
-    mailbox: Option<Mailbox<T>>,
-    place: Option<u64>,
+    pub(super) output: Output<T>,
 }
 
 impl<T> Unpin for Deferred<T> {}
@@ -38,11 +33,7 @@ impl<T> Unpin for Deferred<T> {}
 impl<T> Deferred<T> {
     #[inline]
     pub(super) fn new(output: Output<T>) -> Self {
-        Self { output, mailbox: None, place: None }
-    }
-
-    pub(crate) fn borrowed(job: Job, mailbox: Mailbox<T>) -> Self {
-        Self { output: Output::none(job), mailbox: Some(mailbox), place: None }
+        Self { output }
     }
 
     /// Waits for the child, and tells how it ended. An error or a panic's payload has gone to the
@@ -51,65 +42,60 @@ impl<T> Deferred<T> {
     /// # Cancellation
     /// The child is not affected.
     pub fn outcome(mut self) -> impl Future<Output = Outcome<T>> + Unpin {
-        poll_fn(move |cx| self.poll_finished(cx).map(|()| self.read_outcome()))
-    }
-
-    /// Only once the child has finished.
-    pub(crate) fn read_outcome(&mut self) -> Outcome<T> {
-        match self.take() {
-            Some(Ok(value)) => Outcome::Completed(value),
-            _ => self.valueless(|| ()),
-        }
-    }
-
-    /// Like `read_outcome`, for a child whose failure was kept for its handle.
-    pub(crate) fn read_supervised<E: 'static>(&mut self) -> Outcome<T, E> {
-        match self.take() {
-            Some(Ok(value)) => Outcome::Completed(value),
-            Some(Err(failure)) => failure.receive().map_or_else(Outcome::Panicked, Outcome::Failed),
-            None => self.valueless(|| already_taken(self)),
-        }
+        poll_fn(move |cx| self.poll_finished(cx).map(|()| outcome(self.output.take(), &self)))
     }
 
     #[inline]
     pub(super) fn poll_finished(&mut self, cx: &Context<'_>) -> Poll<()> {
-        let node = &self.output.job().0;
-        node.start();
-        node.poll_finished(cx, &mut self.place)
-    }
-
-    /// A cancelled child's value does not count, even if its body returned one.
-    #[inline]
-    fn take(&mut self) -> Option<Result<T, Undelivered>> {
-        let ended = match &self.mailbox {
-            None => self.output.take(),
-            Some(mailbox) => mailbox.lock().take(),
-        };
-        ended.filter(|result| result.is_err() || !self.0.flags().contains(Flags::CANCELLED))
-    }
-
-    #[cold]
-    fn valueless<E>(&self, error: impl FnOnce() -> E) -> Outcome<T, E> {
-        match self.0.outcome() {
-            Outcome::Completed(()) => already_taken(self),
-            Outcome::Failed(()) => Outcome::Failed(error()),
-            Outcome::Panicked(panic) => Outcome::Panicked(panic),
-            Outcome::Cancelled(cancelled) => Outcome::Cancelled(cancelled),
-        }
+        self.0.start();
+        note_wait(self.output.poll_finished(cx), &self.0)
     }
 
     #[cold]
     fn no_value(&self, cx: &Context<'_>) -> Poll<T> {
-        let ending = match self.valueless(|| ()) {
+        let ending = match valueless::<T, _>(self, || ()) {
             Outcome::Cancelled(cancelled) => format!("was {cancelled}"),
             _ => "failed".to_owned(),
         };
         assert!(
-            current::with(|awaiter| awaiter.is_some_and(Node::is_being_cancelled)),
+            current::is_being_cancelled(),
             "{} has no value, because it {ending}. Await its `outcome()` to handle that",
             **self,
         );
         park(cx)
+    }
+}
+
+/// A cancelled child's value does not count, even if its body returned one.
+#[inline]
+fn counted<T>(ended: Ended<T>, job: &Job) -> Ended<T> {
+    ended.filter(|result| result.is_err() || !job.is_cancelled())
+}
+
+/// How `job` ended, given what it left for its handle.
+pub(super) fn outcome<T>(ended: Ended<T>, job: &Job) -> Outcome<T> {
+    match counted(ended, job) {
+        Some(Ok(value)) => Outcome::Completed(value),
+        _ => valueless(job, || ()),
+    }
+}
+
+/// Like [`outcome`], for a job whose failure was kept for its handle.
+pub(super) fn supervised_outcome<T, E: 'static>(ended: Ended<T>, job: &Job) -> Outcome<T, E> {
+    match counted(ended, job) {
+        Some(Ok(value)) => Outcome::Completed(value),
+        Some(Err(failure)) => failure.receive().map_or_else(Outcome::Panicked, Outcome::Failed),
+        None => valueless(job, || already_taken(job)),
+    }
+}
+
+#[cold]
+fn valueless<T, E>(job: &Job, error: impl FnOnce() -> E) -> Outcome<T, E> {
+    match job.0.outcome() {
+        Outcome::Completed(()) => already_taken(job),
+        Outcome::Failed(()) => Outcome::Failed(error()),
+        Outcome::Panicked(panic) => Outcome::Panicked(panic),
+        Outcome::Cancelled(cancelled) => Outcome::Cancelled(cancelled),
     }
 }
 
@@ -124,7 +110,7 @@ impl<T> Future for Deferred<T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         let this = self.get_mut();
         ready!(this.poll_finished(cx));
-        match this.take() {
+        match counted(this.output.take(), this) {
             Some(Ok(value)) => Poll::Ready(value),
             _ => this.no_value(cx),
         }
@@ -137,13 +123,6 @@ impl<T> Deref for Deferred<T> {
     #[inline]
     fn deref(&self) -> &Job {
         self.output.job()
-    }
-}
-
-impl<T> Drop for Deferred<T> {
-    #[inline]
-    fn drop(&mut self) {
-        self.0.leave(self.place);
     }
 }
 
@@ -179,7 +158,7 @@ impl<T, E: 'static> Future for SupervisedDeferred<T, E> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let deferred = &mut self.get_mut().deferred;
-        deferred.poll_finished(cx).map(|()| deferred.read_supervised())
+        deferred.poll_finished(cx).map(|()| supervised_outcome(deferred.output.take(), deferred))
     }
 }
 

@@ -5,11 +5,11 @@ use std::panic::Location;
 use std::pin::pin;
 use std::sync::Arc;
 
-use super::block::{Block, open_hold};
-use crate::context::{Dispatcher, Limit, Ref};
-use crate::dispatch::{self, EventLoop, Park, Runtime};
-use crate::job::{Birth, Ended, Env, Flags, Site, current};
-use crate::platform::tokio_bridge;
+use crate::block::Framed;
+use crate::dispatch::{self, EventLoop, Park, standalone};
+use crate::frame::{Frame, Role, current};
+use crate::job::{Dispatcher, Ended, Env, Limit, Ref, Root, Site, budget, dispatched};
+use crate::sys::tokio;
 
 /// Runs `body` on this thread until it and everything in it have ended. `#[coscope::main]` is short
 /// for calling this in `main`.
@@ -33,11 +33,11 @@ use crate::platform::tokio_bridge;
 pub fn run_blocking<T>(body: impl Future<Output = T>) -> T {
     let site = Location::caller();
     let ended = on_this_thread(|event_loop| {
-        let runtime = Runtime::standalone();
+        let runtime = standalone();
         let _tokio = runtime.enter();
         let ended = event_loop
-            .block_on(root_job(runtime.clone().base_env(), site, body), &mut Park::default());
-        event_loop.finish_local_tasks(Runtime::process_root(), &mut Park::default());
+            .block_on(main_job(runtime.clone().base_env(), site, body), &mut Park::default());
+        event_loop.finish_local_tasks(Root::of_process(), &mut Park::default());
         ended
     });
     match ended {
@@ -50,7 +50,7 @@ pub fn run_blocking<T>(body: impl Future<Output = T>) -> T {
 /// Calls `run` with a new loop, outside whatever coroutine or task this thread was running.
 #[track_caller]
 pub(crate) fn on_this_thread<T>(run: impl FnOnce(&EventLoop) -> T) -> T {
-    let dispatcher = current::with_dispatcher(Dispatcher::clone);
+    let dispatcher = dispatched::with_dispatcher(Dispatcher::clone);
     let may_block = dispatcher.as_ref().is_none_or(|dispatcher| {
         let is_view = dispatcher.limit.is_some() && *dispatcher != Dispatcher::io();
         dispatcher.executor.replaces_blocked_threads() && !is_view
@@ -58,7 +58,7 @@ pub(crate) fn on_this_thread<T>(run: impl FnOnce(&EventLoop) -> T) -> T {
     let finished = may_block.then(|| EventLoop::new(None)).flatten().and_then(|event_loop| {
         dispatch::prepare_to_block();
         let _quota = dispatcher.and_then(|dispatcher| dispatcher.limit).map(LentPlace::new);
-        tokio_bridge::block_in_place(|| current::leave(|| run(&event_loop)))
+        tokio::block_in_place(|| current::leave(|| run(&event_loop)))
     });
     finished.expect(
         "cannot block a thread that other coroutines depend on: `.await` the future here, or move \
@@ -83,12 +83,15 @@ impl Drop for LentPlace {
 }
 
 /// Runs `body` as a job with no parent.
-pub(crate) async fn root_job<T>(
+pub(crate) async fn main_job<T>(
     env: Arc<Env>,
     site: Site,
     body: impl Future<Output = T>,
 ) -> Ended<T> {
-    let mut block = pin!(Block::new(body));
-    block.as_mut().open(open_hold(Birth { env: Some(env), ..Birth::new(Flags::JOB, site) }));
-    poll_fn(|cx| block.as_mut().poll_plain(cx)).await
+    let mut main = pin!(Framed::new(body, Frame::new(Role::Main, site).in_env(Some(env))));
+    poll_fn(|cx| {
+        budget::refill();
+        main.as_mut().poll_split(cx, Ok)
+    })
+    .await
 }

@@ -3,17 +3,18 @@
 use std::fmt;
 use std::ops::Deref;
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::{Either, select};
 
 use super::policy::Supervised;
-use super::{Spawner, Stragglers, with_timeout};
-use crate::context::Context;
-use crate::dispatch::base_env;
-use crate::job::{Birth, CancelCause, Finished, Flags, Frame, Job, Node};
-use crate::platform::sync::Mutex;
+use super::{Spawner, Stragglers};
+use crate::block::with_timeout;
+use crate::frame::{adopt, current};
+use crate::job::{
+    CancelCause, Context, Edge, Finished, Group, Job, Kind, LazyChildren, Node, NodeOptions,
+};
+use crate::sys::sync::Mutex;
 
 /// A supervisor for the background work of a component. Keep it in a field, and launch through it
 /// as a [`Spawner`]; dropping it cancels its children.
@@ -45,10 +46,9 @@ use crate::platform::sync::Mutex;
 #[doc(alias = "SupervisorJob", alias = "MainScope")]
 pub struct OwnedScope {
     spawner: Spawner<Supervised>,
-    frame: Frame,
-    sealed: AtomicBool,
-    /// A frame whose end is the signal to drain.
-    open: Mutex<Option<Frame>>,
+    group: Group,
+    /// A node whose end is the signal to drain.
+    open: Mutex<Option<Group>>,
 }
 
 impl OwnedScope {
@@ -61,13 +61,15 @@ impl OwnedScope {
     /// Makes a scope whose children all get `context`.
     #[track_caller]
     pub fn with_context(context: impl Into<Context>) -> Self {
-        let site = Location::caller();
-        let open = Frame::open(Node::nobody(), Birth::new(Flags::HOLD, site), base_env);
-        let env = base_env().with(context.into() + Context::of(UntilDrain(open.node().clone())));
-        let birth = Birth { env: Some(env), ..Birth::new(Flags::JOB | Flags::HOLD, site) };
-        let frame = Frame::open(Node::nobody(), birth, base_env);
-        let spawner = Spawner::new(frame.node().clone());
-        Self { spawner, frame, sealed: AtomicBool::new(false), open: Mutex::new(Some(open)) }
+        let (site, base) = (Location::caller(), current::base_env());
+        let at_root = |kind, env| {
+            Group::new(None, &NodeOptions::new(kind, Edge::subscriber(false), site, Some(env)))
+        };
+        let open = at_root(Kind::Block, &base);
+        let env = base.with(context.into() + Context::of(UntilDrain(open.node().clone())));
+        let group = at_root(Kind::Owned, &env);
+        let spawner = Spawner::new(Some(group.node().clone()), env.binds);
+        Self { spawner, group, open: Mutex::new(Some(open)) }
     }
 
     /// A handle for a child that launches siblings. It does not keep the scope alive.
@@ -77,7 +79,7 @@ impl OwnedScope {
 
     /// Cancels the children, and any that are launched later. It does not wait for them.
     pub fn cancel(&self) {
-        self.frame.node().cancel(CancelCause::Requested);
+        self.group.node().cancel(CancelCause::Requested);
     }
 
     /// Waits until no child is left, and finishes the scope: a later launch is born cancelled.
@@ -85,13 +87,11 @@ impl OwnedScope {
     /// # Cancellation
     /// The children are not affected, and the scope still finishes with the last of them.
     pub async fn join(&self) {
-        if !self.sealed.swap(true, Ordering::AcqRel) {
-            self.frame.seal();
-        }
-        let node = self.frame.node();
-        if node.flags().contains(Flags::HAS_LAZY) {
-            let mut starter = None;
-            std::future::poll_fn(|cx| node.poll_cancel_lazies(cx, &mut starter)).await;
+        let node = self.group.node();
+        node.hand_over(None);
+        if node.state().has_lazy_children() {
+            let mut lazy = LazyChildren::default();
+            std::future::poll_fn(|cx| lazy.poll_cancel(node, cx)).await;
         }
         Job(node.clone()).join().await;
     }
@@ -132,14 +132,14 @@ impl OwnedScope {
     /// # Cancellation
     /// The scope stays in the phase that it had reached.
     pub async fn shutdown(&self, drain: Duration, cleanup: Duration) -> Result<(), Stragglers> {
-        self.frame.refuse_new_jobs();
+        self.group.node().refuse_children();
         let open = self.open.lock().take();
         drop(open);
         if with_timeout(drain, self.join()).await.is_err() {
-            self.frame.node().cancel(CancelCause::Shutdown);
+            self.group.node().cancel(CancelCause::Shutdown);
             let _ = with_timeout(cleanup, self.join()).await;
         }
-        Stragglers::among(self.frame.node().children())
+        Stragglers::among(self.group.node().children())
     }
 }
 
@@ -181,12 +181,13 @@ impl Deref for OwnedScope {
 
 impl Drop for OwnedScope {
     fn drop(&mut self) {
-        self.frame.node().cancel(CancelCause::OwnerDropped);
+        self.group.node().cancel(CancelCause::OwnerDropped);
+        adopt(&self.group);
     }
 }
 
 impl fmt::Debug for OwnedScope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("OwnedScope").field(&Job(self.frame.node().clone())).finish()
+        f.debug_tuple("OwnedScope").field(&Job(self.group.node().clone())).finish()
     }
 }

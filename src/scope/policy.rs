@@ -13,14 +13,8 @@ use std::fmt::Debug;
 use std::marker::PhantomData;
 
 use super::{Deferred, SupervisedDeferred};
-use crate::job::ErrorValue;
-
-pub(crate) type Split<T> = Result<T, Box<dyn ErrorValue>>;
-
-#[inline]
-pub(super) fn erase<T, E: Debug + Send + 'static>(result: Result<T, E>) -> Split<T> {
-    result.map_err(|error| Box::new(error) as _)
-}
+use crate::block::Diverges;
+use crate::job::{Split, erase};
 
 /// The policy of [`scope`](crate::scope): only a panic is a failure.
 #[derive(Debug)]
@@ -39,18 +33,7 @@ pub(crate) mod sealed {
     pub trait Policy: 'static {
         const SUPERVISES: bool = false;
     }
-
-    pub trait Returns {
-        type Output;
-    }
-
-    impl<T> Returns for fn() -> T {
-        type Output = T;
-    }
 }
-
-/// The type of an `async` block that never returns, which stable Rust cannot name directly.
-pub(crate) type Never = <fn() -> ! as sealed::Returns>::Output;
 
 impl sealed::Policy for Plain {}
 
@@ -110,8 +93,8 @@ impl Launches<()> for Supervised {
     }
 }
 
-impl Launches<Never> for Supervised {
-    fn split(never: Never) -> Split<()> {
+impl Launches<Diverges> for Supervised {
+    fn split(never: Diverges) -> Split<()> {
         never
     }
 }

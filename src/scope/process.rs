@@ -4,10 +4,11 @@ use std::error::Error;
 use std::fmt;
 use std::time::Duration;
 
+use super::Spawner;
 use super::policy::Supervised;
-use super::{Spawner, with_timeout};
-use crate::dispatch::base_env;
-use crate::job::{CancelCause, Env, Finished, Flags, Job, Node, current};
+use crate::block::with_timeout;
+use crate::frame::current::{self, base_env};
+use crate::job::{CancelCause, Env, Finished, Job, Node};
 
 /// The opt-in to [`global_scope`]: nothing but [`shutdown`] waits for what is launched there.
 #[derive(Clone, Copy, Debug)]
@@ -20,7 +21,7 @@ pub struct Unstructured;
 /// its `children` is empty.
 #[doc(alias = "GlobalScope")]
 pub fn global_scope(_: Unstructured) -> Spawner<Supervised> {
-    Spawner::new(Node::nobody().clone())
+    Spawner::new(None, false)
 }
 
 /// Waits for the work that has no other owner: jobs of the [`global_scope`], and cleanup whose
@@ -44,7 +45,7 @@ pub fn shutdown(grace: Duration) -> impl Future<Output = Result<(), Stragglers>>
         let _ = drained.await;
         let left = unowned(&base_env());
         let stragglers = Stragglers::among(left.clone());
-        for node in left.iter().filter(|node| !node.flags().contains(Flags::SHIELD)) {
+        for node in left.iter().filter(|node| !node.state().is_shielded()) {
             node.cancel(CancelCause::Shutdown);
         }
         stragglers
@@ -53,8 +54,8 @@ pub fn shutdown(grace: Duration) -> impl Future<Output = Result<(), Stragglers>>
 
 /// Leaves out the caller's own tree, which cannot finish while the caller waits.
 fn unowned(env: &Env) -> Vec<Node> {
-    let own = current::with(|node| node?.find_upwards(|n| n.flags().contains(Flags::AT_ROOT)));
-    let mut nodes = env.host.root().unowned();
+    let own = current::with_nearest_node(|node| node?.lineage().last());
+    let mut nodes = env.runtime.root.unowned();
     nodes.retain(|node| Some(node) != own.as_ref());
     nodes
 }
@@ -69,7 +70,7 @@ impl Stragglers {
     pub(super) fn among(nodes: Vec<Node>) -> Result<(), Self> {
         let mut jobs = Vec::new();
         Node::walk(nodes, |node| {
-            let is_task = node.flags().contains(Flags::TASK);
+            let is_task = node.kind().is_dispatched();
             if is_task && !node.is_finished() {
                 jobs.push(Job::of(node.clone()));
             }

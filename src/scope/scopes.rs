@@ -1,21 +1,21 @@
 //! The scopes, and their handle.
 
 use std::fmt::{self, Debug};
+use std::marker::PhantomData;
 use std::ops::Deref;
 use std::panic::Location;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context as TaskContext, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::block::{Block, Later, deliver, unwound};
-use super::borrowed::BorrowedChildren;
-use super::policy::{Launches, Plain, Spawns, Split, Supervised, Try, erase, sealed::Policy};
-use super::{Deferred, Spawner, Start};
-use crate::context::Context;
-use crate::job::{Birth, Ended, Flags, Inbox, Job, Site, current};
-use crate::platform::sync::Mutex;
+use super::borrowed::{BorrowedChildren, Borrows};
+use super::policy::{Launches, Plain, Spawns, Supervised, Try, sealed::Policy};
+use super::{Deferred, Spawner};
+use crate::block::{raise, resume};
+use crate::frame::{Frame, Role, current};
+use crate::job::{Body, Context, Job, Joiner, Node, Split, Start, Undelivered, erase};
+use crate::sys::shallow_send::shallow_send;
 
 /// Runs `body`, and returns its value when it and every child that it launched have ended.
 ///
@@ -48,7 +48,7 @@ pub fn scope<'env, T, Fut>(body: impl FnOnce(Scope<'env>) -> Fut) -> impl Future
 where
     Fut: Future<Output = T>,
 {
-    open(body, Ok, deliver)
+    open(body, Ok, resume)
 }
 
 /// Like [`scope`], for children that return `Result<_, E>`.
@@ -85,7 +85,7 @@ where
     E: Debug + Send + 'static,
     Fut: Future<Output = Result<T, E>>,
 {
-    open(body, erase, deliver_result)
+    open(body, erase, raise)
 }
 
 /// Like [`scope`], but a child's failure does not touch its siblings or the scope.
@@ -105,7 +105,7 @@ pub fn supervisor_scope<'env, T, Fut>(
 where
     Fut: Future<Output = T>,
 {
-    open(body, Ok, deliver)
+    open(body, Ok, resume)
 }
 
 /// Like [`supervisor_scope`], for a body that returns a `Result`. The body's own `Err` cancels the
@@ -122,73 +122,126 @@ where
     E: Debug + Send + 'static,
     Fut: Future<Output = Result<T, E>>,
 {
-    open(body, erase, deliver_result)
-}
-
-#[inline]
-pub(super) fn deliver_result<T, E: 'static>(
-    cx: &TaskContext<'_>,
-    ended: Ended<T>,
-) -> Poll<Result<T, E>> {
-    match ended {
-        Some(result) => Poll::Ready(result.map_err(|failure| failure.raise())),
-        None => unwound(cx),
-    }
+    open(body, erase, raise)
 }
 
 #[track_caller]
-#[inline]
-fn open<'env, P: Policy, R, T, Fut: Future<Output = R>>(
-    body: impl FnOnce(Scope<'env, P>) -> Fut,
-    split: impl Fn(R) -> Split<T>,
-    deliver: impl Fn(&TaskContext<'_>, Ended<T>) -> Poll<R>,
-) -> impl Future<Output = R> {
-    let borrowed = BorrowedChildren::new();
-    let inbox = borrowed.inbox();
-    let block = Block::new(Later::new(move || {
-        let node = current::with(|node| node.cloned()).expect("a body runs inside its frame");
-        body(Scope { spawner: Spawner::new(node), inbox })
-    }));
-    ScopeFuture { block, borrowed, site: Location::caller(), split, deliver }
+#[inline(always)]
+fn open<'env, P: Policy, R, T, M: FnOnce(Scope<'env, P>) -> F, F: Future<Output = R>>(
+    make: M,
+    split: fn(R) -> Split<T>,
+    deliver: fn(Result<T, Undelivered>) -> R,
+) -> ScopeFuture<'env, P, M, F, T, R> {
+    let (frame, children) = (Frame::new(Role::Scope, Location::caller()), BorrowedChildren::new());
+    let (make, policy) = (Some(make), PhantomData);
+    ScopeFuture { make, body: None, value: None, children, frame, split, deliver, policy }
 }
 
 pin_project! {
-    struct ScopeFuture<'env, F, T, S, D> {
+    // It is flat, because each level of fields counts against the compiler's recursion limit.
+    struct ScopeFuture<'env, P, M, F, T, R> {
+        // It makes the body in the first poll, and so inside the frame that will catch its panic.
+        make: Option<M>,
         #[pin]
-        block: Block<F, T>,
-        borrowed: BorrowedChildren<'env>,
-        site: Site,
-        split: S,
-        deliver: D,
+        body: Option<F>,
+        value: Option<T>,
+        children: BorrowedChildren<'env>,
+        frame: Frame,
+        split: fn(R) -> Split<T>,
+        deliver: fn(Result<T, Undelivered>) -> R,
+        policy: PhantomData<fn() -> P>,
     }
 
-    impl<'env, F, T, S, D> PinnedDrop for ScopeFuture<'env, F, T, S, D> {
+    impl<'env, P, M, F, T, R> PinnedDrop for ScopeFuture<'env, P, M, F, T, R> {
+        #[inline]
         fn drop(this: Pin<&mut Self>) {
-            let this = this.project();
-            if let Some(node) = this.block.node().cloned() {
-                this.block.abandon(|| this.borrowed.close(&node));
+            let mut this = this.project();
+            if this.frame.is_under_way() {
+                this.frame.abandon(|| this.body.set(None));
+                this.frame.abandon(|| *this.value = None);
+                this.frame.abandon(|| with_own_node(|scope| this.children.abandon(scope)));
             }
         }
     }
 }
 
-impl<F, R, T, S, D> Future for ScopeFuture<'_, F, T, S, D>
+shallow_send!(impl['env, P, M: Send, F: Send, T: Send, R] ScopeFuture['env, P, M, F, T, R] {
+    make, body, value, children, frame, split, deliver, policy
+});
+
+#[inline]
+fn with_own_node<T>(f: impl FnOnce(&Node) -> T) -> T {
+    current::with_own_node(|node| f(node.expect("a scope runs inside its frame")))
+}
+
+struct Inside<'a, 'env, P, M, F> {
+    make: &'a mut Option<M>,
+    body: Pin<&'a mut Option<F>>,
+    children: &'a mut BorrowedChildren<'env>,
+    has_polled_children: bool,
+    policy: PhantomData<P>,
+}
+
+impl<'env, P: Policy, M: FnOnce(Scope<'env, P>) -> F, F: Future> Body
+    for Inside<'_, 'env, P, M, F>
+{
+    type Output = F::Output;
+
+    /// The children go first, so that the body finds the values that it has been waiting for.
+    #[inline]
+    fn poll(&mut self, cx: &mut TaskContext<'_>) -> Poll<F::Output> {
+        with_own_node(|scope| {
+            match self.make.take() {
+                Some(make) => {
+                    let spawner =
+                        Spawner::new(Some(scope.clone()), current::with_env(|env| env.binds));
+                    self.body.set(Some(make(Scope { spawner, borrows: self.children.borrows })));
+                }
+                None => self.children.poll_all(scope, cx),
+            }
+            self.has_polled_children = true;
+            let polled = Body::poll(&mut self.body, cx);
+            if polled.is_pending() {
+                self.children.poll_posted(scope, cx);
+            }
+            polled
+        })
+    }
+
+    #[inline]
+    fn discard(&mut self) {
+        *self.make = None;
+        self.body.set(None);
+    }
+
+    #[inline]
+    fn poll_remainder(&mut self, cx: &mut TaskContext<'_>) {
+        with_own_node(|scope| match self.has_polled_children {
+            true => self.children.poll_posted(scope, cx),
+            false => self.children.poll_all(scope, cx),
+        });
+    }
+}
+
+impl<'env, P: Policy, M, F, T, R> Future for ScopeFuture<'env, P, M, F, T, R>
 where
+    M: FnOnce(Scope<'env, P>) -> F,
     F: Future<Output = R>,
-    S: Fn(R) -> Split<T>,
-    D: Fn(&TaskContext<'_>, Ended<T>) -> Poll<R>,
 {
     type Output = R;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut TaskContext<'_>) -> Poll<R> {
-        let mut this = self.project();
-        ready!(this.block.as_mut().poll_enter(cx, || Birth::new(Flags::BUSY, this.site)));
-        let borrowed = |scope: &_, cx: &mut TaskContext<'_>| this.borrowed.poll(scope, cx);
-        let (ended, flags) = ready!(this.block.poll_with(cx, &*this.split, borrowed));
+        let this = self.project();
+        let (make, body, children, policy) =
+            (this.make, this.body, this.children, PhantomData::<P>);
+        let mut inside = Inside { make, body, children, has_polled_children: false, policy };
+        let ended = ready!(this.frame.poll(cx, &mut inside, this.value, *this.split));
         // Some children may not have done their work, so the body's value means nothing.
-        let ended = ended.filter(|result| result.is_err() || !flags.contains(Flags::CANCELLED));
-        (this.deliver)(cx, ended)
+        match ended.filter(|result| result.is_err() || !this.frame.is_cancelled()) {
+            Some(result) => Poll::Ready((this.deliver)(result)),
+            None => this.frame.unwound(cx),
+        }
     }
 }
 
@@ -201,7 +254,7 @@ where
 #[doc(alias = "CoroutineScope")]
 pub struct Scope<'env, P = Plain> {
     spawner: Spawner<P>,
-    inbox: Inbox<'env>,
+    borrows: Borrows<'env>,
 }
 
 /// The handle of a [`try_scope`].
@@ -219,13 +272,13 @@ impl<'env, P: Policy> Scope<'env, P> {
     /// A handle whose children also get `context`; see [`Spawner::with`].
     #[must_use]
     pub fn with(&self, context: impl Into<Context>) -> Self {
-        Self { spawner: self.spawner.with(context), inbox: self.inbox }
+        Self { spawner: self.spawner.with(context), borrows: self.borrows }
     }
 
     /// A handle whose children start as `start` says.
     #[must_use]
     pub fn starting(&self, start: Start) -> Self {
-        Self { spawner: self.spawner.starting(start), inbox: self.inbox }
+        Self { spawner: self.spawner.starting(start), borrows: self.borrows }
     }
 
     /// Starts a child that may borrow from outside the scope.
@@ -255,7 +308,7 @@ impl<'env, P: Policy> Scope<'env, P> {
         P: Launches<R>,
         R: 'env,
     {
-        self.spawner.launch_into(self.inbox, child, P::split, None)
+        self.spawner.launch_borrowing::<(), _, _>(self.borrows, child, P::split).into_job()
     }
 
     /// Like [`launch_borrowed`](Self::launch_borrowed), for a child that returns a value, which may
@@ -269,9 +322,8 @@ impl<'env, P: Policy> Scope<'env, P> {
         P: Spawns<R, Value: Send + 'env>,
         R: 'env,
     {
-        let mailbox = Arc::new(Mutex::new(None));
-        let job = self.spawner.launch_into(self.inbox, child, P::split, Some(mailbox.clone()));
-        P::handle(Deferred::borrowed(job, mailbox))
+        let output = self.spawner.launch_borrowing::<Joiner, _, _>(self.borrows, child, P::split);
+        P::handle(Deferred::new(output))
     }
 }
 
@@ -286,7 +338,7 @@ impl<P> Deref for Scope<'_, P> {
 
 impl<P> Clone for Scope<'_, P> {
     fn clone(&self) -> Self {
-        Self { spawner: self.spawner.clone(), inbox: self.inbox }
+        Self { spawner: self.spawner.clone(), borrows: self.borrows }
     }
 }
 

@@ -6,26 +6,12 @@ use std::panic::Location;
 
 use super::Deferred;
 use super::policy::{Launches, Plain, Spawns, sealed::Policy};
-use crate::context::{Context, Dispatcher, Occasion, is_in_span};
-use crate::dispatch::{base_env, new_local_task};
-use crate::job::{Birth, Flags, Job, Node, Output, Runnable, Site, new_task};
-
-/// When a child takes its first step.
-#[doc(alias = "CoroutineStart")]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Start {
-    /// It is queued at once. If it is cancelled while it is queued, its body never runs.
-    #[default]
-    Default,
-    /// It waits to be started, joined or awaited. It is cancelled once nobody can do that: when its
-    /// last handle is dropped, or when nothing but unstarted children is left in its scope.
-    Lazy,
-    /// It is queued at once, and runs to its first suspension even if it is cancelled first.
-    Atomic,
-    /// It runs to its first suspension inside the launch call, even if it is cancelled, and then
-    /// continues on its own dispatcher.
-    Undispatched,
-}
+use crate::dispatch::LocalHome;
+use crate::frame::{InFrame, current};
+use crate::job::{
+    Context, Dispatcher, Edge, Job, Joiner, Kind, MaybeJoiner, NewTask, Node, NodeOptions,
+    OnFailure, Output, Runnable, Site, Split, Start, WakeReason, is_in_span,
+};
 
 /// Launches children into a scope. It has no lifetime, so a child can keep one and launch its own
 /// siblings.
@@ -48,16 +34,19 @@ pub enum Start {
 /// # });
 /// ```
 pub struct Spawner<P = Plain> {
-    pub(crate) node: Node,
+    /// `None` for the global scope.
+    pub(crate) node: Option<Node>,
     context: Context,
-    start: Start,
+    pub(super) start: Start,
+    /// Whether the scope's context has thread-bound values, which may each make a copy for a child.
+    binds: bool,
     policy: PhantomData<fn() -> P>,
 }
 
 impl<P: Policy> Spawner<P> {
     #[inline]
-    pub(super) fn new(node: Node) -> Self {
-        Self { node, context: Context::new(), start: Start::Default, policy: PhantomData }
+    pub(super) fn new(node: Option<Node>, binds: bool) -> Self {
+        Self { node, context: Context::new(), start: Start::Default, binds, policy: PhantomData }
     }
 
     /// A spawner whose children also get `context`: a dispatcher, a name, or several elements.
@@ -80,8 +69,7 @@ impl<P: Policy> Spawner<P> {
         P: Launches<R>,
         R: 'static,
     {
-        let birth = self.birth(Flags::empty());
-        self.begin(new_task(&self.node, birth, base_env, child, P::split)).into_job()
+        self.parallel::<(), _, _>(Location::caller(), child, P::split).into_job()
     }
 
     /// Like [`launch`](Self::launch), for a child that returns a value.
@@ -105,8 +93,7 @@ impl<P: Policy> Spawner<P> {
     where
         P: Spawns<R, Value: Send + 'static>,
     {
-        let birth = Birth { site, ..self.birth(Flags::HANDLE) };
-        P::handle(Deferred::new(self.begin(new_task(&self.node, birth, base_env, child, P::split))))
+        P::handle(Deferred::new(self.parallel::<Joiner, _, _>(site, child, P::split)))
     }
 
     /// Like [`launch`](Self::launch), for a future that is not `Send`. It stays on this thread,
@@ -121,8 +108,7 @@ impl<P: Policy> Spawner<P> {
         P: Launches<R>,
         R: 'static,
     {
-        let birth = self.birth(Flags::empty());
-        self.begin(new_local_task(&self.node, birth, child, P::split)).into_job()
+        self.local::<(), _, _>(child, P::split).into_job()
     }
 
     /// Like [`launch_local`](Self::launch_local), for a child that returns a value.
@@ -135,72 +121,100 @@ impl<P: Policy> Spawner<P> {
         P: Spawns<R, Value: 'static>,
         R: 'static,
     {
-        let birth = self.birth(Flags::HANDLE);
-        P::handle(Deferred::new(self.begin(new_local_task(&self.node, birth, child, P::split))))
+        P::handle(Deferred::new(self.local::<Joiner, _, _>(child, P::split)))
     }
 
     /// The scope's unfinished children.
     pub fn children(&self) -> Vec<Job> {
-        Job::nearest(self.node.children())
+        Job::nearest(self.child_nodes())
     }
 
     /// Cancels the scope's [`children`](Self::children) that are not inside a shield. The scope
     /// stays active, and can launch more.
     pub fn cancel_children(&self) {
-        self.node.cancel_child_jobs();
+        self.node.iter().for_each(Node::cancel_child_jobs);
     }
 
-    /// `handle` is `HANDLE` for a child whose output is kept, and otherwise empty.
-    #[track_caller]
-    #[inline]
-    pub(super) fn birth(&self, handle: Flags) -> Birth {
-        let route = match (P::SUPERVISES, handle.is_empty()) {
-            (false, _) => Flags::FAILS_PARENT,
-            (true, false) => Flags::FAILS_HANDLE,
-            (true, true) => Flags::empty(),
+    /// Calls `make` with what a child of this spawner is told.
+    #[inline(always)]
+    pub(super) fn with_new_task<J: MaybeJoiner, T>(
+        &self,
+        kind: Kind,
+        site: Site,
+        make: impl FnOnce(&NewTask<'_>) -> T,
+    ) -> T {
+        let on_failure = match (P::SUPERVISES, J::EXISTS) {
+            (false, _) => OnFailure::FailParent,
+            (true, true) => OnFailure::KeepForHandle,
+            (true, false) => OnFailure::Report,
         };
-        let start = match self.start {
-            Start::Default => Flags::empty(),
-            Start::Lazy => Flags::UNSTARTED,
-            Start::Atomic | Start::Undispatched => Flags::ATOMIC,
-        };
-        let mut birth = Birth::new(Flags::JOB | handle | route | start, Location::caller());
-        if !self.context.is_empty() || self.node.flags().contains(Flags::BINDS) || is_in_span() {
-            birth.env = self.node.shared_env().unwrap_or_else(base_env).for_child(&self.context);
+        let (parent, mut env) = (self.node.as_ref(), None);
+        if !self.context.is_empty() || self.binds || is_in_span() {
+            let inherited = parent.and_then(Node::shared_env).unwrap_or_else(current::base_env);
+            env = inherited.for_child(&self.context);
         }
-        birth
+        let options = NodeOptions::new(kind, Edge::CHILD, site, env.as_deref());
+        let options = NodeOptions { on_failure, start: self.start, ..options };
+        make(&NewTask { parent, options, fallback: current::base_env })
+    }
+
+    #[inline]
+    fn parallel<J: MaybeJoiner, R, T: Send + 'static>(
+        &self,
+        site: Site,
+        child: impl Future<Output = R> + Send + 'static,
+        split: impl Fn(R) -> Split<T> + Copy + Send + 'static,
+    ) -> Output<T> {
+        let make = |task: &NewTask<'_>| task.parallel::<J, _, _>(child, InFrame(split));
+        self.begin(self.with_new_task::<J, _>(Kind::Child, site, make))
+    }
+
+    #[track_caller]
+    fn local<J: MaybeJoiner, R, T: 'static>(
+        &self,
+        child: impl Future<Output = R> + 'static,
+        split: impl Fn(R) -> Split<T> + Copy + Send + 'static,
+    ) -> Output<T> {
+        let home = LocalHome::here();
+        let make = |task: &NewTask<'_>| home.new_task::<J, _, _>(task, child, InFrame(split));
+        self.begin(self.with_new_task::<J, _>(Kind::Local, Location::caller(), make))
     }
 
     pub(super) fn chooses_dispatcher(&self) -> bool {
         self.context.get::<Dispatcher>().is_some()
     }
 
-    pub(super) fn starts_undispatched(&self) -> bool {
-        self.start == Start::Undispatched
-    }
-
     #[inline]
     fn begin<T>(&self, (output, runnable): (Output<T>, Option<Runnable>)) -> Output<T> {
         match runnable {
-            Some(runnable) if self.starts_undispatched() => runnable.run_undispatched(),
-            Some(runnable) => runnable.dispatch(Occasion::Launch),
+            Some(runnable) if self.start == Start::Undispatched => runnable.run_undispatched(),
+            Some(runnable) => runnable.dispatch(WakeReason::Launch),
             None => {}
         }
         output
     }
 }
 
+impl<P> Spawner<P> {
+    pub(crate) fn child_nodes(&self) -> Vec<Node> {
+        self.node.as_ref().map(Node::children).unwrap_or_default()
+    }
+}
+
 impl<P> Clone for Spawner<P> {
     fn clone(&self) -> Self {
         let (node, context) = (self.node.clone(), self.context.clone());
-        Self { node, context, start: self.start, policy: PhantomData }
+        Self { node, context, start: self.start, binds: self.binds, policy: PhantomData }
     }
 }
 
 impl<P> fmt::Debug for Spawner<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Spawner")
-            .field("scope", &format_args!("{}", self.node.site()))
+            .field(
+                "scope",
+                &self.node.as_ref().map_or("global".into(), |node| node.site().to_string()),
+            )
             .field("context", &self.context)
             .field("start", &self.start)
             .finish()

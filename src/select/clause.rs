@@ -5,12 +5,12 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::Stream;
 use pin_project_lite::pin_project;
 
+use crate::block::only_borrows;
 use crate::channel::{Closed, Mode, Receiver, Receiving, SendFrom, Sender};
+use crate::combine::Branch;
 use crate::job::Site;
-use crate::scope::Branch;
 use crate::scope::policy::Plain;
 use crate::time::{Delay, delay};
 use crate::wait::Ticket;
@@ -24,6 +24,8 @@ pub trait Clause {
 
     /// Whether a leaf is a future, which needs a cancel frame.
     const HAS_FUTURE: bool = false;
+    /// Whether one of those is only borrowed.
+    const LENDS: bool = false;
 
     fn leaves(&self) -> usize {
         1
@@ -66,7 +68,7 @@ impl<F: Future> IntoClause for F {
     type Clause = Branch<Plain, F, F::Output>;
 
     fn into_clause(self, site: Site) -> Self::Clause {
-        Branch::new(self, 0, site)
+        Branch::new(self, site, None)
     }
 }
 
@@ -74,16 +76,17 @@ impl<F: Future<Output = T>, T> Clause for Branch<Plain, F, T> {
     type Output = T;
 
     const HAS_FUTURE: bool = true;
+    const LENDS: bool = only_borrows::<F>();
 
     fn attempt(self: Pin<&mut Self>, _: usize, cx: &mut Context<'_>) -> Poll<T> {
-        match self.poll_next(cx) {
+        match self.poll(cx) {
             Poll::Ready(Some(output)) => Poll::Ready(output),
             _ => Poll::Pending,
         }
     }
 
     fn withdraw(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        self.poll_next(cx).map(drop)
+        self.poll(cx).map(drop)
     }
 }
 

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use super::IntoClause;
 use super::clause::{ChannelUse, Clause};
 use crate::job::Site;
-use crate::platform::pinned_slice::PinnedSlice;
+use crate::sys::pinned;
 use crate::wait::Ticket;
 
 /// What [`select`](super::select()) takes: a tuple of one to eight clauses, or [`any`].
@@ -35,7 +35,7 @@ pub fn any<C: IntoClause>(clauses: impl IntoIterator<Item = C>) -> Any<C> {
 pub struct Any<C>(Vec<C>);
 
 pub struct List<C> {
-    clauses: PinnedSlice<C>,
+    clauses: Pin<Box<[C]>>,
     /// For each leaf, its clause and its index there; unless each clause is one leaf.
     leaves: Option<Vec<(usize, usize)>>,
 }
@@ -45,15 +45,20 @@ impl<C: IntoClause> IntoClause for Any<C> {
     type Clause = List<C::Clause>;
 
     fn into_clause(self, site: Site) -> Self::Clause {
-        let clauses: PinnedSlice<_> = self.0.into_iter().map(|c| c.into_clause(site)).collect();
-        let each = clauses.values().iter().enumerate();
+        let clauses: Box<[_]> = self.0.into_iter().map(|c| c.into_clause(site)).collect();
+        let each = clauses.iter().enumerate();
         let is_flat = each.clone().all(|(_, clause)| clause.leaves() == 1);
         let leaves = each.flat_map(|(i, clause)| (0..clause.leaves()).map(move |leaf| (i, leaf)));
-        List { leaves: (!is_flat).then(|| leaves.collect()), clauses }
+        List { leaves: (!is_flat).then(|| leaves.collect()), clauses: Box::into_pin(clauses) }
     }
 }
 
 impl<C> List<C> {
+    #[inline]
+    fn at(&mut self, index: usize) -> Pin<&mut C> {
+        pinned::element(self.clauses.as_mut(), index)
+    }
+
     #[inline]
     fn locate(&self, leaf: usize) -> (usize, usize) {
         self.leaves.as_ref().map_or((leaf, 0), |leaves| leaves[leaf])
@@ -73,14 +78,15 @@ impl<C: Clause> Clause for List<C> {
     type Output = (usize, C::Output);
 
     const HAS_FUTURE: bool = C::HAS_FUTURE;
+    const LENDS: bool = C::LENDS;
 
     fn leaves(&self) -> usize {
-        self.leaves.as_ref().map_or(self.clauses.values().len(), Vec::len)
+        self.leaves.as_ref().map_or(self.clauses.len(), Vec::len)
     }
 
     fn attempt(mut self: Pin<&mut Self>, leaf: usize, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let (index, leaf) = self.locate(leaf);
-        self.clauses.at(index).attempt(leaf, cx).map(|output| (index, output))
+        self.at(index).attempt(leaf, cx).map(|output| (index, output))
     }
 
     fn register(
@@ -90,17 +96,17 @@ impl<C: Clause> Clause for List<C> {
         cx: &Context<'_>,
     ) -> Poll<()> {
         let (index, leaf) = self.locate(leaf);
-        self.clauses.at(index).register(leaf, ticket, cx)
+        self.at(index).register(leaf, ticket, cx)
     }
 
     fn withdraw(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let each = 0..self.clauses.values().len();
-        let unwinding = each.filter(|&index| self.clauses.at(index).withdraw(cx).is_pending());
+        let each = 0..self.clauses.len();
+        let unwinding = each.filter(|&index| self.at(index).withdraw(cx).is_pending());
         if unwinding.count() == 0 { Poll::Ready(()) } else { Poll::Pending }
     }
 
     fn channels(&self, uses: &mut Vec<ChannelUse>) {
-        self.clauses.values().iter().for_each(|clause| clause.channels(uses));
+        self.clauses.iter().for_each(|clause| clause.channels(uses));
     }
 }
 
@@ -142,6 +148,7 @@ macro_rules! eight {
             type Output = Selected<$($C::Output),*>;
 
             const HAS_FUTURE: bool = $($C::HAS_FUTURE)||*;
+            const LENDS: bool = $($C::LENDS)||*;
 
             #[inline]
             fn leaves(&self) -> usize {

@@ -1,5 +1,5 @@
 //! Running a select. Each poll shuts the claim, attempts every clause, and then opens the claim and
-//! registers them: K1 and K2 in `wait/claim.rs`.
+//! registers them: see `wait/claim.rs`.
 
 use std::panic::Location;
 use std::pin::Pin;
@@ -8,11 +8,13 @@ use std::task::{Context, Poll, ready};
 use futures_util::Stream;
 use futures_util::future::Either;
 use pin_project_lite::pin_project;
+use smallvec::SmallVec;
 
 use super::Clauses;
 use super::clause::Clause;
-use crate::job::{Site, Waiting, budget, current};
-use crate::scope::{RaceBranches, Unread, race};
+use crate::combine::{RaceBranches, Unread, race};
+use crate::frame::current;
+use crate::job::{Site, Waiting, budget};
 use crate::wait::Claim;
 
 /// Waits for the first of `clauses`, and gives its output once the others are withdrawn and have
@@ -55,9 +57,9 @@ where
 #[inline]
 fn run<Set: Clause<Output = T>, T>(set: Set, shuffle: bool) -> impl Future<Output = T> {
     assert!(set.leaves() > 0, "a `select` needs at least one clause");
-    let mut order = Vec::new();
+    let mut order = SmallVec::new();
     if shuffle {
-        order.extend(0..set.leaves());
+        order.extend(0..u32::try_from(set.leaves()).expect("a `select` has under 2^32 clauses"));
         fastrand::shuffle(&mut order);
     }
     let selecting =
@@ -70,7 +72,7 @@ pin_project! {
         #[pin]
         set: Set,
         // Empty for the order as listed.
-        order: Vec<usize>,
+        order: SmallVec<[u32; 8]>,
         // Made when the select first has to wait.
         claim: Option<Claim>,
         is_decided: bool,
@@ -85,7 +87,8 @@ impl<Set: Clause> Selecting<Set> {
         if let Some(leaf) = this.claim.as_ref().and_then(Claim::shut) {
             return this.set.attempt(leaf, cx);
         }
-        let order = (0..this.set.leaves()).map(|i| this.order.get(i).copied().unwrap_or(i));
+        let order =
+            (0..this.set.leaves()).map(|i| this.order.get(i).map_or(i, |&leaf| leaf as usize));
         let pauses = budget::pauses();
         for leaf in order.clone() {
             let polled = this.set.as_mut().attempt(leaf, cx);
@@ -105,7 +108,7 @@ impl<Set: Clause> Selecting<Set> {
                 break;
             }
         }
-        Waiting::Select.note(0);
+        current::note(Waiting::Select);
         Poll::Pending
     }
 }
@@ -141,7 +144,7 @@ impl<Set: Clause> Stream for Selecting<Set> {
     type Item = Set::Output;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Set::Output>> {
-        if !self.is_decided && !current::is_cancelled() {
+        if !self.is_decided && !current::is_stopping() {
             ready!(budget::spend(cx));
             let winner = ready!(self.as_mut().poll_winner(cx));
             *self.project().is_decided = true;
@@ -158,8 +161,9 @@ impl<Set: Clause> Stream for Selecting<Set> {
 impl<Set: Clause> RaceBranches for Selecting<Set> {
     type Value = Set::Output;
     type Set = Self;
+    const LENDS: bool = Set::LENDS;
 
-    fn into_set(self, _: Site, _: Unread<Self::Value>) -> Option<Self> {
-        Some(self)
+    fn into_set(self, _: Site, _: Unread<Self::Value>) -> Self {
+        self
     }
 }

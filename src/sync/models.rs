@@ -11,7 +11,7 @@ use loom::future::block_on;
 use loom::thread::spawn;
 
 use super::{Mutex, Semaphore};
-use crate::platform::sync::{model, waiting};
+use crate::sys::sync::{model, waiting};
 
 fn add_one(count: &Cell<u8>) {
     count.set(count.get() + 1);

@@ -6,9 +6,10 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use crate::inspect::{Holder, LockWatch};
-use crate::job::{Waiting, budget, current};
-use crate::platform::sync::Mutex;
+use crate::frame::current;
+use crate::inspect::{LockOwner, LockWatch};
+use crate::job::{Waiting, budget};
+use crate::sys::sync::Mutex;
 use crate::wait::{Key, Line, Wakes, with_waker};
 
 pub(super) struct Permits(Mutex<State>);
@@ -16,18 +17,18 @@ pub(super) struct Permits(Mutex<State>);
 struct State {
     free: usize,
     /// A waiter that is out of the line has been given a permit.
-    waiters: Line<Holder>,
+    waiters: Line<LockOwner>,
     is_mutex: bool,
     /// A mutex's permit needs two releases.
     is_doubled: bool,
-    holder: Holder,
+    holder: LockOwner,
     /// Shows dumps the holder, from the first time that anybody waits.
     watch: Option<LockWatch>,
 }
 
 impl State {
     #[inline]
-    fn set_holder(&mut self, holder: Holder) {
+    fn set_holder(&mut self, holder: LockOwner) {
         self.holder = holder;
         if let Some(watch) = &self.watch {
             watch.set_holder(holder);
@@ -35,7 +36,7 @@ impl State {
     }
 
     #[inline]
-    fn try_acquire(&mut self, by: Holder) -> bool {
+    fn try_acquire(&mut self, by: LockOwner) -> bool {
         let Some(rest) = self.free.checked_sub(1) else { return false };
         self.free = rest;
         self.set_holder(by);
@@ -64,7 +65,7 @@ impl Permits {
     }
 
     fn new(free: usize, is_mutex: bool) -> Self {
-        let (waiters, holder) = (Line::new(), Holder::default());
+        let (waiters, holder) = (Line::new(), LockOwner::default());
         Self(Mutex::new(State { free, waiters, is_mutex, is_doubled: false, holder, watch: None }))
     }
 
@@ -79,7 +80,7 @@ impl Permits {
 
     #[inline]
     pub(super) fn try_acquire(&self) -> bool {
-        self.0.lock().try_acquire(Holder::current(false))
+        self.0.lock().try_acquire(LockOwner::new(current::coroutine_id(), false))
     }
 
     /// The caller must `release` once this has been ready.
@@ -123,7 +124,7 @@ impl Future for Acquire<'_> {
         if place.is_none() {
             ready!(budget::spend(cx));
         }
-        let own = Holder::current(*is_movable);
+        let own = LockOwner::new(current::coroutine_id(), *is_movable);
         let waits_for = with_waker(cx.waker(), |waker| {
             permits.with(|state, wakes| {
                 let key = match *place {
@@ -145,8 +146,8 @@ impl Future for Acquire<'_> {
             })
         });
         let Some(lock) = waits_for else { return Poll::Ready(()) };
-        Waiting::Lock.note(lock);
-        current::with(|waiter| waiter.map(|waiter| waiter.may_get_stuck()));
+        current::note(Waiting::Lock.on(lock));
+        current::with_nearest_node(|waiter| waiter.map(|waiter| waiter.may_get_stuck()));
         Poll::Pending
     }
 }

@@ -1,9 +1,14 @@
 //! The semaphore.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
-use super::permits::Permits;
+use pin_project_lite::pin_project;
+
+use super::permits::{Acquire, Permits};
+use crate::job::Body;
 use crate::wait::block_on;
 
 /// Limits how many coroutines are inside a section at once, whether running or suspended. Waiters
@@ -57,14 +62,41 @@ impl Semaphore {
     /// # Cancellation
     /// The permit is returned once the body has unwound.
     #[doc(alias = "withPermit")]
-    pub async fn with_permit<T>(&self, body: impl Future<Output = T>) -> T {
-        let _permit = self.acquire().await;
-        body.await
+    pub fn with_permit<T>(&self, body: impl Future<Output = T>) -> impl Future<Output = T> {
+        WithPermit { body: Some(body), permit: None, acquire: self.0.acquire(), semaphore: self }
     }
 
     /// How many permits are free at this moment.
     pub fn available_permits(&self) -> usize {
         self.0.available()
+    }
+}
+
+pin_project! {
+    /// An `async fn` would keep room for the body twice.
+    struct WithPermit<'a, F> {
+        // Dropped before the permit.
+        #[pin]
+        body: Option<F>,
+        permit: Option<Permit<'a>>,
+        acquire: Acquire<'a>,
+        semaphore: &'a Semaphore,
+    }
+}
+
+impl<F: Future> Future for WithPermit<'_, F> {
+    type Output = F::Output;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
+        let mut this = self.project();
+        if this.permit.is_none() {
+            ready!(Pin::new(this.acquire).poll(cx));
+            *this.permit = Some(Permit(this.semaphore));
+        }
+        let output = ready!(Body::poll(&mut this.body, cx));
+        this.body.set(None);
+        *this.permit = None;
+        Poll::Ready(output)
     }
 }
 

@@ -7,10 +7,10 @@ use std::hash::Hash;
 use std::panic::Location;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::bridge::SharedDeferred;
-use crate::context::Context;
-use crate::job::{Job, Outcome, Site};
-use crate::scope::{Later, OwnedScope, Start};
+use futures_util::future::{FutureExt, lazy};
+
+use crate::job::{Context, Job, Outcome, Site, Start};
+use crate::scope::{OwnedScope, SharedDeferred};
 
 type Entries<K, V, E> = Mutex<HashMap<K, SharedDeferred<V, E>>>;
 
@@ -81,7 +81,7 @@ where
         async move {
             let known =
                 lock(&self.entries).get(&key).filter(|entry| !entry.is_cancelled()).cloned();
-            match known.unwrap_or_else(|| self.begin(key, Later::new(load), site)).await {
+            match known.unwrap_or_else(|| self.begin(key, lazy(|_| load()).flatten(), site)).await {
                 Outcome::Completed(value) => Ok(value),
                 Outcome::Failed(error) => Err(error),
                 Outcome::Panicked(panic) => panic.resume(),

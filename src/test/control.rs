@@ -5,14 +5,15 @@ use std::panic::Location;
 use std::time::Duration;
 
 use super::world::{Goal, World};
-use crate::bridge::suspend_cancellable;
-use crate::context::Dispatcher;
 use crate::dispatch::Task;
-use crate::job::{JobId, current};
+use crate::frame::current;
+use crate::interop::suspend_cancellable;
+use crate::job::Dispatcher;
+use crate::job::JobId;
 use crate::scope::policy::Supervised;
 use crate::scope::{OwnedScope, Spawner};
 use crate::time::wait_nanos;
-use crate::timer::{Hold, Holder};
+use crate::timer::{HoldReason, Pause};
 
 /// The virtual time since the test began.
 ///
@@ -104,18 +105,20 @@ pub fn real(dispatcher: Dispatcher) -> Dispatcher {
     Dispatcher::new(name, move |task: Task| task.run_on_pool(dispatcher.clone()))
 }
 
-/// Keeps the clock from moving by itself until the guard is dropped. Hold one while waiting for
+/// Keeps the clock from moving by itself until the guard is dropped. ClockHold one while waiting for
 /// something that the test cannot see, such as a socket or a plain thread, or a timeout around that
 /// wait expires at once.
 #[track_caller]
 pub fn hold_clock() -> ClockHold {
-    ClockHold { _hold: World::current("hold_clock").clock.hold(Holder::Guard(Location::caller())) }
+    ClockHold {
+        _hold: World::current("hold_clock").clock.hold(HoldReason::Guard(Location::caller())),
+    }
 }
 
 /// The guard of [`hold_clock`]. It may be dropped on any thread.
 #[must_use = "the clock moves again when this is dropped"]
 pub struct ClockHold {
-    _hold: Hold,
+    _hold: Pause,
 }
 
 impl fmt::Debug for ClockHold {

@@ -9,8 +9,8 @@ use super::world::{Goal, World};
 use crate::debug::Dump;
 use crate::dispatch::Idle;
 use crate::inspect::cycles;
-use crate::job::{CancelCause, Job};
-use crate::timer::Holder;
+use crate::job::CancelCause;
+use crate::timer::HoldReason;
 
 /// How long nothing may happen before the test is searched for a cycle of waits.
 const QUIET: Duration = Duration::from_millis(250);
@@ -103,7 +103,7 @@ impl<'a> Driver<'a> {
     fn wait(&mut self, left: Duration) {
         let quiet_for = self.quiet_since.get_or_insert_with(Instant::now).elapsed();
         if quiet_for >= QUIET
-            && self.world.clock.holders().is_empty()
+            && self.world.clock.reasons().is_empty()
             && let dump = Dump::of(self.world.root.children())
             && let Some(cycle) = cycles(dump.coroutines()).first()
         {
@@ -140,14 +140,15 @@ impl Idle for Driver<'_> {
 
 pub(super) fn overdue(world: &World, limit: Duration) -> String {
     let mut report = format!("the test did not end within {limit:?} of real time");
-    for holder in world.clock.holders() {
+    for holder in world.clock.reasons() {
         let _ = match holder {
-            Holder::Job(node) => write!(
+            HoldReason::Job(job) => write!(
                 report,
-                "\nthe clock is waiting for {}, on a real thread; `IgnoredByClock` would exempt it",
-                Job::of(node)
+                "\nthe clock is waiting for {job}, on a real thread; `IgnoredByClock` would exempt it"
             ),
-            Holder::Guard(site) => write!(report, "\nthe clock is held by `hold_clock` at {site}"),
+            HoldReason::Guard(site) => {
+                write!(report, "\nthe clock is held by `hold_clock` at {site}")
+            }
         };
     }
     report

@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use super::Test;
 use super::world::World;
-use crate::job::{Panic, current};
-use crate::platform::unwind;
-use crate::scope::with_timeout;
+use crate::block::with_timeout;
+use crate::frame::current;
+use crate::job::Panic;
+use crate::sys::unwind;
 
 const SEED: &str = "COSCOPE_SEED";
 const POINT: &str = "COSCOPE_CANCEL_POINT";
@@ -117,7 +118,7 @@ impl CancelPoint {
     pub async fn run<T>(self, work: impl Future<Output = T>) -> Option<T> {
         let world = World::current("CancelPoint::run");
         let counted = async {
-            let frame = current::with(|frame| frame.cloned());
+            let frame = current::with_own_node(|frame| frame.cloned());
             *world.countdown.lock() = frame.map(|frame| (self.point as usize, frame));
             work.await
         };

@@ -1,8 +1,8 @@
 //! What fails a test whose body has not.
 
 use crate::debug::Dump;
-use crate::job::{Flags, Job, Node, Root};
-use crate::platform::sync::Mutex;
+use crate::job::{Job, Node, Root};
+use crate::sys::sync::Mutex;
 
 /// The faults, and the dump from the time of the first.
 #[derive(Default)]
@@ -25,7 +25,7 @@ impl Faults {
     }
 
     pub(super) fn note_leftovers(&self, root: &Root) {
-        let is_left = |node: &Node| node.flags().contains(Flags::JOB) && !node.is_cancelled();
+        let is_left = |node: &Node| node.kind().is_job() && !node.is_cancelled();
         for job in unfinished_tasks(root).into_iter().filter(is_left).map(Job::of) {
             let remedy = "join it, cancel it, or launch it in `background_scope()`";
             self.note(format!("{job} outlived the test's body: {remedy}"), Some(root));
@@ -48,7 +48,7 @@ impl Faults {
 pub(super) fn unfinished_tasks(root: &Root) -> Vec<Node> {
     let mut tasks = Vec::new();
     Node::walk(root.children(), |node| {
-        let is_task = node.flags().contains(Flags::TASK);
+        let is_task = node.kind().is_dispatched();
         if is_task && !node.is_finished() {
             tasks.push(node.clone());
         }

@@ -9,13 +9,13 @@ use std::time::Duration;
 use super::driver::{Driver, overdue};
 use super::faults::{Faults, unfinished_tasks};
 use super::world::{InWorld, World};
-use crate::context::{Context, FailureHandler};
 use crate::debug::Dump;
-use crate::dispatch::{EventLoop, Runtime};
-use crate::job::{Finished, Root};
-use crate::platform::unwind;
-use crate::scope::{on_this_thread, root_job};
-use crate::timer::{Action, Clock, Ground, Timer, VirtualClock, to_nanos};
+use crate::dispatch::EventLoop;
+use crate::job::{Context, FailureHandler};
+use crate::job::{Dispatcher, Finished, Ref, Root, Runtime};
+use crate::scope::{main_job, on_this_thread};
+use crate::sys::unwind;
+use crate::timer::{Clock, Ground, Timer, VirtualClock, to_nanos};
 
 /// How long after its limit a test whose own thread is stuck ends the process.
 const GRACE: Duration = Duration::from_secs(5);
@@ -103,11 +103,11 @@ impl Test {
             let last_resort = Waker::from(Arc::new(LastResort(Arc::downgrade(&world), self.limit)));
             let mut timer = pin!(Timer::new(0));
             let wait = to_nanos(self.limit.saturating_add(GRACE));
-            Clock::Real.arm(timer.as_mut(), Clock::Real.now(), wait, Action::Wake(&last_resort));
+            Clock::Real.arm(timer.as_mut(), Clock::Real.now().saturating_add(wait), last_resort);
 
             let mut driver = Driver::new(&world, &faults, self.seed, self.limit);
             let ended =
-                event_loop.block_on(root_job(runtime.clone().base_env(), site, body), &mut driver);
+                event_loop.block_on(main_job(runtime.clone().base_env(), site, body), &mut driver);
             world.background.get().inspect(|background| background.cancel());
             faults.note_leftovers(&world.root);
             finish_leftovers(event_loop, &world, &mut driver);
@@ -139,8 +139,15 @@ fn create(event_loop: &EventLoop, faults: &Arc<Faults>) -> (Arc<World>, Arc<Runt
     });
     let context = handler + Context::of(InWorld(Arc::downgrade(&world)));
     let runtime = |ground| {
-        let clock = Clock::Virtual(world.clock.clone(), ground);
-        Runtime::for_test(clock, world.root.clone(), event_loop.executor(), context.clone())
+        Arc::new(Runtime {
+            clock: Clock::Virtual(world.clock.clone(), ground),
+            base: Dispatcher::cpu() + context.clone(),
+            tokio: None,
+            root: Ref::Shared(world.root.clone()),
+            stand_in: Some(event_loop.executor()),
+            // A test finds its own hangs.
+            notify_watchdog: || {},
+        })
     };
     world.background_runtime.get_or_init(|| runtime(Ground::Back));
     let runtime = runtime(Ground::Fore);

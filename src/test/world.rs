@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
 
-use crate::bridge::Continuation;
-use crate::context::Context;
-use crate::dispatch::Runtime;
-use crate::job::{CancelCause, Flags, JobId, Node, Root};
-use crate::platform::sync::Mutex;
+use crate::interop::Continuation;
+use crate::job::Context;
+use crate::job::{CancelCause, JobId, Kind, Node, Root, Runtime};
 use crate::scope::OwnedScope;
+use crate::sys::sync::Mutex;
 use crate::timer::VirtualClock;
 
 /// How far the clock is to go before a caller is resumed.
@@ -48,7 +47,7 @@ impl World {
     /// Cleanup goes on.
     pub(super) fn cancel_everything(&self) {
         let tops = self.root.children();
-        for node in tops.iter().filter(|node| !node.flags().contains(Flags::SHIELD)) {
+        for node in tops.iter().filter(|node| node.kind() != Kind::Orphan) {
             node.cancel(CancelCause::Shutdown);
         }
     }

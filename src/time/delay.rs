@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use pin_project_lite::pin_project;
 
-use super::{wait_nanos, with_clock};
-use crate::job::budget;
-use crate::timer::{Action, Timer};
+use super::wait_nanos;
+use crate::frame::current;
+use crate::job::{Waiting, budget};
+use crate::timer::Timer;
 
 /// Suspends for at least `duration`, counted from the first poll, without blocking the thread.
 ///
@@ -46,14 +47,18 @@ impl Future for Delay {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let timer = self.project().timer;
-        match timer.note() {
-            None => timer.poll_fired(cx.waker()),
-            Some(0) => budget::spend(cx),
-            Some(wait) => {
-                with_clock(|clock| clock.arm(timer, clock.now(), wait, Action::Wake(cx.waker())));
-                Poll::Pending
-            }
-        }
+        let at = match timer.note() {
+            None => timer.set_waker(cx.waker()),
+            Some(0) => return budget::spend(cx),
+            Some(wait) => Some(current::with_clock(|clock| {
+                let at = clock.now().saturating_add(wait);
+                clock.arm(timer, at, cx.waker().clone());
+                at
+            })),
+        };
+        let Some(at) = at else { return Poll::Ready(()) };
+        current::note(Waiting::Delay.until(at));
+        Poll::Pending
     }
 }
 

@@ -3,21 +3,17 @@
 //! Time is real, except under [`run_test`](crate::test::run_test) and under a paused tokio clock.
 //! Waits are whole milliseconds, rounded up, and one of 584 years or more never ends.
 
+mod alarm;
 mod delay;
 mod ticker;
 
 use std::time::{Duration, Instant};
 
+pub(crate) use self::alarm::Alarm;
 pub use self::delay::{Delay, delay};
 pub use self::ticker::Ticker;
-use crate::dispatch::{Runtime, with_current_env};
-use crate::job::current;
-use crate::timer::{Clock, to_nanos};
-
-#[inline]
-pub(crate) fn with_clock<T>(f: impl FnOnce(&Clock) -> T) -> T {
-    with_current_env(|env| f(&Runtime::of(env).clock))
-}
+use crate::frame::current::{self, with_clock};
+use crate::timer::to_nanos;
 
 /// A wait in nanoseconds, rounded up to a whole millisecond.
 #[inline]

@@ -2,81 +2,61 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use super::{Action, Ground, Timer, TimerQueue, VirtualClock, real};
-use crate::job::{Times, Waiting};
-use crate::platform::tokio_bridge;
+use super::{Ground, NEVER, Timer, TimerQueue, VirtualClock, real};
+use crate::sys::tokio;
 
 /// `u64::MAX`, which is 584 years, means never.
 #[inline]
 pub(crate) fn to_nanos(duration: Duration) -> u64 {
-    duration.as_nanos().try_into().unwrap_or(u64::MAX)
+    duration.as_secs().saturating_mul(1_000_000_000).saturating_add(duration.subsec_nanos().into())
 }
 
+/// The time on the clock of whichever tokio runtime this thread has entered, or else the real time.
+/// Unlike looking that runtime up, it counts no reference that other threads share.
+#[inline]
+pub(crate) fn tokio_now() -> u64 {
+    real::nanos_at(tokio::now())
+}
+
+/// Readings are in nanoseconds.
 pub(crate) enum Clock {
     Real,
     /// That of a tokio runtime which a test may pause. Its queue is used only while one has.
-    Tokio {
-        origin: Instant,
-        queue: Arc<TimerQueue>,
-    },
+    Tokio(Arc<TimerQueue>),
     Virtual(Arc<VirtualClock>, Ground),
 }
 
 impl Clock {
-    fn origin(&self) -> Instant {
-        match self {
-            Self::Tokio { origin, .. } => *origin,
-            Self::Real | Self::Virtual(..) => *real::ORIGIN,
-        }
-    }
-
-    /// Nanoseconds since the clock's origin.
     #[inline]
     pub(crate) fn now(&self) -> u64 {
         match self {
             Self::Real => real::now(),
-            Self::Tokio { origin, .. } => to_nanos(tokio_bridge::now() - *origin),
+            Self::Tokio(_) => tokio_now(),
             Self::Virtual(clock, _) => clock.now(),
         }
     }
 
     pub(crate) fn instant(&self, nanos: u64) -> Instant {
-        self.origin() + Duration::from_nanos(nanos)
+        match self {
+            Self::Real | Self::Tokio(_) => real::instant_at(nanos),
+            Self::Virtual(..) => real::instant_at(real::START) + Duration::from_nanos(nanos),
+        }
     }
 
-    /// Whether timers run on the wall clock although [`now`](Self::now) has another origin.
+    /// Arms `timer` to wake `waker` at the time `at`, unless that is never.
     #[inline]
-    fn borrows_real_timers(&self) -> bool {
-        matches!(self, Self::Tokio { .. }) && !tokio_bridge::clock_is_simulated()
-    }
-
-    pub(crate) fn times(&self) -> Times {
-        let now = self.now();
-        Times { now, timers: if self.borrows_real_timers() { real::now() } else { now } }
-    }
-
-    /// Arms `timer` to fire `wait` nanoseconds after `now`, unless that is never.
-    #[inline]
-    pub(crate) fn arm(&self, timer: Pin<&mut Timer>, now: u64, wait: u64, action: Action<'_>) {
-        let (queue, now) = match self {
-            Self::Real => (real::queue(), now),
-            Self::Tokio { .. } if self.borrows_real_timers() => (real::queue(), real::now()),
-            Self::Tokio { queue, .. } => (queue, now),
-            Self::Virtual(clock, ground) => (clock.queue(*ground), now),
+    pub(crate) fn arm(&self, timer: Pin<&mut Timer>, at: u64, waker: Waker) {
+        if at == NEVER {
+            return;
+        }
+        let queue = match self {
+            Self::Tokio(queue) if tokio::clock_is_simulated() => queue,
+            Self::Real | Self::Tokio(_) => real::queue(),
+            Self::Virtual(clock, ground) => clock.queue(*ground),
         };
-        let at = now.saturating_add(wait);
-        if matches!(action, Action::Wake(_)) {
-            note_delay(at);
-        }
-        if at != u64::MAX {
-            timer.arm(queue, at, action);
-        }
+        timer.arm(queue, at, waker);
     }
-}
-
-#[inline]
-pub(super) fn note_delay(at: u64) {
-    Waiting::Delay.note(at.div_ceil(1_000_000));
 }

@@ -9,8 +9,8 @@ mod wheel;
 #[cfg(all(test, coscope_loom))]
 mod models;
 
-pub(crate) use clock::{Clock, to_nanos};
-pub(crate) use queue::{Action, Timer, TimerQueue};
+pub(crate) use clock::{Clock, to_nanos, tokio_now};
+pub(crate) use queue::{NEVER, Timer, TimerQueue};
 pub(crate) use real::fire_due_on_this_thread;
 pub use simulated::IgnoredByClock;
-pub(crate) use simulated::{Ground, Hold, Holder, VirtualClock};
+pub(crate) use simulated::{Ground, HoldReason, Pause, VirtualClock};

@@ -1,4 +1,4 @@
-//! Loom models of a timer's owner against the thread that fires it: Q1 and Q2 of `queue.rs`.
+//! Loom models of a timer's owner against the thread that fires it.
 //!
 //! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib timer::models`.
 
@@ -9,8 +9,8 @@ use std::task::{Wake, Waker};
 use loom::thread::{JoinHandle, spawn};
 
 use super::wheel::NANOS_PER_TICK;
-use super::{Action, Timer, TimerQueue};
-use crate::platform::sync::{AtomicUsize, Ordering::Relaxed, model};
+use super::{Timer, TimerQueue};
+use crate::sys::sync::{AtomicUsize, Ordering::Relaxed, model};
 
 const SOON: u64 = NANOS_PER_TICK;
 const LATER: u64 = 2 * NANOS_PER_TICK;
@@ -38,7 +38,7 @@ fn counting_waker() -> (Waker, Arc<Wakes>) {
 
 fn arm(timer: Pin<&mut Timer>, queue: &Arc<TimerQueue>, at: u64) -> Arc<Wakes> {
     let (waker, wakes) = counting_waker();
-    timer.arm(queue, at, Action::Wake(&waker));
+    timer.arm(queue, at, waker);
     wakes
 }
 
@@ -57,7 +57,7 @@ fn fire_elsewhere(queue: &Arc<TimerQueue>, now: u64) -> JoinHandle<(usize, Optio
 fn with_queue(body: fn(&Arc<TimerQueue>, &Wakes)) {
     model(3, move || {
         let (driver, wakes) = counting_waker();
-        let queue = TimerQueue::new(driver, false);
+        let queue = TimerQueue::new(0, driver, false);
         body(&queue, &wakes);
         assert!(queue.is_empty(), "a timer is still linked");
     });
@@ -80,13 +80,13 @@ fn the_driver_sees_a_new_timer_or_is_woken_for_it() {
 #[test]
 fn a_timer_that_changes_waker_while_it_fires_is_ready_or_wakes_the_new_one() {
     with_queue(|queue, _| {
-        let (mut timer, old) = armed(queue, SOON);
+        let (timer, old) = armed(queue, SOON);
         let firing = fire_elsewhere(queue, SOON);
         let (waker, new) = counting_waker();
-        let was_ready = timer.as_mut().poll_fired(&waker).is_ready();
+        let was_ready = timer.set_waker(&waker).is_none();
         firing.join().unwrap();
         assert_eq!((old.take(), new.take()), if was_ready { (1, 0) } else { (0, 1) });
-        assert!(timer.as_mut().poll_fired(&waker).is_ready());
+        assert!(timer.has_fired());
     });
 }
 

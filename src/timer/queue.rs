@@ -1,42 +1,32 @@
 //! A locked wheel, and the timer that links itself into one.
 //!
-//! - Q1: while a timer has a queue, its entry is touched only under that queue's lock.
-//! - Q2: an entry is linked exactly while it has a target. A timer is pinned, and unlinks itself
-//!   when it is dropped, which keeps L1.
+//! - *Entries are locked*: while a timer has a queue, its links and its waker are touched only under
+//!   that queue's lock.
+//! - *Firing lets go*: the entry is linked until the queue stores `FIRED` in it, which is the queue's
+//!   last use of it. A timer is pinned, and unlinks itself if it is dropped sooner.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomPinned;
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
+use std::task::Waker;
 
-use super::clock::note_delay;
 use super::wheel::{Entry, NANOS_PER_TICK, Wheel};
-use crate::job::{CancelCause, Node, Packed, Unpacked};
-use crate::platform::sync::{AtomicU64, Mutex, Ordering};
-use crate::platform::unwind;
+use crate::sys::sync::{AtomicU64, Mutex, Ordering};
+use crate::sys::unwind;
 
-/// The low bit of an entry's stamp: its target is a node to cancel, not one to wake.
-const CANCELS: u64 = 1;
+const FIRED: u64 = u64::MAX;
 /// Timers fired for each taking of the lock.
 const BATCH: usize = 256;
-const NEVER: u64 = u64::MAX;
+pub(crate) const NEVER: u64 = u64::MAX;
 
-pub(crate) enum Action<'a> {
-    Wake(&'a Waker),
-    Cancel(&'a Node),
-}
-
-fn pack(waker: &Waker) -> Packed<Waker> {
-    let boxed = || Unpacked::Boxed(Box::new(waker.clone()));
-    Packed::new(Node::from_waker(waker).map_or_else(boxed, Unpacked::Node))
-}
-
-/// Times are nanoseconds since the origin of whichever clock drives the queue.
+/// Times are nanoseconds on whichever clock drives the queue.
 #[repr(align(128))]
 pub(crate) struct TimerQueue {
     wheel: Mutex<Wheel>,
+    /// The time of tick zero.
+    origin: u64,
     /// The tick by which the driver will look again. Written under the lock.
     promised: AtomicU64,
     /// Woken when the driver must look sooner.
@@ -46,15 +36,25 @@ pub(crate) struct TimerQueue {
 }
 
 impl TimerQueue {
-    pub(crate) fn new(driver: Waker, wakes_when_empty: bool) -> Arc<Self> {
+    pub(crate) fn new(origin: u64, driver: Waker, wakes_when_empty: bool) -> Arc<Self> {
         let wheel = Mutex::new(Wheel::new());
-        Arc::new(Self { wheel, promised: AtomicU64::new(NEVER), driver, wakes_when_empty })
+        Arc::new(Self { wheel, origin, promised: AtomicU64::new(NEVER), driver, wakes_when_empty })
     }
 
     /// No timer is due before this time.
     #[inline]
     pub(super) fn next_check(&self) -> u64 {
-        self.promised.load(Ordering::Relaxed).saturating_mul(NANOS_PER_TICK)
+        self.time_of(self.promised.load(Ordering::Relaxed))
+    }
+
+    #[inline]
+    fn time_of(&self, tick: u64) -> u64 {
+        tick.saturating_mul(NANOS_PER_TICK).saturating_add(self.origin)
+    }
+
+    #[inline]
+    fn tick_of(&self, time: u64) -> u64 {
+        time.saturating_sub(self.origin).div_ceil(NANOS_PER_TICK).min(NEVER / NANOS_PER_TICK)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -67,11 +67,13 @@ impl TimerQueue {
         loop {
             let mut wheel = self.wheel.lock();
             while due.len() < BATCH
-                && let Some(entry) = wheel.pop_due(now / NANOS_PER_TICK)
+                && let Some(entry) = wheel.pop_due(now.saturating_sub(self.origin) / NANOS_PER_TICK)
             {
-                // SAFETY: Q1; its timer cannot be dropped before we unlock.
+                // SAFETY: firing lets go; until the store below, its timer needs our lock to drop.
                 let entry = unsafe { entry.as_ref() };
-                due.push((entry.target.take(), entry.stamp.get() & CANCELS != 0));
+                due.extend(entry.waker.take());
+                // Pairs with the load in `has_fired`, after which the entry may be freed.
+                entry.stamp.store(FIRED, Ordering::Release);
             }
             let next = wheel.next_tick();
             self.promised.store(next.unwrap_or(NEVER), Ordering::Relaxed);
@@ -79,31 +81,24 @@ impl TimerQueue {
 
             let more = due.len() == BATCH;
             fired += due.len();
-            for (mut target, cancels) in due.drain(..) {
-                match target.take() {
-                    Unpacked::Node(node) if cancels => node.cancel(CancelCause::Timeout),
-                    Unpacked::Node(node) => node.into_wake(),
-                    Unpacked::Boxed(waker) => unwind::wake(*waker),
-                    Unpacked::Empty => {}
-                }
-            }
+            due.drain(..).for_each(unwind::wake);
             if !more {
-                return (fired, next.map(|tick| tick * NANOS_PER_TICK));
+                return (fired, next.map(|tick| self.time_of(tick)));
             }
         }
     }
 }
 
-/// Five words, since every sleeping coroutine has one.
+/// Six words, since every sleeping coroutine has one.
 pub(crate) struct Timer {
     entry: Entry,
     queue: Option<Arc<TimerQueue>>,
     _pinned: PhantomPinned,
 }
 
-// SAFETY: Q1; other threads reach the entry only under the queue's lock.
+// SAFETY: entries are locked, so the queue's thread and the owner's never touch one at once.
 unsafe impl Send for Timer {}
-// SAFETY: `&Timer` gives access to the entry only while no queue has it, and only for reading.
+// SAFETY: entries are locked, and `&Timer` reaches only the atomic stamp without that lock.
 unsafe impl Sync for Timer {}
 
 impl Timer {
@@ -116,25 +111,37 @@ impl Timer {
     /// `None` while the timer is armed, and zero once it has been disarmed.
     #[inline]
     pub(crate) fn note(&self) -> Option<u64> {
-        self.queue.is_none().then(|| self.entry.stamp.get())
+        self.queue.is_none().then(|| self.entry.stamp.load(Ordering::Relaxed))
     }
 
-    pub(super) fn arm(self: Pin<&mut Self>, queue: &Arc<TimerQueue>, at: u64, action: Action<'_>) {
-        assert!(self.queue.is_none());
-        let (target, bit) = match action {
-            Action::Wake(waker) => (pack(waker), 0),
-            Action::Cancel(node) => (Packed::new(Unpacked::Node(node.clone())), CANCELS),
-        };
-        // SAFETY: Q2; the entry is not moved.
-        let this = unsafe { self.get_unchecked_mut() };
-        this.queue = Some(queue.clone());
-        this.entry.target.set(target);
+    #[inline]
+    pub(crate) fn has_fired(&self) -> bool {
+        self.queue.is_some() && self.entry.stamp.load(Ordering::Acquire) == FIRED
+    }
+
+    /// Whether it is armed, and would fire no later than one that was armed for `at`.
+    #[inline]
+    pub(crate) fn fires_by(&self, at: u64) -> bool {
+        let tick = self.entry.stamp.load(Ordering::Relaxed);
+        self.queue.as_ref().is_some_and(|queue| tick <= queue.tick_of(at))
+    }
+
+    #[inline]
+    fn set_queue(self: Pin<&mut Self>, queue: Option<Arc<TimerQueue>>) {
+        // SAFETY: the entry, which is what is pinned, is not moved.
+        unsafe { self.get_unchecked_mut() }.queue = queue;
+    }
+
+    pub(super) fn arm(mut self: Pin<&mut Self>, queue: &Arc<TimerQueue>, at: u64, waker: Waker) {
+        self.as_mut().disarm();
+        self.as_mut().set_queue(Some(queue.clone()));
+        self.entry.waker.set(Some(waker));
 
         let mut wheel = queue.wheel.lock();
-        let tick = at.div_ceil(NANOS_PER_TICK).max(wheel.elapsed()).min(NEVER / NANOS_PER_TICK);
-        this.entry.stamp.set(tick << 1 | bit);
-        // SAFETY: Q2.
-        unsafe { wheel.insert(NonNull::from(&this.entry)) };
+        let tick = queue.tick_of(at).max(wheel.elapsed());
+        self.entry.stamp.store(tick, Ordering::Relaxed);
+        // SAFETY: it was disarmed above, so it is in no wheel; it is pinned, and `drop` unlinks it.
+        unsafe { wheel.insert(NonNull::from(&self.entry)) };
         if tick < queue.promised.load(Ordering::Relaxed) {
             queue.promised.store(tick, Ordering::Relaxed);
             drop(wheel);
@@ -142,62 +149,57 @@ impl Timer {
         }
     }
 
-    /// For an armed timer: ready if it has fired, and otherwise it will wake `waker`.
-    pub(crate) fn poll_fired(mut self: Pin<&mut Self>, waker: &Waker) -> Poll<()> {
-        let Some(queue) = &self.queue else { return Poll::Ready(()) };
-        let fresh = Packed::new(Unpacked::Empty);
-        let mut spare = if self.has_fired(queue) { fresh } else { pack(waker) };
-        if !spare.is_empty() {
-            let _wheel = queue.wheel.lock();
-            let current = self.entry.target.take();
-            if !current.is_empty() {
-                self.entry.target.set(std::mem::replace(&mut spare, current));
-                note_delay((self.entry.stamp.get() >> 1) * NANOS_PER_TICK);
-                return Poll::Pending;
+    /// Makes an armed timer wake `waker`, and gives when. `None` if it has fired.
+    pub(crate) fn set_waker(&self, waker: &Waker) -> Option<u64> {
+        let queue = self.queue.as_ref().filter(|_| !self.has_fired())?;
+        // It is cloned, and the one that it replaces is dropped, outside the lock.
+        let mut spare: Option<Waker> = None;
+        loop {
+            let wheel = queue.wheel.lock();
+            let mut current = self.entry.waker.take()?;
+            let is_set = current.will_wake(waker)
+                || spare.as_mut().map(|spare| std::mem::swap(spare, &mut current)).is_some();
+            self.entry.waker.set(Some(current));
+            if is_set {
+                return Some(queue.time_of(self.entry.stamp.load(Ordering::Relaxed)));
             }
+            drop(wheel);
+            spare = Some(waker.clone());
         }
-        self.as_mut().forget_queue();
-        Poll::Ready(())
-    }
-
-    fn has_fired(&self, queue: &TimerQueue) -> bool {
-        let _wheel = queue.wheel.lock();
-        let target = self.entry.target.take();
-        let fired = target.is_empty();
-        self.entry.target.set(target);
-        fired
-    }
-
-    /// Only when the entry is not linked.
-    fn forget_queue(self: Pin<&mut Self>) {
-        // SAFETY: Q2; nothing is moved.
-        let this = unsafe { self.get_unchecked_mut() };
-        this.queue = None;
-        this.entry.stamp.set(0);
     }
 
     #[inline]
     pub(crate) fn disarm(self: Pin<&mut Self>) {
-        let Some(queue) = &self.queue else { return };
-        let mut wheel = queue.wheel.lock();
-        let target = self.entry.target.take();
-        if !target.is_empty() {
-            // SAFETY: Q2.
-            unsafe { wheel.remove(NonNull::from(&self.entry)) };
+        if self.queue.is_some() {
+            self.unlink();
         }
-        let now_idle = queue.wakes_when_empty && wheel.next_tick().is_none();
-        drop(wheel);
-        if now_idle {
-            queue.driver.wake_by_ref();
+    }
+
+    fn unlink(self: Pin<&mut Self>) {
+        if let Some(queue) = self.queue.as_ref().filter(|_| !self.has_fired()) {
+            let mut wheel = queue.wheel.lock();
+            let waker = self.entry.waker.take();
+            if waker.is_some() {
+                // SAFETY: firing takes the waker under this lock, so the entry is still linked.
+                unsafe { wheel.remove(NonNull::from(&self.entry)) };
+            }
+            let now_idle = queue.wakes_when_empty && wheel.next_tick().is_none();
+            drop(wheel);
+            if now_idle {
+                queue.driver.wake_by_ref();
+            }
+            // Its destructor may panic, and must not find the timer half disarmed.
+            unwind::contain(|| drop(waker));
         }
-        self.forget_queue();
+        self.entry.stamp.store(0, Ordering::Relaxed);
+        self.set_queue(None);
     }
 }
 
 impl Drop for Timer {
     #[inline]
     fn drop(&mut self) {
-        // SAFETY: Q2; it is never moved again.
+        // SAFETY: a value that is being dropped is never moved again.
         unsafe { Pin::new_unchecked(self) }.disarm();
     }
 }

@@ -6,21 +6,36 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::{TimerQueue, to_nanos};
-use crate::job::Root;
-use crate::platform;
+use crate::sys;
 
-pub(super) static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+/// The reading at [`ORIGIN`]. It is two years, since a paused clock may be behind the real one.
+pub(super) const START: u64 = 1 << 56;
+
+static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Several queues, so that threads rarely share a lock.
 static QUEUES: std::sync::OnceLock<Box<[Arc<TimerQueue>]>> = std::sync::OnceLock::new();
 
 #[inline]
 pub(super) fn now() -> u64 {
-    to_nanos(ORIGIN.elapsed())
+    nanos_at(Instant::now())
+}
+
+#[inline]
+pub(super) fn nanos_at(instant: Instant) -> u64 {
+    match instant.checked_duration_since(*ORIGIN) {
+        Some(since) => START.saturating_add(to_nanos(since)),
+        None => START.saturating_sub(to_nanos(*ORIGIN - instant)),
+    }
+}
+
+pub(super) fn instant_at(nanos: u64) -> Instant {
+    let apart = Duration::from_nanos(nanos.abs_diff(START));
+    if nanos >= START { *ORIGIN + apart } else { *ORIGIN - apart }
 }
 
 fn own(queues: &[Arc<TimerQueue>]) -> &Arc<TimerQueue> {
-    &queues[Root::thread_number() % queues.len()]
+    &queues[sys::thread_number() % queues.len()]
 }
 
 /// This thread's queue. If the timer thread cannot start, this panics and the next call retries.
@@ -31,8 +46,8 @@ pub(super) fn queue() -> &'static Arc<TimerQueue> {
             .name("coscope-timer".into())
             .spawn(|| drive(QUEUES.wait()))
             .unwrap_or_else(|error| panic!("coscope could not start its timer thread: {error}"));
-        let driver = platform::unparker(driver.thread().clone());
-        (0..platform::shards()).map(|_| TimerQueue::new(driver.clone(), false)).collect()
+        let driver = sys::unparker(driver.thread().clone());
+        (0..sys::shards()).map(|_| TimerQueue::new(START, driver.clone(), false)).collect()
     }))
 }
 

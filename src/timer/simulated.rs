@@ -1,13 +1,14 @@
 //! A clock that moves only when it is told to.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
 
 use super::TimerQueue;
-use crate::job::{Node, Site};
-use crate::platform::sync::Mutex;
+use crate::sys::sync::Mutex;
 
 /// A context value for a job on real threads that the virtual clock should not wait for, such as one
 /// that blocks until the test ends: `s.with(dispatcher + Context::of(IgnoredByClock))`.
@@ -22,16 +23,16 @@ pub(crate) enum Ground {
 }
 
 #[derive(Clone)]
-pub(crate) enum Holder {
+pub(crate) enum HoldReason {
     /// It is queued or running on a real thread.
-    Job(Node),
+    Job(Arc<dyn Display + Send + Sync>),
     /// Where the test asked for the hold.
-    Guard(Site),
+    Guard(&'static Location<'static>),
 }
 
 #[derive(Default)]
 struct Holds {
-    holders: BTreeMap<u64, Holder>,
+    reasons: BTreeMap<u64, HoldReason>,
     /// Counts the holds that were taken and released.
     changes: u64,
 }
@@ -46,7 +47,7 @@ pub(crate) struct VirtualClock {
 impl VirtualClock {
     /// `driver` is woken when a timer is added, or a hold released.
     pub(crate) fn new(driver: Waker) -> Self {
-        let queues = [(); 2].map(|()| TimerQueue::new(driver.clone(), false));
+        let queues = [(); 2].map(|()| TimerQueue::new(0, driver.clone(), false));
         Self { now: AtomicU64::new(0), queues, holds: Mutex::default(), driver }
     }
 
@@ -83,39 +84,39 @@ impl VirtualClock {
         false
     }
 
-    pub(crate) fn hold(self: &Arc<Self>, holder: Holder) -> Hold {
+    pub(crate) fn hold(self: &Arc<Self>, reason: HoldReason) -> Pause {
         let mut holds = self.holds.lock();
         holds.changes += 1;
         let key = holds.changes;
-        holds.holders.insert(key, holder);
-        Hold { clock: self.clone(), key }
+        holds.reasons.insert(key, reason);
+        Pause { clock: self.clone(), key }
     }
 
     /// A number that changes with the holds, and whether any is a job's and any a guard's.
     pub(crate) fn held(&self) -> (u64, bool, bool) {
         let holds = self.holds.lock();
-        let is_job = |holder: &Holder| matches!(holder, Holder::Job(_));
-        (holds.changes, holds.holders.values().any(is_job), !holds.holders.values().all(is_job))
+        let is_job = |reason: &HoldReason| matches!(reason, HoldReason::Job(_));
+        (holds.changes, holds.reasons.values().any(is_job), !holds.reasons.values().all(is_job))
     }
 
-    pub(crate) fn holders(&self) -> Vec<Holder> {
-        self.holds.lock().holders.values().cloned().collect()
+    pub(crate) fn reasons(&self) -> Vec<HoldReason> {
+        self.holds.lock().reasons.values().cloned().collect()
     }
 }
 
 /// Keeps the clock from moving by itself.
-pub(crate) struct Hold {
+pub(crate) struct Pause {
     clock: Arc<VirtualClock>,
     key: u64,
 }
 
-impl Drop for Hold {
+impl Drop for Pause {
     fn drop(&mut self) {
         let mut holds = self.clock.holds.lock();
         holds.changes += 1;
-        let holder = holds.holders.remove(&self.key);
+        let reason = holds.reasons.remove(&self.key);
         drop(holds);
-        drop(holder);
+        drop(reason);
         self.clock.driver.wake_by_ref();
     }
 }

@@ -11,8 +11,8 @@ use std::cell::Cell;
 use std::ptr::NonNull;
 use std::task::Waker;
 
-use crate::job::Packed;
-use crate::platform::list::{Linked, Links, List};
+use crate::sys::list::{Linked, Links, List};
+use crate::sys::sync::{AtomicU64, Ordering};
 
 pub(super) const NANOS_PER_TICK: u64 = 250_000;
 
@@ -23,19 +23,19 @@ const LEVELS: usize = (u64::MAX / NANOS_PER_TICK).ilog2() as usize / SLOT_BITS a
 
 pub(super) struct Entry {
     links: Links<Entry>,
-    /// The tick, and below it one bit that is the queue's own.
-    pub(super) stamp: Cell<u64>,
-    pub(super) target: Cell<Packed<Waker>>,
+    /// The tick, while it is linked.
+    pub(super) stamp: AtomicU64,
+    pub(super) waker: Cell<Option<Waker>>,
 }
 
 impl Entry {
     #[inline]
     pub(super) fn new(stamp: u64) -> Self {
-        Self { links: Links::new(), stamp: Cell::new(stamp), target: Cell::default() }
+        Self { links: Links::new(), stamp: AtomicU64::new(stamp), waker: Cell::default() }
     }
 
     fn tick(&self) -> u64 {
-        self.stamp.get() >> 1
+        self.stamp.load(Ordering::Relaxed)
     }
 }
 

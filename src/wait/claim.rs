@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use crate::platform::sync::{AtomicUsize, Ordering};
+use crate::sys::sync::{AtomicUsize, Ordering};
 
 const OPEN: usize = usize::MAX;
 const SHUT: usize = usize::MAX - 1;

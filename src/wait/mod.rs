@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 
 use crossbeam_utils::Backoff;
 
-use crate::platform::give_way::give_way;
+use crate::sys::give_way::give_way;
 
 pub(crate) use claim::{Claim, Ticket};
 pub(crate) use line::{Key, Line};
@@ -24,7 +24,7 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
         return output;
     }
-    let waker = crate::platform::unparker(std::thread::current());
+    let waker = crate::sys::unparker(std::thread::current());
     let (backoff, mut tries) = (Backoff::new(), 0..SPINS + YIELDS);
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {

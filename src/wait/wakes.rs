@@ -3,7 +3,7 @@
 use std::task::Waker;
 
 use crate::job::Node;
-use crate::platform::unwind;
+use crate::sys::unwind;
 
 /// What to do with wakers once a lock is released.
 #[derive(Default)]
@@ -79,7 +79,7 @@ impl WakerSource<'_> {
     /// Safe under a lock: it clones only coscope's own wakers there.
     #[inline]
     pub(crate) fn take(&mut self) -> Result<Waker, NeedsWaker> {
-        let own = || Node::from_waker(self.waker).map(Node::into_waker);
+        let own = || Node::is_own_waker(self.waker).then(|| self.waker.clone());
         self.cloned.take().or_else(own).ok_or(NeedsWaker)
     }
 

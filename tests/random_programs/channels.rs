@@ -2,13 +2,14 @@
 
 use coscope::channel::{self, Receiver, Sender};
 use coscope::select::{Selected, select};
-use coscope::{race, try_scope};
+use coscope::{race, try_scope, with_timeout};
 use futures_util::FutureExt;
 
 use crate::ledger::{Fault, Value};
 use crate::place::Place;
 use crate::program::{GiveUpBy, Party, Step};
 use crate::steps::{Ending, give_up_after, run, yields};
+use crate::support::ms;
 
 const VALUES_EACH: usize = 3;
 
@@ -62,6 +63,9 @@ impl Actor {
             match self.gives_up {
                 GiveUpBy::Race => race((sender.send_from(&mut slot).map(drop), impatience)).await,
                 GiveUpBy::Select => drop(select((sender.on_send(&mut slot), impatience)).await),
+                GiveUpBy::Timeout => {
+                    drop(with_timeout(ms(self.patience.into()), sender.send_from(&mut slot)).await)
+                }
                 GiveUpBy::Drop => {
                     drop(give_up_after(self.patience, sender.send_from(&mut slot)).await)
                 }
@@ -85,6 +89,9 @@ impl Actor {
                     Selected::First(next) => Some(next),
                     Selected::Second(nothing) => nothing,
                 },
+                GiveUpBy::Timeout => {
+                    with_timeout(ms(self.patience.into()), receiver.recv()).await.ok()
+                }
                 GiveUpBy::Drop => give_up_after(self.patience, receiver.recv()).await,
             };
             let next = match attempt {

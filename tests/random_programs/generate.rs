@@ -92,7 +92,7 @@ impl Generator {
     fn compound(&mut self, rules: Rules) -> Op {
         let framed = Rules { in_frame: true, ..rules };
         let in_flow = Rules { in_frame: false, ..rules };
-        match self.0.u8(..32) {
+        match self.0.u8(..36) {
             0..3 => Op::Then(self.step(rules.share(2)), self.step(rules.share(2))),
             3..5 => Op::Catch(self.step(rules)),
             5..7 if rules.first_lock < LOCKS => {
@@ -125,6 +125,15 @@ impl Generator {
                     self.one_of([emit, emit, Sharing::Eagerly, Sharing::Lazily, Sharing::State]);
                 let subscribers = self.several(in_flow.share(6), Self::subscriber);
                 Op::Share(self.pipe(in_flow.share(2)), sharing, subscribers)
+            }
+            27..30 if rules.in_frame => {
+                use {GiveUpBy::*, Lending::*};
+                let lending = self.one_of([Directly, InSet, Resumable]);
+                Op::Kept(lending, self.one_of([Race, Select, Timeout]), self.step(rules))
+            }
+            30 if rules.in_frame => {
+                let awaiters = self.several(rules, |it, _| (it.threads(), it.yields()));
+                Op::Shared(awaiters, self.step(rules))
             }
             _ => self.scope(framed),
         }
@@ -186,7 +195,12 @@ impl Generator {
     fn party(&mut self, rules: Rules) -> Party {
         Party {
             threads: self.threads(),
-            gives_up: self.one_of([GiveUpBy::Race, GiveUpBy::Select, GiveUpBy::Drop]),
+            gives_up: self.one_of([
+                GiveUpBy::Race,
+                GiveUpBy::Select,
+                GiveUpBy::Timeout,
+                GiveUpBy::Drop,
+            ]),
             patience: self.0.u8(..3),
             after_each: self.each(rules),
         }

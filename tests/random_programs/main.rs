@@ -16,6 +16,7 @@ mod channels;
 mod flows;
 mod generate;
 mod hosts;
+mod kept;
 mod ledger;
 mod place;
 mod program;

@@ -37,6 +37,10 @@ pub(crate) enum Op {
     },
     /// Another crate's select drops the step after so many yields.
     ForeignDrop(u8, Step),
+    /// The step is kept, and polled by one impatient block after another. None may harm it.
+    Kept(Lending, GiveUpBy, Step),
+    /// Several children await the step, and each gives up after so many yields. Then the parent does.
+    Shared(Vec<(Threads, u8)>, Step),
     Channel {
         capacity: usize,
         senders: Vec<Party>,
@@ -106,6 +110,16 @@ pub(crate) enum BlockKind {
     UnwindOnDrop,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Lending {
+    /// As `&mut`.
+    Directly,
+    /// As the `next` of a `FuturesUnordered`.
+    InSet,
+    /// Inside an `async` block, with `resumable`.
+    Resumable,
+}
+
 /// One end of a channel. It gives each operation up once before it waits for good.
 #[derive(Debug)]
 pub(crate) struct Party {
@@ -119,6 +133,7 @@ pub(crate) struct Party {
 pub(crate) enum GiveUpBy {
     Race,
     Select,
+    Timeout,
     Drop,
 }
 

@@ -19,7 +19,7 @@ use crate::ledger::{Due, Fault};
 use crate::place::{OuterLocal, PERMITS, Place};
 use crate::program::{BlockKind, GroupKind, Op, Step};
 use crate::support::ms;
-use crate::{channels, flows, scopes};
+use crate::{channels, flows, kept, scopes};
 
 pub(crate) type Ending = Result<(), Fault>;
 pub(crate) type Running = BoxFuture<'static, Ending>;
@@ -40,8 +40,10 @@ pub(crate) fn run(step: &Step, place: &Place) -> Running {
     let (step, occupant, place) = (step.clone(), place.occupy(), place.inner());
     Box::pin(async move {
         let (_occupant, _local) = (occupant, place.ledger.value());
-        let is_block =
-            !matches!(*step, Op::Then(..) | Op::Catch(_) | Op::Lock(..) | Op::ForeignDrop(..));
+        let is_block = !matches!(
+            *step,
+            Op::Then(..) | Op::Catch(_) | Op::Lock(..) | Op::ForeignDrop(..) | Op::Shared(..)
+        );
         let _outer = is_block.then(|| OuterLocal(place.clone()));
         begin(&step, &place).await
     })
@@ -76,6 +78,8 @@ fn begin<'a>(op: &'a Op, place: &'a Place) -> BoxFuture<'a, Ending> {
             place.note_foreign_drop();
             ending.unwrap_or(Ok(()))
         }),
+        Op::Kept(lending, gives_up, step) => kept::lend(*lending, *gives_up, step, place).boxed(),
+        Op::Shared(awaiters, step) => kept::share(awaiters, step, place).boxed(),
         Op::Channel { capacity, senders, receivers } => {
             channels::exchange(*capacity, senders, receivers, place).boxed()
         }
@@ -107,7 +111,7 @@ pub(crate) async fn give_up_after<T>(patience: u8, work: impl Future<Output = T>
     }
 }
 
-async fn catch(running: Running, place: &Place) {
+pub(crate) async fn catch(running: Running, place: &Place) {
     match AssertUnwindSafe(running).catch_unwind().await {
         Ok(ending) => ending.unwrap_or_else(|fault| fault.see()),
         Err(payload) => place.ledger.see_panic(payload),

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::case::Case;
+use crate::program::Children;
 use crate::trace::Trace;
 
 fn main() -> Result<ExitCode> {
@@ -46,19 +47,27 @@ fn main() -> Result<ExitCode> {
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Runs a case under the ordinary schedule, and then under that many seeded ones.
+/// Runs a case under the ordinary schedule, and then under that many seeded ones. One that has steps
+/// runs again with borrowed children in place of owned ones.
 fn check(line: &str, schedules: u64) -> Result<()> {
     let case: Case = serde_json::from_str(line).context("not a case")?;
-    compare(&case, None)?;
-    (0..schedules).try_for_each(|seed| {
-        compare(&case, Some(seed)).with_context(|| format!("under seed {seed}"))
-    })
+    let under_each_schedule = |children| {
+        compare(&case, children, None)?;
+        (0..schedules).try_for_each(|seed| {
+            compare(&case, children, Some(seed)).with_context(|| format!("under seed {seed}"))
+        })
+    };
+    under_each_schedule(Children::Owned)?;
+    if case.steps.is_some() {
+        under_each_schedule(Children::Borrowed).context("with borrowed children")?;
+    }
+    Ok(())
 }
 
-fn compare(case: &Case, seed: Option<u64>) -> Result<()> {
+fn compare(case: &Case, children: Children, seed: Option<u64>) -> Result<()> {
     let Case { id, expect, .. } = case;
     let trace = match (&case.steps, &case.flow) {
-        (Some(steps), None) => Trace::of(seed, |trace| program::run(case, steps, trace)),
+        (Some(steps), None) => Trace::of(seed, |trace| program::run(case, steps, children, trace)),
         (None, Some(flow)) => {
             Trace::of(seed, |trace| pipeline::run(flow, case.collector_ms, trace))
         }

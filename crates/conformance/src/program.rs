@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use coscope::channel::{Builder, Closed, Receiver, Sender};
 use coscope::flow::{Flow, MutableSharedFlow, MutableStateFlow, Never, SharedBuilder};
+use coscope::policy::Launches;
 use coscope::select::{Selected, any, on_timeout, select};
 use coscope::sync::{self, Semaphore};
 use coscope::{
-    FailureHandler, Job, delay, finally, non_cancellable, try_scope, try_supervisor_scope,
+    FailureHandler, Job, Scope, delay, finally, non_cancellable, try_scope, try_supervisor_scope,
     with_context, with_timeout,
 };
 
@@ -20,8 +21,20 @@ use crate::trace::Trace;
 /// The error is the tag of a `fail` step.
 type Run = Pin<Box<dyn Future<Output = Result<(), String>> + Send>>;
 
-pub(crate) async fn run(case: &Case, steps: &Block, trace: Trace) -> Result<(), String> {
-    let program = Program { trace: trace.clone(), shared: Arc::new(Shared::new(case)) };
+/// How a program launches. The trace is the same either way.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Children {
+    Owned,
+    Borrowed,
+}
+
+pub(crate) async fn run(
+    case: &Case,
+    steps: &Block,
+    children: Children,
+    trace: Trace,
+) -> Result<(), String> {
+    let program = Program { trace: trace.clone(), children, shared: Arc::new(Shared::new(case)) };
     let handler = FailureHandler::new(move |failure| match failure.downcast_ref::<String>() {
         Some(tag) => trace.record(format!("handled {tag}")),
         None => trace.record(failure.to_string()),
@@ -62,6 +75,7 @@ impl Shared {
 #[derive(Clone)]
 struct Program {
     trace: Trace,
+    children: Children,
     shared: Arc<Shared>,
 }
 
@@ -79,15 +93,24 @@ impl Program {
         });
     }
 
+    fn launch<P: Launches<Result<(), String>>>(&self, scope: &Scope<'_, P>, child: Run) -> Job {
+        match self.children {
+            Children::Owned => scope.launch(child),
+            Children::Borrowed => scope.launch_borrowed(child),
+        }
+    }
+
     fn block(&self, steps: &Block) -> Run {
         let (program, steps) = (self.clone(), steps.clone());
-        Box::pin(try_scope(async move |s| program.steps(&steps, |child| s.launch(child)).await))
+        Box::pin(try_scope(async move |s| {
+            program.steps(&steps, |child| program.launch(&s, child)).await
+        }))
     }
 
     fn supervisor(&self, steps: &Block) -> Run {
         let (program, steps) = (self.clone(), steps.clone());
         Box::pin(try_supervisor_scope(async move |s| {
-            program.steps(&steps, |child| s.launch(child)).await
+            program.steps(&steps, |child| program.launch(&s, child)).await
         }))
     }
 

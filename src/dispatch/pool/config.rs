@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 use std::{env, fmt};
 
-use crate::platform;
+use crate::sys;
 
 struct Size {
     method: &'static str,
@@ -121,7 +121,7 @@ impl Size {
             None => (self.variable, variable.to_string_lossy().trim().to_owned()),
         };
         if text.is_empty() {
-            return Ok(platform::cores().clamp(self.least_default, *self.allowed.end()));
+            return Ok(sys::cores().clamp(self.least_default, *self.allowed.end()));
         }
         text.parse().ok().filter(|size| self.allowed.contains(size)).ok_or_else(|| {
             let (least, most) = (self.allowed.start(), self.allowed.end());

@@ -16,9 +16,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::platform::sync::{
-    self, AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering, Thread, fence,
-};
+use crate::sys::sync::{self, AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering, Thread, fence};
 
 /// How long one idle thread polls for an assignment before it parks.
 const SPIN: Duration = if cfg!(coscope_loom) { Duration::ZERO } else { Duration::from_micros(30) };

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use crossbeam_utils::CachePadded;
 
 use super::slot::MAX_BATCH;
-use crate::platform::sync::{AtomicUsize, Mutex, Ordering};
+use crate::sys::sync::{AtomicUsize, Mutex, Ordering};
 
 pub(super) struct Injected<T>(Box<[CachePadded<Lane<T>>]>);
 

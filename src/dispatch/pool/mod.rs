@@ -35,9 +35,10 @@ use self::injected::Injected;
 use self::predictor::Predictor;
 use self::slot::Slot;
 pub(crate) use self::worker::without_slot;
-use crate::context::{Dispatcher, Execute, Executor, Limit, Occasion, Ref};
-use crate::job::{Root, Runnable};
-use crate::platform::{tokio_bridge, unwind};
+use crate::job::{Dispatcher, Execute, Executor, Limit, Ref, WakeReason};
+use crate::job::{Runnable, Runtime};
+use crate::sys::{tokio, unwind};
+use crate::timer::Clock;
 
 static POOL: LazyLock<Pool> = LazyLock::new(|| {
     let slots = settings().cpu;
@@ -80,20 +81,18 @@ struct Pool {
 
 impl Pool {
     #[inline]
-    fn run_on_cpu(&'static self, runnable: Runnable, occasion: Occasion) {
+    fn run_on_cpu(&'static self, runnable: Runnable, reason: WakeReason) {
         let Some(slot) = worker::slot_for_new_work(self) else {
-            self.injected.push(Root::thread_number(), runnable);
+            self.injected.push(crate::sys::thread_number(), runnable);
             self.staff(self.idle.announce_work());
             // Workers that are all busy would keep the reactor's core for a long time.
-            tokio_bridge::rest_reactor_if(|| self.idle.has_spare_slot());
+            tokio::rest_reactor_if(|| self.idle.has_spare_slot());
             return;
         };
         let slot = &self.slots[slot];
         self.wake_monitor();
         // A lone woken task will run next on this thread. The monitor covers for one that is stuck.
-        if (slot.push(runnable, occasion) > 1 || occasion == Occasion::Launch)
-            && slot.is_worth_stealing()
-        {
+        if slot.push(runnable, reason) > 1 || reason == WakeReason::Launch {
             self.call_for_help();
         }
     }
@@ -240,14 +239,14 @@ static CPU: Side = Side::Cpu;
 static BLOCKING: Side = Side::Blocking;
 
 impl Execute for Side {
-    fn execute(&self, runnable: Runnable, occasion: Occasion) {
+    fn execute(&self, runnable: Runnable, reason: WakeReason) {
         if let Err(error) = POOL.ensure_monitor() {
             // The pool has no thread, and nobody to ask for one later. The drop is reported.
             unwind::complain(format_args!("could not start the pool's monitor thread: {error}"));
             return drop(runnable);
         }
         match self {
-            Self::Cpu => POOL.run_on_cpu(runnable, occasion),
+            Self::Cpu => POOL.run_on_cpu(runnable, reason),
             Self::Blocking => POOL.run_blocking(runnable),
         }
     }
@@ -257,6 +256,13 @@ impl Execute for Side {
             Self::Cpu => "cpu",
             Self::Blocking => "io",
         }
+    }
+
+    #[inline]
+    fn stand_in(&self, runtime: &Runtime) -> Option<Executor> {
+        let is_paused = matches!(runtime.clock, Clock::Tokio(_)) && tokio::clock_is_simulated();
+        let holding_clock = || super::hosted::clock_holding_executor(runtime.tokio().clone());
+        runtime.stand_in.clone().or_else(|| is_paused.then(holding_clock))
     }
 
     fn replaces_blocked_threads(&self) -> bool {

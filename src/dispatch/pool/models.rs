@@ -1,4 +1,4 @@
-//! Loom models of how the pool sleeps and wakes: I1 to I3 of `idle.rs`, and a slot's lease.
+//! Loom models of how the pool sleeps and wakes: I1 to I3 of `idle.rs`, and a slot's loan_id.
 //!
 //! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib`.
 
@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::idle::{Idle, Sleeper, Staffing};
 use super::injected::Injected;
 use super::slot::Slot;
-use crate::platform::sync::model;
+use crate::sys::sync::model;
 
 /// An assignment is a slot's index, and a task is `()`.
 struct Pool {
@@ -138,7 +138,7 @@ fn a_lent_slot_goes_to_the_lender_or_the_monitor() {
     model(3, || {
         let slot = Arc::new(Slot::default());
         let monitor = thread(&slot, |slot| {
-            slot.loan().filter(|&(lease, _)| slot.reclaim(lease)).map(|(_, call)| call)
+            slot.loan().filter(|&(loan_id, _)| slot.reclaim(loan_id)).map(|(_, call)| call)
         });
         let lost = (1..=2).find(|&call| !slot.reclaim(slot.lend(call)));
         assert_eq!(monitor(), lost);

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::slot::Glance;
 use super::{Assignment, Pool, worker};
-use crate::dispatch::Runtime;
 use crate::inspect::Stall;
+use crate::job::Root;
 
 /// The monitor looks this often after it has had to act, and backs off while all is well.
 const SHORTEST_PERIOD: Duration = Duration::from_micros(100);
@@ -39,9 +39,7 @@ pub(super) fn run(pool: &'static Pool) {
             }
             if seen.glance.turn == turn && seen.loan.is_none() {
                 let polling = &pool.slots[index].polling;
-                stalls[index]
-                    .get_or_insert_with(Stall::new)
-                    .watch(polling, Runtime::process_root());
+                stalls[index].get_or_insert_with(Stall::new).watch(polling, Root::of_process());
             } else {
                 stalls[index] = None;
             }
@@ -92,15 +90,14 @@ fn inspect(pool: &'static Pool, index: usize, seen: &mut Seen) -> bool {
     let now = Seen { glance: slot.glance(), loan: slot.loan() };
     let before = std::mem::replace(seen, now);
 
-    if let Some((lease, call)) = now.loan
+    if let Some((loan_id, call)) = now.loan
         && now.loan == before.loan
-        && slot.reclaim(lease)
+        && slot.reclaim(loan_id)
     {
         pool.predictor.record_blocked(call);
         pool.vacate(index);
         return true;
     }
-    slot.set_worth_stealing(true);
     let stuck = now.glance.turn == before.glance.turn;
     if now.glance.length > usize::from(!stuck) {
         pool.call_for_help();
@@ -108,7 +105,7 @@ fn inspect(pool: &'static Pool, index: usize, seen: &mut Seen) -> bool {
     if now.glance.length > 0 && now.glance == before.glance {
         // Workers that always have work never steal, but they do take what is injected.
         let mut tasks = VecDeque::new();
-        slot.steal(usize::MAX, &mut tasks);
+        slot.steal(&mut tasks);
         tasks.into_iter().for_each(|task| pool.injected.push(index, task));
         pool.staff(pool.idle.announce_work());
     }

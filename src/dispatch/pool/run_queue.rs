@@ -77,17 +77,17 @@ impl<T> RunQueue<T> {
         self.back.pop_front()
     }
 
-    /// Moves half of the tasks, but at most `limit`, to `loot`: the ones that have waited longest.
-    pub(super) fn steal(&mut self, limit: usize, loot: &mut VecDeque<T>) {
+    /// Moves half of the tasks, but at most `limit`, to `stolen`: the ones that have waited longest.
+    pub(super) fn steal(&mut self, limit: usize, stolen: &mut VecDeque<T>) {
         let mut wanted = self.len().div_ceil(2).min(limit);
         let mut share = |queue: &VecDeque<T>| {
             let count = wanted.min(queue.len());
             wanted -= count;
             count
         };
-        loot.extend(self.back.drain(..share(&self.back)));
-        loot.extend(self.front.drain(self.front.len() - share(&self.front)..));
-        loot.extend(self.fresh.drain(..share(&self.fresh)));
+        stolen.extend(self.back.drain(..share(&self.back)));
+        stolen.extend(self.front.drain(self.front.len() - share(&self.front)..));
+        stolen.extend(self.fresh.drain(..share(&self.fresh)));
     }
 
     pub(super) fn shrink(&mut self) {
@@ -136,10 +136,10 @@ mod tests {
 
     #[test]
     fn a_thief_takes_half_and_can_take_the_only_task() {
-        let mut loot = Default::default();
-        queue_with([1]).steal(8, &mut loot);
-        queue_with([2, 3, 4, 5]).steal(8, &mut loot);
-        queue_with([6, 7, 8, 9]).steal(1, &mut loot);
-        assert_eq!(loot, [1, 2, 3, 6]);
+        let mut stolen = Default::default();
+        queue_with([1]).steal(8, &mut stolen);
+        queue_with([2, 3, 4, 5]).steal(8, &mut stolen);
+        queue_with([6, 7, 8, 9]).steal(1, &mut stolen);
+        assert_eq!(stolen, [1, 2, 3, 6]);
     }
 }

@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 use std::num::NonZeroUsize;
 
 use super::run_queue::RunQueue;
-use crate::context::Occasion;
 use crate::inspect::Polling;
-use crate::job::{Pigeonhole, Runnable};
-use crate::platform::sync::{AtomicBool, AtomicU64, AtomicUsize, Mutex, MutexGuard, Ordering};
+use crate::job::Runnable;
+use crate::job::WakeReason;
+use crate::sys::sync::{AtomicU64, AtomicUsize, Mutex, MutexGuard, Ordering};
 
 /// The most tasks that move between queues at once, which bounds how long a lock is held.
 pub(super) const MAX_BATCH: usize = 2048;
@@ -22,20 +22,23 @@ pub(super) enum Work {
 
 #[derive(Default)]
 pub(super) struct Slot {
-    tasks: Mutex<RunQueue<Runnable>>,
-    /// The length of `tasks`, for looking without the lock.
+    queued: Mutex<Queued>,
+    /// How many tasks are queued, for looking without the lock.
     length: AtomicUsize,
-    /// A hop to `io`, which the holder runs as soon as its present task suspends.
-    hop: Pigeonhole,
     pub(super) polling: Polling,
     /// Counts the tasks taken, so that others can tell a stuck holder from a busy one.
     turn: AtomicUsize,
     /// Odd while the slot is lent to a blocking call. Whoever makes it even again has the slot.
-    lease: AtomicU64,
+    loan_id: AtomicU64,
     /// The predictor's entry for that call.
     lent_to: AtomicUsize,
-    /// A thief found its tasks too small to be worth moving between cores. The monitor clears it.
-    not_worth_stealing: AtomicBool,
+}
+
+#[derive(Default)]
+struct Queued {
+    tasks: RunQueue<Runnable>,
+    /// A hop to `io`, which the holder runs as soon as its present task suspends.
+    hop: Option<Runnable>,
 }
 
 /// A look at a slot from outside.
@@ -47,30 +50,30 @@ pub(super) struct Glance {
 
 /// A slot's queue, locked.
 struct Locked<'a> {
-    tasks: MutexGuard<'a, RunQueue<Runnable>>,
+    queued: MutexGuard<'a, Queued>,
     length: &'a AtomicUsize,
 }
 
 impl Drop for Locked<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.length.store(self.tasks.len(), Ordering::Relaxed);
+        self.length.store(self.queued.tasks.len(), Ordering::Relaxed);
     }
 }
 
 impl Slot {
     #[inline(always)]
     fn lock(&self) -> Locked<'_> {
-        Locked { tasks: self.tasks.lock(), length: &self.length }
+        Locked { queued: self.queued.lock(), length: &self.length }
     }
 
     /// For the holder. Returns how many tasks are now queued.
     #[inline]
-    pub(super) fn push(&self, task: Runnable, occasion: Occasion) -> usize {
-        let tasks = &mut *self.lock().tasks;
-        match occasion {
-            Occasion::Launch | Occasion::Wake => tasks.push_next(task),
-            Occasion::Yield => tasks.push_back(task),
+    pub(super) fn push(&self, task: Runnable, reason: WakeReason) -> usize {
+        let tasks = &mut self.lock().queued.tasks;
+        match reason {
+            WakeReason::Launch | WakeReason::Wake => tasks.push_next(task),
+            WakeReason::Yield => tasks.push_back(task),
         }
         tasks.len()
     }
@@ -78,11 +81,14 @@ impl Slot {
     /// For the holder. Gives `task` back if another hop is waiting.
     #[inline]
     pub(super) fn push_hop(&self, task: Runnable) -> Option<Runnable> {
-        self.hop.put(task)
+        match &mut self.queued.lock().hop {
+            Some(_) => Some(task),
+            vacant => vacant.replace(task),
+        }
     }
 
     pub(super) fn take_hop(&self) -> Option<Runnable> {
-        self.hop.take()
+        self.queued.lock().hop.take()
     }
 
     /// For the holder: queues `yielded` and `arrivals` at the back, and takes the next task. Also
@@ -99,12 +105,12 @@ impl Slot {
         ended_family: Option<NonZeroUsize>,
     ) -> Option<(Work, bool)> {
         self.turn.store(self.turn.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
-        let tasks = &mut *self.lock().tasks;
+        let Queued { tasks, hop } = &mut *self.lock().queued;
         tasks.append(arrivals);
         if let Some(task) = yielded {
             tasks.push_back(task);
         }
-        if let Some(task) = self.hop.take() {
+        if let Some(task) = hop.take() {
             return Some((Work::Blocking(task), false));
         }
         let is_sibling = |task: &Runnable| ended_family.is_some() && ended_family == task.family();
@@ -120,23 +126,13 @@ impl Slot {
         Some((Work::Cpu(first?), true))
     }
 
-    pub(super) fn steal(&self, limit: usize, loot: &mut VecDeque<Runnable>) {
-        self.lock().tasks.steal(limit.min(MAX_BATCH), loot);
-    }
-
-    #[inline]
-    pub(super) fn is_worth_stealing(&self) -> bool {
-        !self.not_worth_stealing.load(Ordering::Relaxed)
-    }
-
-    pub(super) fn set_worth_stealing(&self, worth: bool) {
-        if worth != self.is_worth_stealing() {
-            self.not_worth_stealing.store(!worth, Ordering::Relaxed);
-        }
+    pub(super) fn steal(&self, stolen: &mut VecDeque<Runnable>) {
+        self.lock().queued.tasks.steal(MAX_BATCH, stolen);
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.lock().tasks.len() == 0 && self.hop.is_empty()
+        let queued = self.queued.lock();
+        queued.tasks.len() == 0 && queued.hop.is_none()
     }
 
     #[inline]
@@ -145,24 +141,26 @@ impl Slot {
         Glance { length, turn: self.turn.load(Ordering::Relaxed) }
     }
 
-    /// For the holder: lets the monitor take the slot. Gives the lease to `reclaim` it with.
+    /// For the holder: lets the monitor take the slot. Gives the loan to `reclaim` it with.
     #[inline]
     pub(super) fn lend(&self, call: usize) -> u64 {
-        let lease = self.lease.load(Ordering::Relaxed) + 1;
+        let loan_id = self.loan_id.load(Ordering::Relaxed) + 1;
         self.lent_to.store(call, Ordering::Relaxed);
-        self.lease.store(lease, Ordering::Release);
-        lease
+        self.loan_id.store(loan_id, Ordering::Release);
+        loan_id
     }
 
-    /// The lease and the call, if the slot is lent.
+    /// The loan's id and the call, if the slot is lent.
     pub(super) fn loan(&self) -> Option<(u64, usize)> {
-        let lease = self.lease.load(Ordering::Acquire);
-        (lease % 2 == 1).then(|| (lease, self.lent_to.load(Ordering::Relaxed)))
+        let loan_id = self.loan_id.load(Ordering::Acquire);
+        (loan_id % 2 == 1).then(|| (loan_id, self.lent_to.load(Ordering::Relaxed)))
     }
 
     /// Of the lender and the monitor, only the first to call this gets the slot.
     #[inline]
-    pub(super) fn reclaim(&self, lease: u64) -> bool {
-        self.lease.compare_exchange(lease, lease + 1, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+    pub(super) fn reclaim(&self, loan_id: u64) -> bool {
+        self.loan_id
+            .compare_exchange(loan_id, loan_id + 1, Ordering::AcqRel, Ordering::Relaxed)
+            .is_ok()
     }
 }

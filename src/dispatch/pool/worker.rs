@@ -9,13 +9,12 @@ use super::idle::Sleeper;
 use super::predictor::Predictor;
 use super::slot::{Glance, Slot, Work};
 use super::{Assignment, POOL, Pool};
-use crate::context::Occasion;
-use crate::dispatch::Runtime;
-use crate::dispatch::standby::Standby;
-use crate::job::Runnable;
-use crate::platform::give_way::give_way;
-use crate::platform::thread_probe::ThreadProbe;
-use crate::platform::unwind;
+use crate::dispatch::next_task::NextTask;
+use crate::job::WakeReason;
+use crate::job::{Runnable, Runtime};
+use crate::sys::give_way::give_way;
+use crate::sys::thread_probe::ThreadProbe;
+use crate::sys::unwind;
 use crate::timer;
 
 /// How long one task and what follows from it may go ahead of the tasks that are waiting.
@@ -28,12 +27,9 @@ const QUICK_CALLS_PER_TIMING: u32 = 7;
 /// A thief leaves work with its busy owner for this long, who is likely to get to it first.
 const PATIENCE: Duration = Duration::from_micros(20);
 const LOOKS_BEFORE_SLEEP: u32 = 3;
-/// Enough stolen tasks to judge their size by.
-const SAMPLE: usize = 64;
-const SMALLEST_WORTH_STEALING: Duration = Duration::from_nanos(600);
 
 #[derive(Clone, Copy)]
-enum Tenure {
+enum SlotState {
     /// Not a pool thread, or one in a blocking call.
     None,
     Holds(usize),
@@ -42,14 +38,14 @@ enum Tenure {
 }
 
 thread_local! {
-    static TENURE: Cell<Tenure> = const { Cell::new(Tenure::None) };
-    /// It is empty whenever the tenure is not `MayClaim`.
-    static SUCCESSOR: Standby = const { Standby::new() };
+    static SLOT_STATE: Cell<SlotState> = const { Cell::new(SlotState::None) };
+    /// It is empty whenever the slot state is not `MayClaim`.
+    static SUCCESSOR: NextTask = const { NextTask::new() };
 }
 
 /// A thread that is back from one blocking task runs the next itself. Otherwise gives `task` back.
 pub(super) fn keep_for_this_thread(task: Runnable) -> Option<Runnable> {
-    if !matches!(TENURE.get(), Tenure::MayClaim) {
+    if !matches!(SLOT_STATE.get(), SlotState::MayClaim) {
         return Some(task);
     }
     SUCCESSOR.with(|next| next.replace(task))
@@ -57,22 +53,22 @@ pub(super) fn keep_for_this_thread(task: Runnable) -> Option<Runnable> {
 
 #[inline]
 pub(super) fn held_slot() -> Option<usize> {
-    match TENURE.get() {
-        Tenure::Holds(slot) => Some(slot),
-        Tenure::None | Tenure::MayClaim => None,
+    match SLOT_STATE.get() {
+        SlotState::Holds(slot) => Some(slot),
+        SlotState::None | SlotState::MayClaim => None,
     }
 }
 
 #[inline]
 pub(super) fn slot_for_new_work(pool: &'static Pool) -> Option<usize> {
-    match TENURE.get() {
-        Tenure::Holds(slot) => Some(slot),
-        Tenure::None => None,
-        Tenure::MayClaim => {
+    match SLOT_STATE.get() {
+        SlotState::Holds(slot) => Some(slot),
+        SlotState::None => None,
+        SlotState::MayClaim => {
             // A thread with more blocking work to do would only have to hand the slot on again.
-            let is_free = SUCCESSOR.with(Standby::is_empty);
+            let is_free = SUCCESSOR.with(NextTask::is_empty);
             is_free.then(|| pool.idle.claim())?.inspect(|&slot| {
-                TENURE.set(Tenure::Holds(slot));
+                SLOT_STATE.set(SlotState::Holds(slot));
                 pool.stir_monitor();
             })
         }
@@ -82,10 +78,10 @@ pub(super) fn slot_for_new_work(pool: &'static Pool) -> Option<usize> {
 /// Gives up this thread's CPU slot, if it has one, because the running coroutine is about to block.
 /// It finishes its present poll without one.
 pub(crate) fn without_slot() {
-    if let Tenure::Holds(slot) = TENURE.replace(Tenure::None) {
+    if let SlotState::Holds(slot) = SLOT_STATE.replace(SlotState::None) {
         POOL.vacate(slot);
     }
-    if let Some(successor) = SUCCESSOR.with(Standby::take) {
+    if let Some(successor) = SUCCESSOR.with(NextTask::take) {
         POOL.assign(Assignment::Blocking(successor));
     }
 }
@@ -103,12 +99,10 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
         calls: 0,
         slice: Slice::default(),
         ended_family: None,
-        theft: None,
-        appetite: SAMPLE,
     };
     loop {
         let slot = held_slot();
-        TENURE.set(Tenure::None);
+        SLOT_STATE.set(SlotState::None);
         let staffing = pool.idle.fall_idle(&sleeper, slot, || !pool.injected.is_empty());
         staffing.into_iter().for_each(|staffing| pool.staff(staffing));
         // A thread that had a slot has just spent its time looking for work.
@@ -116,12 +110,12 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
             None => return,
             Some(Assignment::Blocking(task)) => Some(Work::Blocking(task)),
             Some(Assignment::Slot(slot)) => {
-                TENURE.set(Tenure::Holds(slot));
+                SLOT_STATE.set(SlotState::Holds(slot));
                 worker.search(slot, true)
             }
         };
         while let Some(work) = next {
-            let runtime = Runtime::shared(work.task().env());
+            let runtime = work.task().env().runtime.clone();
             // If the side runtime cannot start, only the tasks that use tokio need fail.
             let _entered = unwind::catch(|| runtime.enter());
             next = worker.run_for(&runtime, work);
@@ -155,13 +149,6 @@ impl Slice {
     }
 }
 
-/// The latest batch that a worker stole.
-struct Theft {
-    victim: usize,
-    tasks: u32,
-    at: Instant,
-}
-
 struct Worker {
     pool: &'static Pool,
     thread: ThreadProbe,
@@ -175,9 +162,6 @@ struct Worker {
     slice: Slice,
     /// Of the task that ran last, if that was its end.
     ended_family: Option<NonZeroUsize>,
-    theft: Option<Theft>,
-    /// The most to steal at once. It doubles while stealing pays.
-    appetite: usize,
 }
 
 impl Worker {
@@ -194,7 +178,7 @@ impl Worker {
                 }
                 Work::Blocking(task) => self.run_blocking(task).or_else(|| self.next(None)),
             }?;
-            if !std::ptr::addr_eq(&*work.task().env().host, runtime) {
+            if !std::ptr::eq(&*work.task().env().runtime, runtime) {
                 return Some(work);
             }
         }
@@ -204,7 +188,7 @@ impl Worker {
     fn next(&mut self, yielded: Option<Runnable>) -> Option<Work> {
         let Some(slot) = held_slot() else {
             if let Some(task) = yielded {
-                task.execute(Occasion::Yield);
+                task.execute(WakeReason::Yield);
             }
             return None;
         };
@@ -215,7 +199,6 @@ impl Worker {
             return self.next(yielded);
         }
         self.take(slot, yielded).or_else(|| {
-            self.judge_theft();
             self.pool.idle.start_searching();
             self.search(slot, false)
         })
@@ -248,18 +231,6 @@ impl Worker {
         self.take(own, None)
     }
 
-    /// A task that moves to another core drags its memory, and its scope's lock, back and forth. If
-    /// the loot was gone sooner than that costs, its owner is better left alone for a while.
-    fn judge_theft(&mut self) {
-        let Some(Theft { victim, tasks, at }) = self.theft.take() else { return };
-        if at.elapsed() < SMALLEST_WORTH_STEALING * tasks {
-            self.pool.slots[victim].set_worth_stealing(false);
-            self.appetite = SAMPLE;
-        } else {
-            self.appetite = self.appetite.saturating_mul(2);
-        }
-    }
-
     /// Looks for work as a searcher, and stops being one if it finds some.
     fn search(&mut self, own: usize, just_woken: bool) -> Option<Work> {
         let pool = self.pool;
@@ -281,7 +252,7 @@ impl Worker {
             }));
         }
         let work = found.flatten()?;
-        let has_spare = |slot: &Slot| slot.glance().length > 0 && slot.is_worth_stealing();
+        let has_spare = |slot: &Slot| slot.glance().length > 0;
         let more = || !pool.injected.is_empty() || pool.slots.iter().any(|slot| has_spare(slot));
         pool.staff(pool.idle.stop_searching(more));
         Some(work)
@@ -295,12 +266,10 @@ impl Worker {
             let before = std::mem::replace(&mut self.glances[victim], now);
             let spare = usize::from(now.turn != before.turn);
             let is_behind = at_once || now.length.min(before.length) > spare;
-            if now.length == 0 || !is_behind || !slots[victim].is_worth_stealing() {
+            if now.length == 0 || !is_behind {
                 return None;
             }
-            slots[victim].steal(self.appetite, &mut self.arrivals);
-            self.theft =
-                Some(Theft { victim, tasks: self.arrivals.len() as u32, at: Instant::now() });
+            slots[victim].steal(&mut self.arrivals);
             self.take(own, None)
         })
     }
@@ -308,11 +277,11 @@ impl Worker {
     /// Gives the next blocking task, if this thread is left without a slot and should run it.
     fn run_blocking(&mut self, task: Runnable) -> Option<Work> {
         let pool = self.pool;
-        let call = Predictor::entry(task.site());
+        let call = Predictor::entry(task.node().site());
         let loan = held_slot().filter(|_| !pool.predictor.will_block(call));
         let loan = loan.map(|slot| (slot, pool.slots[slot].lend(call)));
         match loan {
-            Some(_) => TENURE.set(Tenure::None),
+            Some(_) => SLOT_STATE.set(SlotState::None),
             None => without_slot(),
         }
 
@@ -324,16 +293,16 @@ impl Worker {
             pool.predictor.record(call, began.elapsed());
         }
 
-        TENURE.set(match loan {
-            Some((slot, lease)) if pool.slots[slot].reclaim(lease) => Tenure::Holds(slot),
-            _ => Tenure::MayClaim,
+        SLOT_STATE.set(match loan {
+            Some((slot, loan_id)) if pool.slots[slot].reclaim(loan_id) => SlotState::Holds(slot),
+            _ => SlotState::MayClaim,
         });
         if let Some(again) = polled.settle() {
-            again.execute(Occasion::Yield);
+            again.execute(WakeReason::Yield);
         }
         if held_slot().is_none() {
-            TENURE.set(Tenure::None);
+            SLOT_STATE.set(SlotState::None);
         }
-        SUCCESSOR.with(Standby::take).map(Work::Blocking)
+        SUCCESSOR.with(NextTask::take).map(Work::Blocking)
     }
 }

@@ -8,15 +8,15 @@ use pin_project_lite::pin_project;
 
 use super::Drain;
 use super::queue::Queue;
+use crate::flow::engine::ScopedCallback;
 use crate::flow::engine::{Flowed, Sink, checkpoint, give_up};
 use crate::flow::inline::once::Call;
+use crate::frame::Enclosing;
 use crate::job::CancelCause;
-use crate::job::provisional::Here;
-use crate::platform::callee::Callee;
 use crate::wait::{Key, Line, Wakes, with_waker};
 
 /// Reads the values of a flow, in the body of [`Flow::with_cursor`](crate::flow::Flow::with_cursor).
-pub struct Cursor<T>(Callee<Request, Reply<T>>);
+pub struct Cursor<T>(ScopedCallback<Request, Reply<T>>);
 
 impl<T> Cursor<T> {
     /// Waits for the next value, and gives `None` once the flow has completed. If the flow has
@@ -106,7 +106,7 @@ pin_project! {
 
 impl<C: FnOnce(Cursor<T>) -> Fut, Fut, T> Reading<C, Fut, T> {
     pub(in crate::flow) fn new(body: C) -> Self {
-        let cursor = Cursor(Callee::new());
+        let cursor = Cursor(ScopedCallback::new());
         Self {
             body: Call::new(body, cursor, |body, cursor| body(cursor)),
             cursor,
@@ -130,7 +130,7 @@ impl<C, Fut: Future, T> Drain<T> for Reading<C, Fut, T> {
             Wakes::after(|wakes| while readers.notify(wakes).is_some() {});
         }
         let own = cx.waker();
-        let output = ready!(Here::with(|frame| {
+        let output = ready!(Enclosing::with(|frame| {
             let mut next = |request: Request, cx: &mut Context<'_>| {
                 if let Some(key) = request.place {
                     Wakes::after(|wakes| readers.leave(key, wakes));

@@ -10,13 +10,13 @@ use super::channel::{ChannelFlow, Producer};
 use super::drains::AsTheyCome;
 use super::queue::{Buffering, Place, Queue};
 use super::{Concurrent, Producers};
-use crate::context::{Context, Dispatcher};
-use crate::dispatch::with_current_env;
-use crate::flow::engine::{Enclosure, Exit, Flowed, Fresh, Running, Sink, clone_recipe};
+use crate::block::{with_context, with_dispatcher};
+use crate::flow::engine::{Exit, Flowed, Fresh, Running, Sink, Stage, clone_recipe};
 use crate::flow::inline::once::{Once, Relays};
 use crate::flow::terminal::settle;
 use crate::flow::{BoxFlowOnce, Flow, Never};
-use crate::scope::{unwound, with_context, with_dispatcher};
+use crate::frame::{Role, current};
+use crate::job::{Context, Dispatcher};
 
 #[must_use = "a flow does nothing until it is collected"]
 pub struct FlowOn<F, T> {
@@ -40,18 +40,14 @@ impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> FlowOn<F, T> {
 
     fn start(&self, upstream: F) -> BoxFlowOnce<'static, T> {
         let context = self.context.clone();
-        let differs = |to: &&Dispatcher| with_current_env(|env| env.dispatcher() != *to);
+        let differs = |to: &&Dispatcher| current::with_env(|env| env.dispatcher() != *to);
         let Some(dispatcher) = context.get().filter(differs).cloned() else {
             let buffering = match self.buffering {
                 Buffering::Unspecified => Buffering::Lockstep,
                 given => given,
             };
-            let producer = InContext {
-                flow: Some(upstream),
-                enclosure: Fresh::default(),
-                place: None,
-                context,
-            };
+            let producer =
+                InContext { flow: Some(upstream), stage: Fresh::default(), place: None, context };
             return BoxFlowOnce::erasing(Concurrent::<_, _, _, Never>::new(
                 producer, buffering, AsTheyCome,
             ));
@@ -92,9 +88,19 @@ pin_project! {
     struct InContext<F> {
         #[pin]
         flow: Option<F>,
-        enclosure: Fresh<Enclosure>,
+        stage: Fresh<Stage>,
         place: Option<Place>,
         context: Context,
+    }
+
+    impl<F> PinnedDrop for InContext<F> {
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            let frame = &mut this.stage.get().frame;
+            if frame.is_under_way() {
+                frame.abandon(|| this.flow.set(None));
+            }
+        }
     }
 }
 
@@ -105,12 +111,13 @@ impl<F: Flow> Producers<F::Item> for InContext<F> {
         cx: &mut TaskContext<'_>,
     ) -> Poll<Flowed> {
         let this = self.project();
-        let enclosure = this.enclosure.get();
-        if enclosure.is_new() {
-            enclosure.open_in(with_current_env(|env| env.with(std::mem::take(this.context))));
+        let stage = this.stage.get();
+        if !this.context.is_empty() {
+            stage.frame.set_role(Role::Context);
+            stage.frame.add_context(std::mem::take(this.context));
         }
-        match ready!(enclosure.poll(cx, &mut Running(this.flow, &mut queue.port(this.place)))) {
-            Exit::Cancelled => unwound(cx),
+        match ready!(stage.poll(cx, &mut Running(this.flow, &mut queue.port(this.place)))) {
+            Exit::Cancelled => stage.frame.unwound(cx),
             exit => Poll::Ready(exit.failure().map_or(Ok(()), |failure| Err(failure.into()))),
         }
     }

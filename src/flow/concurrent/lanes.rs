@@ -1,57 +1,48 @@
 //! Flows that run side by side, each in a cancel frame of its own.
 
-use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Wake, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::courtesy::Courtesy;
 use super::queue::{Place, Queue};
+use crate::combine::{BudgetFairness, Part, Set};
 use crate::flow::Flow;
-use crate::flow::engine::{Enclosure, Fresh, Running, Sink};
-use crate::job::{CancelCause, Undelivered, Waiting, current};
-use crate::platform::sync::{AtomicWaker, Mutex};
-use crate::platform::tokio_bridge::has_budget_remaining;
+use crate::flow::engine::{Fresh, Running, Sink, Stage};
+use crate::frame::{Frame, Role, current};
+use crate::job::{CancelCause, Undelivered};
 
 pin_project! {
     #[derive(Clone)]
     pub(super) struct Lane<F> {
         #[pin]
         flow: Option<F>,
-        enclosure: Fresh<Enclosure>,
-        courtesy: Courtesy,
+        stage: Fresh<Stage>,
+        fairness: BudgetFairness,
         place: Option<Place>,
         is_running: bool,
     }
 }
 
 impl<F> Lane<F> {
+    #[inline]
     pub(super) fn new(flow: Option<F>) -> Self {
-        let (enclosure, courtesy) = Default::default();
-        Self { is_running: flow.is_some(), flow, enclosure, courtesy, place: None }
+        let (stage, fairness) = Default::default();
+        Self { is_running: flow.is_some(), flow, stage, fairness, place: None }
     }
 
     pub(super) fn is_running(&self) -> bool {
         self.is_running
     }
 
-    /// Only while it is not running.
-    pub(super) fn start(self: Pin<&mut Self>, flow: F) {
-        let mut this = self.project();
-        *this.enclosure = Fresh::default();
-        this.flow.set(Some(flow));
-        (*this.is_running, *this.courtesy) = (true, Courtesy::default());
-    }
-
     pub(super) fn cancel(self: Pin<&mut Self>) {
-        self.project().enclosure.get().cancel(CancelCause::Unwanted);
+        self.frame().cancel(CancelCause::Unwanted);
     }
+}
 
-    fn is_frameless(self: Pin<&mut Self>) -> bool {
-        self.is_running && self.project().enclosure.get().is_frameless()
+impl<F> Part for Lane<F> {
+    fn frame(self: Pin<&mut Self>) -> &mut Frame {
+        &mut self.project().stage.get().frame
     }
 }
 
@@ -67,8 +58,10 @@ impl<F: Flow> Lane<F> {
             return Poll::Ready(None);
         }
         let running = &mut Running(this.flow, sink);
-        let poll = |cx: &mut Context<'_>| this.enclosure.get().poll(cx, running);
-        let exit = ready!(this.courtesy.poll(cx, poll));
+        let stage = this.stage.get();
+        stage.frame.set_role(Role::Lane);
+        let poll = |stage: &mut Stage, cx: &mut Context<'_>| stage.poll(cx, running);
+        let exit = ready!(this.fairness.poll(cx, stage, |stage| &mut stage.frame, poll));
         *this.is_running = false;
         Poll::Ready(exit.failure())
     }
@@ -79,7 +72,7 @@ impl<F: Flow> Lane<F> {
         sink: &mut impl Sink<F::Item>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        self.poll_exit(sink, cx).map(|failure| failure.map_or((), Undelivered::fail_current_frame))
+        self.poll_exit(sink, cx).map(|failure| failure.map_or((), current::fail))
     }
 
     pub(super) fn poll_fill(
@@ -94,86 +87,25 @@ impl<F: Flow> Lane<F> {
     }
 }
 
-#[derive(Default)]
-struct Woken {
-    lanes: Mutex<Vec<usize>>,
-    owner: AtomicWaker,
-}
-
-struct Signal {
-    lane: usize,
-    is_listed: AtomicBool,
-    woken: Arc<Woken>,
-}
-
-impl Wake for Signal {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        // Pairs with the swap before the lane's poll, which then sees what this waker did.
-        if !self.is_listed.swap(true, Ordering::AcqRel) {
-            self.woken.lanes.lock().push(self.lane);
-            if let Some(owner) = self.woken.owner.take() {
-                owner.wake();
-            }
-        }
-    }
-}
-
-struct Slot<G> {
-    lane: Pin<Box<Lane<G>>>,
-    signal: Arc<Signal>,
-    waker: Waker,
-}
-
-/// Any number of lanes, of which only those that were woken are polled. `FuturesUnordered` cannot
-/// lend them the queue, and would allocate for each flow where this reuses a lane.
 pub(super) struct Lanes<G> {
-    slots: Vec<Slot<G>>,
-    free: Vec<usize>,
-    /// How many are running without a frame.
-    frameless: usize,
-    has_seen_cancellation: bool,
-    started: Vec<usize>,
-    to_poll: VecDeque<usize>,
-    woken: Arc<Woken>,
+    running: Set<Lane<G>>,
     was_crowded: bool,
 }
 
 impl<G> Default for Lanes<G> {
     fn default() -> Self {
-        let (slots, free, started, to_poll, woken) = Default::default();
-        Self {
-            slots,
-            free,
-            frameless: 0,
-            has_seen_cancellation: false,
-            started,
-            to_poll,
-            woken,
-            was_crowded: false,
-        }
+        Self { running: Set::default(), was_crowded: false }
     }
 }
 
 impl<G> Lanes<G> {
     pub(super) fn is_empty(&self) -> bool {
-        self.free.len() == self.slots.len()
+        self.running.len() == 0
     }
 
+    #[inline]
     pub(super) fn start(&mut self, flow: G) {
-        let lane = self.free.pop().unwrap_or(self.slots.len());
-        self.frameless += 1;
-        if lane == self.slots.len() {
-            let woken = self.woken.clone();
-            let signal = Arc::new(Signal { lane, is_listed: AtomicBool::new(false), woken });
-            let waker = signal.clone().into();
-            self.slots.push(Slot { lane: Box::pin(Lane::new(None)), signal, waker });
-        }
-        self.slots[lane].lane.as_mut().start(flow);
-        self.started.push(lane);
+        self.running.start(Lane::new(Some(flow)));
     }
 
     /// Gives how many lanes have ended.
@@ -181,51 +113,17 @@ impl<G> Lanes<G> {
     where
         G: Flow,
     {
-        let Self {
-            slots,
-            free,
-            frameless,
-            has_seen_cancellation,
-            started,
-            to_poll,
-            woken,
-            was_crowded,
-        } = self;
-        woken.owner.register(cx.waker());
-        to_poll.extend(woken.lanes.lock().drain(..));
         // Whoever goes first takes all the room, so they take turns while that is short.
-        if *was_crowded && !to_poll.is_empty() {
-            to_poll.rotate_left(1);
+        if self.was_crowded {
+            self.running.rotate();
         }
-        // Cancellation wakes only the lanes that have frames.
-        if current::is_cancelled() && !std::mem::replace(has_seen_cancellation, true) {
-            started.extend(0..slots.len());
+        let mut ended = 0;
+        while let Poll::Ready(Some(_)) =
+            self.running.poll_next(cx, |lane, cx| lane.poll_fill(queue, cx))
+        {
+            ended += 1;
         }
-        // Listing them keeps a lane from being in `to_poll` twice.
-        let is_new = |&lane: &usize| !slots[lane].signal.is_listed.swap(true, Ordering::AcqRel);
-        to_poll.extend(started.drain(..).filter(is_new));
-        let free_before = free.len();
-        while let Some(index) = to_poll.pop_front() {
-            let Slot { lane, signal, waker } = &mut slots[index];
-            signal.is_listed.swap(false, Ordering::AcqRel);
-            let cx = &mut Context::from_waker(waker);
-            *frameless -= usize::from(lane.as_mut().is_frameless());
-            if lane.is_running() && lane.as_mut().poll_fill(queue, cx).is_ready() {
-                free.push(index);
-            }
-            *frameless += usize::from(lane.as_mut().is_frameless());
-            // Each of the rest might only ask to be polled again, which would take quadratic time.
-            if !has_budget_remaining() {
-                break;
-            }
-        }
-        if !to_poll.is_empty() {
-            cx.waker().wake_by_ref();
-        }
-        *was_crowded = queue.is_crowded();
-        if *frameless > 0 && !queue.is_crowded() {
-            Waiting::Foreign.note(0);
-        }
-        free.len() - free_before
+        self.was_crowded = queue.is_crowded();
+        ended
     }
 }

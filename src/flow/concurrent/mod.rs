@@ -6,7 +6,6 @@
 
 pub(super) mod buffer;
 pub(super) mod channel;
-mod courtesy;
 pub(super) mod cursor;
 pub(super) mod drains;
 pub(super) mod elsewhere;
@@ -22,14 +21,12 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use self::courtesy::Courtesy;
 use self::queue::{Buffering, Queue};
-use super::engine::{
-    Enclosure, Exit, Flowed, Fresh, Halt, Handled, Sink, Stop, clone_recipe, give_up,
-};
+use super::engine::{Exit, Flowed, Fresh, Halt, Handled, Sink, Stage, Stop, clone_recipe, give_up};
 use super::{Flow, FlowError};
-use crate::job::{Body, CancelCause, Undelivered, budget, current, park};
-use crate::scope::unwound;
+use crate::combine::BudgetFairness;
+use crate::frame::{Role, current, park};
+use crate::job::{Body, CancelCause, Undelivered, budget};
 
 pub trait Producers<T> {
     /// Ready when all have ended. One of several that fails gives the failure to the current frame.
@@ -63,9 +60,9 @@ fn refuse(cx: &Context<'_>) -> Handled {
 
 struct Progress<T> {
     queue: Queue<T>,
-    draining: Enclosure,
-    filling: Enclosure,
-    courtesy: Courtesy,
+    draining: Stage,
+    filling: Stage,
+    fairness: BudgetFairness,
     /// The first failure, and how the drain has ended.
     halt: Halt,
     was_cancelled: bool,
@@ -80,23 +77,33 @@ pin_project! {
         producers: Option<P>,
         buffering: Buffering,
         progress: Fresh<Option<Progress<T>>>,
+        // Around both sides.
+        stage: Fresh<Stage>,
         error: PhantomData<fn() -> E>,
     }
 }
 
-clone_recipe!(Concurrent<P, D; T, E> { drain, producers, buffering, progress, error });
+clone_recipe!(Concurrent<P, D; T, E> { drain, producers, buffering, progress, stage, error });
 
 impl<P, D, T, E> Concurrent<P, D, T, E> {
     pub(super) fn new(producers: P, buffering: Buffering, drain: D) -> Self {
         let (drain, producers) = (Some(drain), Some(producers));
-        Self { drain, producers, buffering, progress: Fresh::default(), error: PhantomData }
+        Self {
+            drain,
+            producers,
+            buffering,
+            progress: Fresh::default(),
+            stage: Fresh::default(),
+            error: PhantomData,
+        }
     }
 }
 
 impl<T> Progress<T> {
     fn new(queue: Queue<T>) -> Self {
-        let (draining, filling, courtesy, halt) = Default::default();
-        Self { queue, draining, filling, courtesy, halt, was_cancelled: false }
+        let (draining, filling) = (Stage::new(Role::Lane), Stage::new(Role::Lane));
+        let (fairness, halt) = Default::default();
+        Self { queue, draining, filling, fairness, halt, was_cancelled: false }
     }
 
     fn fail(&mut self, failure: Option<Undelivered>) {
@@ -111,22 +118,25 @@ impl<T> Progress<T> {
         sink: &mut impl Sink<D::Item>,
         cx: &mut Context<'_>,
     ) {
-        let has_filled = self.filling.has_exited();
-        let fill =
-            |cx: &mut Context<'_>| self.filling.poll(cx, &mut Filling(producers, &mut self.queue));
-        if !has_filled && let Poll::Ready(exit) = self.courtesy.poll(cx, fill) {
+        let fill = |filling: &mut Stage, cx: &mut Context<'_>| {
+            filling.poll(cx, &mut Filling(producers, &mut self.queue))
+        };
+        if !self.filling.frame.has_ended()
+            && let Poll::Ready(exit) =
+                self.fairness.poll(cx, &mut self.filling, |it| &mut it.frame, fill)
+        {
             self.producers_ended(exit);
         }
-        if !self.draining.has_exited()
+        if !self.draining.frame.has_ended()
             && let Poll::Ready(exit) =
                 self.draining.poll(cx, &mut Draining(drain, &mut self.queue, sink))
         {
             self.drain_ended(exit);
         }
-        if sink.is_closing() && !self.filling.has_exited() && self.halt.stop.is_none() {
+        if sink.is_closing() && !self.filling.frame.has_ended() && self.halt.stop.is_none() {
             // With a stop, what is cut short does not pass for complete.
             self.halt.stop = Some(Stop(CancelCause::Unwanted));
-            self.filling.cancel(CancelCause::Unwanted);
+            self.filling.frame.cancel(CancelCause::Unwanted);
             self.queue.stir(cx);
         }
     }
@@ -149,7 +159,7 @@ impl<T> Progress<T> {
             exit => self.fail(exit.failure()),
         }
         if !self.was_cancelled {
-            self.filling.cancel(self.halt.as_stop().0);
+            self.filling.frame.cancel(self.halt.as_stop().0);
         }
         self.queue.abandon();
     }
@@ -170,7 +180,7 @@ impl<P: Producers<T>, D: Drain<T>, T, E: FlowError> Flow for Concurrent<P, D, T,
     ) -> Poll<Flowed> {
         let this = self.project();
         let progress = this.progress.get();
-        if progress.is_none() && current::is_cancelled() {
+        if progress.is_none() && current::must_stop(cx) {
             return park(cx);
         }
         if progress.is_none() && sink.is_closing() {
@@ -179,24 +189,54 @@ impl<P: Producers<T>, D: Drain<T>, T, E: FlowError> Flow for Concurrent<P, D, T,
         let progress = progress.get_or_insert_with(|| {
             Progress::new(Queue::new(*this.buffering, D::APPETITE, D::TAKES_TURNS))
         });
-        let (mut producers, mut drain) = (this.producers, this.drain);
-        let mut turn = budget::Turn::begin();
+        let (producers, drain, stage) = (this.producers, this.drain, this.stage.get());
+        match ready!(stage.poll(cx, &mut Sides { progress, producers, drain, sink })) {
+            Exit::Returned(_) => {}
+            Exit::Failed(panic) => panic.resume(),
+            Exit::Stopped | Exit::Cancelled => progress.was_cancelled = true,
+        }
+        let Halt { stop, failure } = std::mem::take(&mut progress.halt);
+        if progress.was_cancelled && failure.is_none() {
+            return stage.frame.unwound(cx);
+        }
+        Poll::Ready(Halt { stop, failure: failure.map(Undelivered::unless_panic) }.into_flowed())
+    }
+}
+
+struct Sides<'a, P, D, T, S> {
+    progress: &'a mut Progress<T>,
+    producers: Pin<&'a mut Option<P>>,
+    drain: Pin<&'a mut Option<D>>,
+    sink: &'a mut S,
+}
+
+impl<P: Producers<T>, D: Drain<T>, T, S: Sink<D::Item>> Body for Sides<'_, P, D, T, S> {
+    type Output = Flowed;
+
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Flowed> {
+        let (progress, mut turn) = (&mut *self.progress, budget::Turn::begin());
         loop {
+            current::forget_waits();
             progress.queue.begin_round(cx);
-            progress.poll_round(producers.as_mut(), drain.as_mut(), sink, cx);
-            if progress.filling.has_exited() && progress.draining.has_exited() {
-                break;
+            progress.poll_round(self.producers.as_mut(), self.drain.as_mut(), self.sink, cx);
+            if progress.filling.frame.has_ended() && progress.draining.frame.has_ended() {
+                return Poll::Ready(Ok(()));
             }
             if !progress.queue.wants_another_round() {
                 return Poll::Pending;
             }
             ready!(turn.go_on(cx));
         }
-        let Halt { stop, failure } = std::mem::take(&mut progress.halt);
-        if progress.was_cancelled && failure.is_none() {
-            return unwound(cx);
+    }
+
+    /// A side is still there only if it sat out the poll in which the other let go.
+    fn discard(&mut self) {
+        if self.drain.is_some() {
+            Draining(self.drain.as_mut(), &mut self.progress.queue, self.sink).discard();
         }
-        Poll::Ready(Halt { stop, failure: failure.map(Undelivered::unless_panic) }.into_flowed())
+        self.producers.set(None);
+        (self.progress.draining, self.progress.filling) = Default::default();
     }
 }
 

@@ -11,7 +11,8 @@ use super::{Producers, refuse};
 use crate::flow::Flow;
 use crate::flow::engine::{Flowed, Fresh, Handled, Holding, Sink, clone_recipe};
 use crate::flow::inline::expand::Expand;
-use crate::job::{Undelivered, current};
+use crate::frame::current;
+use crate::job::Undelivered;
 
 pin_project! {
     #[derive(Clone)]
@@ -187,13 +188,13 @@ where
         if *this.started < allowed {
             intake.emitter.wake_before_polling(cx);
         }
-        let outer = if current::is_cancelled() {
+        let outer = if current::is_stopping() {
             unwind_outer(this.outer, intake, cx)
         } else {
             let mut starter =
                 Starter { intake, op: this.op, lanes, started: this.started, allowed };
             this.outer.poll_exit(&mut starter, cx).map(|failure| match failure {
-                Some(failure) if *this.retires == Retires::AtItsEnd => failure.fail_current_frame(),
+                Some(failure) if *this.retires == Retires::AtItsEnd => current::fail(failure),
                 Some(failure) => *this.failure.get() = Some(failure),
                 None => {}
             })
@@ -254,7 +255,7 @@ where
         let mut inner = slot.as_pin_mut().expect("it was made above");
         // The outer flow's own checkpoints bound this loop.
         loop {
-            let outer = if current::is_cancelled() {
+            let outer = if current::is_stopping() {
                 unwind_outer(this.outer.as_mut(), intake, cx)
             } else {
                 this.outer.as_mut().poll_into(intake, cx)
@@ -263,10 +264,10 @@ where
                 inner.as_mut().cancel();
             }
             let is_free = inner.as_mut().poll_fill(queue, cx).is_ready();
-            let Some(item) = intake.value.take_if(|_| is_free && !current::is_cancelled()) else {
+            let Some(item) = intake.value.take_if(|_| is_free && !current::is_stopping()) else {
                 return if is_free { outer.map(Ok) } else { Poll::Pending };
             };
-            inner.as_mut().start(this.op.expand(item));
+            inner.set(Lane::new(Some(this.op.expand(item))));
             let _ = inner.as_mut().poll_fill(queue, cx);
             intake.emitter.wake_before_polling(cx);
             if queue.is_crowded() {

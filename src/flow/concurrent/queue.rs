@@ -1,12 +1,14 @@
 //! The buffer between the two sides of a concurrent flow. It behaves as a channel does.
 
 use std::collections::VecDeque;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
 use super::refuse;
 use crate::channel::Overflow;
 use crate::flow::engine::{HANDLED, Handled, Sink};
+use crate::frame::current;
 use crate::job::Waiting;
+use crate::sys::WakerId;
 use crate::wait::{Key, Line, Wakes, with_waker};
 
 /// How far producers may get ahead of the collector.
@@ -80,11 +82,6 @@ pub(super) enum Place {
     InLine(Key),
 }
 
-#[inline]
-fn identity(waker: &Waker) -> (usize, usize) {
-    (waker.data().addr(), std::ptr::from_ref(waker.vtable()).addr())
-}
-
 pub struct Queue<T> {
     values: VecDeque<T>,
     capacity: usize,
@@ -96,7 +93,7 @@ pub struct Queue<T> {
     first: First<T>,
     waiting: Line<Option<T>>,
     /// Tells the flow's own waker from others. Whoever is polled with it needs no wake.
-    own_waker: (usize, usize),
+    own_waker: WakerId,
     /// Whether the producers have something to do.
     is_stirred: bool,
     /// Once the producers have ended, whether they failed.
@@ -120,7 +117,7 @@ impl<T> Queue<T> {
             appetite: if is_lockstep { 0 } else { appetite },
             first: First::Free,
             waiting: Line::new(),
-            own_waker: (0, 0),
+            own_waker: WakerId::NONE,
             is_stirred: false,
             has_failed: None,
             is_abandoned: false,
@@ -131,7 +128,7 @@ impl<T> Queue<T> {
 
     #[inline]
     pub(super) fn begin_round(&mut self, cx: &Context<'_>) {
-        (self.own_waker, self.is_stirred) = (identity(cx.waker()), false);
+        (self.own_waker, self.is_stirred) = (WakerId::of(cx.waker()), false);
     }
 
     #[inline]
@@ -142,7 +139,7 @@ impl<T> Queue<T> {
     /// Like waking `cx`, but without a trip through the scheduler if that is the flow's own.
     #[inline]
     pub(super) fn stir(&mut self, cx: &Context<'_>) {
-        if identity(cx.waker()) == self.own_waker {
+        if WakerId::of(cx.waker()) == self.own_waker {
             self.is_stirred = true;
         } else {
             cx.waker().wake_by_ref();
@@ -212,7 +209,7 @@ impl<T> Queue<T> {
     #[inline]
     pub(super) fn want(&mut self, count: usize) {
         if count > 0 {
-            Waiting::Sibling.note(0);
+            current::note(Waiting::Sibling);
         }
         self.appetite = if self.is_lockstep { 0 } else { count };
     }
@@ -266,10 +263,10 @@ impl<T> Port<'_, T> {
             }
             Overflow::Wait => Some(item),
         };
-        let is_direct = identity(cx.waker()) == queue.own_waker;
+        let is_direct = WakerId::of(cx.waker()) == queue.own_waker;
         if is_direct && matches!(queue.first, First::Free) && !queue.is_crowded() {
             (queue.first, *self.place) = (First::Waiting(held), Some(Place::First));
-            Waiting::Sibling.note(0);
+            current::note(Waiting::Sibling);
             return Poll::Pending;
         }
         let key = queue.waiting.occupy(held);
@@ -289,7 +286,7 @@ impl<T> Port<'_, T> {
     }
 
     fn wait(&mut self, key: Key, cx: &Context<'_>, at_front: bool) -> Handled {
-        Waiting::Sibling.note(0);
+        current::note(Waiting::Sibling);
         let line = &mut self.queue.waiting;
         with_waker(cx.waker(), |waker| {
             Wakes::after(|wakes| line.wait(key, waker, None, at_front, wakes))
@@ -318,10 +315,10 @@ impl<T> Sink<T> for Port<'_, T> {
     fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
         match *self.place {
             Some(Place::First) if matches!(self.queue.first, First::Waiting(_)) => {
-                if identity(cx.waker()) != self.queue.own_waker {
+                if WakerId::of(cx.waker()) != self.queue.own_waker {
                     return self.join_line(cx);
                 }
-                Waiting::Sibling.note(0);
+                current::note(Waiting::Sibling);
                 Poll::Pending
             }
             Some(Place::InLine(key)) if self.queue.waiting.is_waiting(key) => {

@@ -10,8 +10,9 @@ use pin_project_lite::pin_project;
 use super::Drain;
 use super::queue::Queue;
 use crate::channel::Overflow;
-use crate::flow::engine::{Alarm, Flowed, Fresh, Handled, Sink, checkpoint};
-use crate::time::{wait_nanos, with_clock};
+use crate::flow::engine::{Flowed, Fresh, Handled, Sink, checkpoint};
+use crate::frame::current;
+use crate::time::{Alarm, wait_nanos};
 
 /// Enough values to make a switch between the two sides cheap.
 const PLENTY: usize = 128;
@@ -68,7 +69,7 @@ impl<T, W: Window<T>> Drain<T> for Timed<W> {
         ready!(thin_if_busy(sink.resume(cx), window, queue))?;
         loop {
             ready!(checkpoint(cx));
-            let now = with_clock(|clock| clock.now());
+            let now = current::now();
             while window.appetite(now) > 0
                 && let Some(item) = queue.take()
             {
@@ -87,7 +88,7 @@ impl<T, W: Window<T>> Drain<T> for Timed<W> {
                 None if queue.is_spent() => return Poll::Ready(Ok(())),
                 due => {
                     queue.want(window.appetite(now));
-                    this.alarm.pinned().wake_by(due, now, cx);
+                    this.alarm.pinned().set_and_note(due, cx);
                     return Poll::Pending;
                 }
             }
@@ -100,7 +101,7 @@ impl<T, W: Window<T>> Drain<T> for Timed<W> {
 fn thin_if_busy<T>(handled: Handled, window: &impl Window<T>, queue: &mut Queue<T>) -> Handled {
     if handled.is_pending() && queue.has_values() {
         queue.shed();
-        if window.ignores(with_clock(|clock| clock.now())) {
+        if window.ignores(current::now()) {
             while queue.take().is_some() {}
         }
     }

@@ -9,8 +9,8 @@ use super::queue::Queue;
 use super::{Drain, refuse};
 use crate::flow::Flow;
 use crate::flow::engine::{Flowed, Fresh, Halt, Handled, Parked, Sink, Stop, clone_recipe};
-use crate::job::provisional::Here;
-use crate::job::{CancelCause, current};
+use crate::frame::current;
+use crate::job::CancelCause;
 
 struct Waiting<T> {
     value: Option<T>,
@@ -61,7 +61,7 @@ impl<A: Flow<Item = T>, T, U> Drain<U> for Zip<A, T> {
     ) -> Poll<Flowed> {
         let this = self.project();
         let waiting = this.waiting.get();
-        let is_cancelled = current::is_cancelled();
+        let is_cancelled = current::is_stopping();
         let refuses = is_cancelled && queue.is_spent();
         if queue.has_values() || refuses {
             waiting.first.wake_before_polling(cx);
@@ -70,7 +70,7 @@ impl<A: Flow<Item = T>, T, U> Drain<U> for Zip<A, T> {
         if polled.is_pending() && queue.is_spent() && !waiting.is_emitting && !is_cancelled {
             let cause =
                 if queue.has_failed() { CancelCause::Failure } else { CancelCause::Unwanted };
-            Here::with(|frame| frame.cancel(cause));
+            current::cancel(cause);
         }
         polled
             .map(|flowed| flowed.or_else(|halt| Halt { stop: waiting.stop, ..halt }.into_flowed()))

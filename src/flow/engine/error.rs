@@ -2,10 +2,10 @@
 
 use std::fmt::Debug;
 
-use crate::dispatch::with_current_env;
+use crate::block::Diverges;
+use crate::block::TimedOut;
+use crate::frame::current;
 use crate::job::Undelivered;
-use crate::scope::TimedOut;
-use crate::scope::policy::Never as Diverges;
 
 /// The error type of a flow that cannot fail. Its terminals give plain values, and it can be joined
 /// with a flow of any error type.
@@ -25,7 +25,7 @@ pub(in crate::flow) mod sealed {
 
 #[cold]
 pub(in crate::flow) fn hold<E: Debug + Send + 'static>(error: E) -> Undelivered {
-    with_current_env(|env| Undelivered::error_here(Box::new(error), env))
+    current::failure(Box::new(error))
 }
 
 impl sealed::Sealed for Never {

@@ -11,24 +11,25 @@
 //! - P3: an error travels as an [`Undelivered`], so one that is dropped on the way is reported. It
 //!   has the type of the `Error` of the flow that returns it.
 
-mod alarm;
-mod enclosure;
+mod callback;
 mod error;
+mod exit;
 mod fresh;
 mod outlet;
 mod parked;
 
 use std::task::{Context, Poll};
 
-pub(super) use alarm::Alarm;
-pub(super) use enclosure::{Enclosure, Exit, Running};
+pub(super) use callback::ScopedCallback;
 pub use error::{Absorbs, Ending, FlowError, FlowOutput, Joins, Never, Raises, TimesOut};
 pub(super) use error::{hold, sealed};
+pub(super) use exit::{Exit, Running, Stage};
 pub(super) use fresh::{Fresh, clone_recipe};
 pub(super) use outlet::Outlet;
 pub(super) use parked::{Holding, Parked};
 
-use crate::job::{CancelCause, Node, Undelivered, budget, current, park};
+use crate::frame::{current, park};
+use crate::job::{CancelCause, Undelivered, budget};
 
 /// A sink wants no more values. Upstream work is cancelled with this cause.
 #[derive(Clone, Copy)]
@@ -117,13 +118,12 @@ impl From<Undelivered> for Halt {
 /// get their turn.
 #[inline]
 pub(super) fn checkpoint(cx: &Context<'_>) -> Poll<()> {
-    if current::is_cancelled() { park(cx) } else { budget::spend_on_value(cx) }
+    if current::must_stop(cx) { park(cx) } else { budget::spend_on_value(cx) }
 }
 
 /// For a caller in a flow that was cancelled: parks it, unless it is in a shield, which would wait
 /// for ever.
 #[cold]
 pub(super) fn give_up(cx: &Context<'_>) -> Poll<()> {
-    let will_be_dropped = current::with(|node| node.is_some_and(Node::is_being_cancelled));
-    if will_be_dropped { park(cx) } else { Poll::Ready(()) }
+    if current::is_being_cancelled() { park(cx) } else { Poll::Ready(()) }
 }

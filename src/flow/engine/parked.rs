@@ -3,6 +3,7 @@
 use std::task::{Context, Poll, Waker};
 
 use super::{HANDLED, Handled, Sink};
+use crate::frame::current;
 use crate::job::Waiting;
 
 /// It keeps its waker between waits, since that is nearly always the same one.
@@ -20,7 +21,7 @@ impl Parked {
             none => *none = Some(cx.waker().clone()),
         }
         self.is_waiting = true;
-        Waiting::Sibling.note(0);
+        current::note(Waiting::Sibling);
         Poll::Pending
     }
 

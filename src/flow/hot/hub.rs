@@ -7,8 +7,9 @@ use std::task::{Context, Poll, ready};
 use super::log::{Afterwards, Emitter, Excerpt, Log};
 use crate::channel::Overflow;
 use crate::flow::{FlowError, Never};
-use crate::job::{Panic, Undelivered, Waiting, budget, current, provisional};
-use crate::platform::sync::Mutex;
+use crate::frame::current;
+use crate::job::{Panic, Undelivered, Waiting, budget};
+use crate::sys::sync::Mutex;
 use crate::wait::{Key, NeedsWaker, Wakes, with_waker};
 
 /// Why a flow ended, if it failed.
@@ -186,10 +187,13 @@ impl<T, E> Future for Emit<'_, T, E> {
         if place.is_none() {
             ready!(budget::spend(cx));
         }
-        let mut needs_frame = false;
+        // What tells that it is cancelled. It is looked up outside the lock, as a waker is cloned.
+        let (mut needs_frame, mut frame) = (false, None);
         let polled = with_waker(cx.waker(), |waker| {
             if needs_frame {
-                provisional::open_frames();
+                frame = Some(current::with_parent(|parent, is_shielded| {
+                    parent.filter(|parent| !is_shielded && !parent.is_cancelled()).cloned()
+                }));
             }
             hub.with(|state, after| {
                 let is_closed = state.is_closed();
@@ -213,13 +217,12 @@ impl<T, E> Future for Emit<'_, T, E> {
                 if is_closed || value.is_none() {
                     return Ok(Poll::Ready(()));
                 }
-                // Its frame is opened outside the lock, as a waker is cloned.
-                needs_frame = provisional::is_provisional();
+                needs_frame = frame.is_none();
                 if needs_frame {
                     return Err(NeedsWaker);
                 }
                 waker.reserve()?;
-                let frame = current::with(|frame| frame.filter(|f| !f.is_cancelled()).cloned());
+                let frame = frame.take().flatten();
                 let key =
                     *place.insert(log.emitters.occupy(Emitter { value: value.take(), frame }));
                 log.emitters.wait(key, waker, None, false, after.wakes)?;
@@ -228,7 +231,7 @@ impl<T, E> Future for Emit<'_, T, E> {
             })
         });
         if polled.is_pending() {
-            Waiting::Emit.note(0);
+            current::note(Waiting::Emit);
         }
         polled
     }

@@ -13,7 +13,7 @@ use loom::thread::spawn;
 use super::{MutableSharedFlow, MutableStateFlow, Subscription};
 use crate::flow::Flow;
 use crate::flow::engine::{HANDLED, Handled, Sink};
-use crate::platform::sync::{AtomicBool, Ordering::Relaxed, model, waiting};
+use crate::sys::sync::{AtomicBool, Ordering::Relaxed, model, waiting};
 
 /// Explores `body` with no buffer, and with a buffer of one.
 fn at_both_capacities(preemptions: usize, body: fn(MutableSharedFlow<u8>)) {

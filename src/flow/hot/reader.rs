@@ -13,6 +13,7 @@ use std::task::{Context, Poll};
 
 use super::hub::{Fault, Hub, Run, State};
 use super::log::Afterwards;
+use crate::frame::current;
 use crate::job::Waiting;
 use crate::wait::{Key, with_waker};
 
@@ -86,7 +87,7 @@ impl<T, E> Reader<T, E> {
                     }
                     return Ok(Poll::Ready(Some(value)));
                 }
-                Waiting::Subscription.note(0);
+                current::note(Waiting::Subscription);
                 let readers = &mut state.log.readers;
                 let key = *place.get_or_insert_with(|| readers.occupy(()));
                 readers.wait(key, waker, None, false, after.wakes).map(|()| Poll::Pending)

@@ -12,7 +12,8 @@ use super::reader::Reader;
 use super::shared::Keep;
 use crate::flow::engine::{Flowed, Fresh, Sink, checkpoint, clone_recipe, give_up};
 use crate::flow::{Flow, FlowError, Never};
-use crate::job::{Undelivered, budget, current};
+use crate::frame::current;
+use crate::job::{Undelivered, budget};
 
 pub(super) type AreSame<T> = Option<fn(&T, &T) -> bool>;
 

@@ -1,6 +1,6 @@
 //! Flows that are written as a block which emits.
 //!
-//! The block cannot name its collector's type, so its [`Emitter`] reaches the sink as a [`Callee`].
+//! The block cannot name its collector's type, so its [`Emitter`] reaches the sink as a [`ScopedCallback`].
 //! The collector therefore runs inside the emit, and inside whatever scopes and cleanup surround it.
 
 use std::fmt;
@@ -10,16 +10,17 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
+use super::collector::{Between, Collector, Handling};
 use super::once::{Call, Ends, Once};
+use crate::flow::engine::ScopedCallback;
 use crate::flow::engine::{
-    Discard, Enclosure, Exit, Flowed, Fresh, HANDLED, Halt, Handled, Outlet, Sink, Stop,
-    clone_recipe, give_up,
+    Discard, Exit, Flowed, Fresh, HANDLED, Halt, Handled, Outlet, Sink, Stage, Stop, clone_recipe,
+    give_up,
 };
 use crate::flow::{Ending, Flow, FlowError, FlowOutput};
-use crate::job::provisional::Here;
-use crate::job::{Body, CancelCause, Flags, Node, Undelivered, budget, current, park};
-use crate::platform::callee::Callee;
-use crate::scope::unwound;
+use crate::frame::Enclosing;
+use crate::frame::{current, park};
+use crate::job::{Body, CancelCause, Kind, Undelivered, budget};
 
 pub(in crate::flow) type Block<C, Fut, T, E> = Emitting<Once<Call<C, Emitter<T>, Fut>, Ends>, T, E>;
 
@@ -60,7 +61,7 @@ where
 /// It works in the block's own coroutine and context only. To produce from children, threads or
 /// callbacks, use [`channel_flow`](crate::flow::channel_flow).
 #[doc(alias = "FlowCollector")]
-pub struct Emitter<T>(Callee<Request<T>, Reply>);
+pub struct Emitter<T>(ScopedCallback<Request<T>, Reply>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Reply {
@@ -88,7 +89,8 @@ impl<T> Emitter<T> {
     /// In another coroutine or context than the block's, or while another emit is under way.
     ///
     /// # Cancellation
-    /// The collector's work on the value is cancelled. Once the flow is cancelled, stopped or dropped,
+    /// Cancelling the flow cancels the collector's work on the value. A timeout or a race inside the block
+    /// does not: it takes effect when this has returned. Once the flow is cancelled, stopped or dropped,
     /// or its collector has panicked, no value gets through: the caller is dropped here, or, in a
     /// shield or a cleanup, the value is.
     #[inline]
@@ -146,8 +148,7 @@ impl<T> Unpin for Emit<T> {}
 /// Cleanup that outlives a foreign drop goes on in a shielded task, and its values are dropped.
 #[cold]
 fn reply_without_a_flow() -> Reply {
-    let is_left_over = |node: &Node| node.flags().contains(Flags::TASK | Flags::SHIELD);
-    if current::with_coroutine(|node| node.is_some_and(is_left_over)) {
+    if current::with_coroutine(|node| node.is_some_and(|node| node.kind() == Kind::Orphan)) {
         Reply::Done
     } else {
         Reply::Misplaced
@@ -233,8 +234,9 @@ impl<F: Flow<Item = T>, T, R> Future for Relay<F, T, R> {
 
 #[derive(Default)]
 struct Progress {
-    enclosure: Enclosure,
+    stage: Stage,
     outlet: Outlet,
+    collector: Option<Box<Collector>>,
 }
 
 pin_project! {
@@ -254,7 +256,7 @@ clone_recipe!(Emitting<F; T, E> { inside, out, progress, error });
 impl<F, T, E> Emitting<F, T, E> {
     #[inline]
     pub(in crate::flow) fn new(inside: impl FnOnce(Emitter<T>) -> F) -> Self {
-        let out = Emitter(Callee::new());
+        let out = Emitter(ScopedCallback::new());
         Self { inside: Some(inside(out)), out, progress: Fresh::default(), error: PhantomData }
     }
 }
@@ -270,10 +272,12 @@ impl<F: Flow, T, E: FlowError> Flow for Emitting<F, T, E> {
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
         let this = self.project();
-        let Progress { enclosure, outlet } = this.progress.get();
-        let exit = ready!(
-            enclosure.poll(cx, &mut Inside { flow: this.inside, out: *this.out, outlet, sink })
-        );
+        let Progress { stage, outlet, collector } = this.progress.get();
+        let exit =
+            ready!(stage.poll(
+                cx,
+                &mut Inside { flow: this.inside, out: *this.out, outlet, collector, sink }
+            ));
         let was_cancelled = matches!(exit, Exit::Stopped | Exit::Cancelled);
         let failure = exit.failure().map(Undelivered::unless_panic);
         let stop = match *outlet {
@@ -281,7 +285,7 @@ impl<F: Flow, T, E: FlowError> Flow for Emitting<F, T, E> {
             Outlet::Panicked if failure.is_none() => {
                 panic!("the block of a flow caught a panic of its collector")
             }
-            _ if was_cancelled => return unwound(cx),
+            _ if was_cancelled => return stage.frame.unwound(cx),
             _ => None,
         };
         Poll::Ready(Halt { stop, failure }.into_flowed())
@@ -292,6 +296,7 @@ struct Inside<'a, F, T, S> {
     flow: Pin<&'a mut Option<F>>,
     out: Emitter<T>,
     outlet: &'a mut Outlet,
+    collector: &'a mut Option<Box<Collector>>,
     sink: &'a mut S,
 }
 
@@ -299,9 +304,9 @@ impl<F, T, S: Sink<T>> Inside<'_, F, T, S> {
     /// Runs `run` with the sink on offer.
     #[inline]
     fn connected<R>(&mut self, run: impl FnOnce(Pin<&mut Option<F>>) -> R) -> R {
-        let Self { flow, out, outlet, sink } = self;
-        Here::with(|frame| {
-            let mut server = Server { frame, outlet, sink: &mut **sink };
+        let Self { flow, out, outlet, collector, sink } = self;
+        Enclosing::with(|frame| {
+            let mut server = Server { frame, outlet, collector, sink: &mut **sink };
             let mut serve = move |request, cx: &mut Context<'_>| server.serve(request, cx);
             out.0.offer(&mut serve, || run(flow.as_mut()))
         })
@@ -309,8 +314,9 @@ impl<F, T, S: Sink<T>> Inside<'_, F, T, S> {
 }
 
 struct Server<'a, S> {
-    frame: Here<'a>,
+    frame: Enclosing<'a>,
     outlet: &'a mut Outlet,
+    collector: &'a mut Option<Box<Collector>>,
     sink: &'a mut S,
 }
 
@@ -322,7 +328,9 @@ impl<S> Server<'_, S> {
     {
         match request {
             Request::Emit(item)
-                if matches!(self.outlet, Outlet::Free) && self.frame.is_current_and_live() =>
+                if matches!(self.outlet, Outlet::Free)
+                    && self.frame.is_current()
+                    && !self.frame.is_cancelled() =>
             {
                 self.emit(item, cx)
             }
@@ -357,16 +365,30 @@ impl<S> Server<'_, S> {
         // Another thread may cancel it between two arms, so each reads it afresh.
         let is_live = || !self.frame.is_cancelled();
         let handled = match (request, *self.outlet) {
-            (Request::Emit(item), Outlet::Free) if self.frame.is_live_around_caller() => {
-                return self.emit(item, cx);
+            (Request::Emit(item), Outlet::Free) if is_live() && !current::must_stop(cx) => {
+                return match self.frame.fold_between(Between::default(), Between::add) {
+                    None | Some(Between { changes_context: true, .. }) => Reply::Misplaced,
+                    Some(Between { can_cancel: true, shields: false, .. }) => {
+                        self.emit_whole(Some(item), cx)
+                    }
+                    Some(_) => self.emit(item, cx),
+                };
             }
             (Request::Abort, _) => {
                 self.outlet.note_abort();
-                self.sink.abort();
+                match self.collector.take_if(|it| it.frame.is_under_way()) {
+                    Some(mut collector) => collector.frame.abandon(|| self.sink.abort()),
+                    None => self.sink.abort(),
+                }
                 HANDLED
             }
+            (Request::Resume, _)
+                if self.collector.as_mut().is_some_and(|it| it.frame.is_under_way()) =>
+            {
+                return self.emit_whole(None, cx);
+            }
             (Request::Resume, Outlet::Busy) => self.outlet.note(|| self.sink.resume(cx)),
-            _ if current::is_cancelled() => park(cx),
+            _ if current::must_stop(cx) => park(cx),
             (Request::Emit(_), Outlet::Free | Outlet::Busy) if is_live() => {
                 return Reply::Misplaced;
             }
@@ -375,6 +397,18 @@ impl<S> Server<'_, S> {
             _ => Poll::Ready(Err(Stop(CancelCause::Failure))),
         };
         self.reply(handled, cx)
+    }
+
+    /// Emits `item`, or goes on with the latest, out of reach of the block's own timeouts and races.
+    fn emit_whole<T>(&mut self, item: Option<T>, cx: &mut Context<'_>) -> Reply
+    where
+        S: Sink<T>,
+    {
+        let handling = &mut Handling { item, outlet: self.outlet, sink: self.sink };
+        match self.collector.get_or_insert_default().poll(self.frame, handling, cx) {
+            Poll::Ready(Ok(())) => self.yield_turn(cx),
+            handled => self.reply(handled, cx),
+        }
     }
 
     #[inline(never)]

@@ -12,7 +12,8 @@ use crate::flow::engine::{
     Flowed, Fresh, Halt, Handled, Outlet, Sink, clone_recipe, sealed::Sealed,
 };
 use crate::flow::{Ending, Flow, FlowError};
-use crate::job::{Undelivered, current, park};
+use crate::frame::{current, park};
+use crate::job::Undelivered;
 
 pin_project! {
     #[must_use = "a flow does nothing until it is collected"]
@@ -145,7 +146,7 @@ where
             match (flowed, this.recover.take()) {
                 (Err(Halt { stop: Some(stop), .. }), _) => return Poll::Ready(Err(stop.into())),
                 (Err(Halt { failure: Some(failure), .. }), Some(recover)) => {
-                    if !current::is_cancelled() {
+                    if !current::must_stop(cx) {
                         let start =
                             |out| Once::new(Call::new(recover, (failure, out), *this.apply), Ends);
                         recovery.set(Some(Emitting::new(start)));

@@ -8,18 +8,18 @@ use pin_project_lite::pin_project;
 
 use super::block::{Emitting, Relay};
 use super::once::{Call, Once, Relays};
+use crate::block::{CleanupOutput, Finally};
 use crate::flow::engine::{Flowed, Fresh, Sink, clone_recipe};
 use crate::flow::{Ending, Flow, FlowError};
-use crate::job::{Ended, Outcome, Undelivered};
-use crate::scope::policy::Split;
-use crate::scope::{CleanupOutput, Finally, unwound};
+use crate::frame::current;
+use crate::job::{Outcome, Split, Undelivered};
 
 /// The output of the body and of the cleanup, each of which has given any failure to its own frame.
 pub(super) struct Settled;
 
 impl Settled {
     fn new(result: Result<(), Undelivered>) -> Self {
-        result.unwrap_or_else(Undelivered::fail_current_frame);
+        result.unwrap_or_else(current::fail);
         Self
     }
 }
@@ -37,8 +37,8 @@ impl CleanupOutput<Relayed> for Settled {
         Ok(Self::new(output))
     }
 
-    fn deliver(cx: &Context<'_>, ended: Ended<Self>) -> Poll<Relayed> {
-        ended.map_or_else(|| unwound(cx), |result| Poll::Ready(result.map(drop)))
+    fn deliver(result: Result<Self, Undelivered>) -> Relayed {
+        result.map(drop)
     }
 }
 
@@ -46,7 +46,7 @@ type Cleanup = BoxFuture<'static, Settled>;
 type MakeCleanup = Box<dyn FnOnce(Outcome) -> Cleanup + Send>;
 /// Armed by its first poll. One that cancellation dropped unpolled would clean up after the caller's
 /// locals had gone.
-type Guarded<B> = Call<B, MakeCleanup, Finally<B, Settled, MakeCleanup, Cleanup, Settled>>;
+type Guarded<B> = Call<B, MakeCleanup, Finally<B, Settled, MakeCleanup, Cleanup>>;
 type Collection<F, T, E> = Emitting<Once<Guarded<Relay<F, T, Relayed>>, Relays>, T, E>;
 
 pin_project! {

@@ -2,6 +2,7 @@
 
 pub(super) mod block;
 pub(super) mod chain;
+mod collector;
 pub(super) mod completion;
 pub(super) mod expand;
 pub(super) mod once;

@@ -8,7 +8,7 @@ use pin_project_lite::pin_project;
 
 use crate::flow::Flow;
 use crate::flow::engine::{Flowed, Fresh, Halt, Sink, checkpoint, sealed::Sealed};
-use crate::job::current;
+use crate::frame::current;
 use crate::time::{Delay, delay};
 
 /// How often [`Flow::retry`] tries again, and how long it waits first. A plain count converts into
@@ -148,7 +148,7 @@ impl<F: Flow + Clone, P: RetryPolicy<F::Error>> Flow for Retry<F, P> {
             let flowed = ready!(running.as_mut().poll_flow(sink, cx));
             *attempt = None;
             let error: F::Error = match flowed {
-                Err(Halt { stop: None, failure: Some(failure) }) if !current::is_cancelled() => {
+                Err(Halt { stop: None, failure: Some(failure) }) if !current::must_stop(cx) => {
                     failure.raise()
                 }
                 flowed => return Poll::Ready(flowed),

@@ -8,10 +8,9 @@ use pin_project_lite::pin_project;
 use super::chain::Noting;
 use crate::flow::Flow;
 use crate::flow::engine::{
-    Enclosure, Exit, Flowed, Fresh, HANDLED, Halt, Handled, Outlet, Running, Sink, Stop,
+    Exit, Flowed, Fresh, HANDLED, Halt, Handled, Outlet, Running, Sink, Stage, Stop,
 };
 use crate::job::CancelCause;
-use crate::scope::unwound;
 
 pin_project! {
     #[derive(Clone)]
@@ -22,15 +21,15 @@ pin_project! {
         signal: Option<Fut>,
         #[pin]
         upstream: Option<F>,
-        enclosure: Fresh<Enclosure>,
+        stage: Fresh<Stage>,
         outlet: Outlet,
     }
 }
 
 impl<F, Fut> TakeUntil<F, Fut> {
     pub(in crate::flow) fn new(upstream: F, signal: Fut) -> Self {
-        let (enclosure, outlet) = Default::default();
-        Self { signal: Some(signal), upstream: Some(upstream), enclosure, outlet }
+        let (stage, outlet) = Default::default();
+        Self { signal: Some(signal), upstream: Some(upstream), stage, outlet }
     }
 }
 
@@ -51,18 +50,17 @@ impl<F: Flow, Fut: Future> Flow for TakeUntil<F, Fut> {
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
         let mut this = self.project();
-        let enclosure = this.enclosure.get();
+        let stage = this.stage.get();
         if has_come(this.signal.as_mut(), cx) && matches!(this.outlet, Outlet::Free) {
-            if enclosure.is_new() {
+            if !stage.frame.has_begun() {
                 return Poll::Ready(Ok(()));
             }
-            enclosure.cancel(CancelCause::Unwanted);
+            stage.frame.cancel(CancelCause::Unwanted);
         }
         let sink = Noting { has_emitted: &mut false, outlet: this.outlet, sink };
         let mut listening = Listening { signal: this.signal, sink };
-        let failure = match ready!(enclosure.poll(cx, &mut Running(this.upstream, &mut listening)))
-        {
-            Exit::Cancelled => return unwound(cx),
+        let failure = match ready!(stage.poll(cx, &mut Running(this.upstream, &mut listening))) {
+            Exit::Cancelled => return stage.frame.unwound(cx),
             exit => exit.failure().map(|failure| failure.unless_panic()),
         };
         let stop = if let Outlet::Stopped(stop) = *this.outlet { Some(stop) } else { None };

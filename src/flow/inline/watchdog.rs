@@ -8,17 +8,16 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::chain::Noting;
+use crate::block::TimedOut;
 use crate::flow::Flow;
-use crate::flow::engine::{
-    Alarm, Enclosure, Exit, Flowed, Fresh, Outlet, Running, Sink, clone_recipe, hold,
-};
+use crate::flow::engine::{Exit, Flowed, Fresh, Outlet, Running, Sink, Stage, clone_recipe, hold};
+use crate::frame::current;
 use crate::job::CancelCause;
-use crate::scope::{TimedOut, unwound};
-use crate::time::{wait_nanos, with_clock};
+use crate::time::{Alarm, wait_nanos};
 
 #[derive(Default)]
 struct Progress {
-    enclosure: Enclosure,
+    stage: Stage,
     outlet: Outlet,
     /// `None` unless the collector is waiting for a value.
     due: Option<u64>,
@@ -56,34 +55,34 @@ impl<F: Flow, E: From<TimedOut> + Debug + Send + 'static> Flow for Watchdog<F, E
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
         let this = self.project();
-        let Progress { enclosure, outlet, due } = this.progress.get();
+        let Progress { stage, outlet, due } = this.progress.get();
         let limit = wait_nanos(this.expiry.limit());
         let mut has_emitted = false;
         let mut noting = Noting { has_emitted: &mut has_emitted, outlet, sink };
         let polled = match limit {
             0 => Poll::Ready(Exit::Stopped),
-            _ => enclosure.poll(cx, &mut Running(this.upstream, &mut noting)),
+            _ => stage.poll(cx, &mut Running(this.upstream, &mut noting)),
         };
         if polled.is_pending() {
-            let now = with_clock(|clock| clock.now());
+            let now = current::now();
             let unchanged = due.filter(|_| !has_emitted);
             *due = matches!(outlet, Outlet::Free)
                 .then(|| unchanged.unwrap_or(now.saturating_add(limit)));
             match *due {
                 Some(due) if due <= now => {
-                    if enclosure.is_frameless() {
+                    if !stage.frame.is_cancelled() {
+                        stage.frame.cancel(CancelCause::Timeout);
                         cx.waker().wake_by_ref();
                     }
-                    enclosure.cancel(CancelCause::Timeout);
                 }
-                due => this.alarm.pinned().wake_by(due, now, cx),
+                due => this.alarm.pinned().set_and_note(due, cx),
             }
         }
         Poll::Ready(match ready!(polled) {
             Exit::Returned(flowed) => flowed,
             Exit::Failed(panic) => panic.resume(),
             Exit::Stopped => Err(hold(E::from(*this.expiry)).into()),
-            Exit::Cancelled => return unwound(cx),
+            Exit::Cancelled => return stage.frame.unwound(cx),
         })
     }
 }

@@ -1,112 +1,93 @@
 //! The right to poll a task, which executors pass around.
 //!
-//! - R1: a `Runnable` counts no reference: its task cannot finish without it (S1, N2).
-//! - R2: the exception is the first one of a `RETRACTABLE` task, which does count one, and whose
-//!   task owns its environment. Whoever clears that flag has the real right to poll.
+//! A `Runnable` counts no reference, because its task cannot finish without it. The exception is a
+//! hop's first one, whose caller may retract it and end the task. That one counts a reference, and a
+//! hop owns its environment. Either way, *a runnable's node and environment are alive*.
 
 use std::mem::ManuallyDrop;
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
 use std::task::Poll;
 
-use super::current;
-use super::node::{Header, Node, Site};
-use crate::context::{Limit, Occasion, Ref};
-use crate::job::{CancelCause, Env, Flags, JobId, Undelivered, budget};
-use crate::platform::sync::Ordering;
-use crate::platform::trampoline::{Trampoline, trampoline};
+use super::dispatched;
+use super::node::{Header, Node};
+use crate::job::{CancelCause, Env, Kind, Limit, Ref, Undelivered, WakeReason, budget};
+use crate::sys::sync::Ordering;
+use crate::sys::trampoline::{Trampoline, trampoline};
+use crate::sys::unwind;
 
 /// A task that is ready to be polled. Dropping it tells the task that its runtime is gone.
-pub(crate) struct Runnable(NonNull<Header>);
-
-// SAFETY: the future is `Send`, or T3 brings the `Runnable` back to its thread.
-unsafe impl Send for Runnable {}
+pub(crate) struct Runnable(ManuallyDrop<Node>);
 
 /// A task between its poll and what follows from it.
 #[must_use]
 pub(crate) struct Polled {
+    task: ManuallyDrop<Node>,
     step: Step,
     /// Whether it was dispatched, and so has places in its dispatcher's limit.
-    admitted: bool,
-    /// What [`current::dispatched`] says.
-    deferred: Flags,
+    was_admitted: bool,
 }
 
+#[derive(PartialEq)]
 enum Step {
-    /// Not a `Runnable`, whose drop would poll the task before a spent spare is cleared (S6).
-    Suspended(NonNull<Header>),
-    Ended(NonNull<Header>),
-    /// With the reference that R2 speaks of.
-    Retracted(Node),
+    Suspended,
+    Yielded,
+    Ended,
+    Retracted,
 }
 
 impl Runnable {
     /// # Safety
-    /// S1 must give the caller the task's `Runnable`.
+    /// A transition of the task's state must have given the caller its `Runnable`.
     #[inline]
     pub(super) unsafe fn new(task: NonNull<Header>) -> Self {
-        Self(task)
+        // SAFETY: a runnable's node is alive.
+        Self(unsafe { Node::view(task) })
+    }
+
+    /// A second view of the node, for a caller that is about to give up `self`.
+    #[inline]
+    fn view(&self) -> ManuallyDrop<Node> {
+        // SAFETY: a runnable's node is alive, and callers stop using the view when they pass it on.
+        unsafe { Node::view(self.0.pointer()) }
     }
 
     #[inline]
-    pub(super) fn pointer(&self) -> NonNull<Header> {
-        self.0
-    }
-
-    #[inline]
-    fn node(&self) -> ManuallyDrop<Node> {
-        // SAFETY: R1 or R2; callers stop using the view when they give up `self`.
-        unsafe { Node::borrowed(self.0) }
+    pub(crate) fn node(&self) -> &Node {
+        &self.0
     }
 
     #[inline]
     pub(crate) fn env(&self) -> &Env {
-        // SAFETY: N5, by R1 or R2.
-        unsafe { &*self.0.as_ref().env.get() }
-    }
-
-    #[inline]
-    pub(crate) fn id(&self) -> JobId {
-        self.node().id()
-    }
-
-    #[inline]
-    pub(crate) fn site(&self) -> Site {
-        self.node().site()
+        // SAFETY: a runnable's environment is alive.
+        unsafe { self.0.env() }
     }
 
     /// Equal for the children of one scope.
     #[inline]
     pub(crate) fn family(&self) -> Option<NonZeroUsize> {
-        NonZeroUsize::new(self.node().header().parent.load(Ordering::Relaxed).addr())
-    }
-
-    pub(crate) fn job(&self) -> Node {
-        Node::clone(&self.node())
+        NonZeroUsize::new(self.0.header().parent.load(Ordering::Relaxed).addr())
     }
 
     /// Hands the task to its dispatcher.
     #[inline]
-    pub(crate) fn dispatch(self, occasion: Occasion) {
-        let node = self.node();
-        // SAFETY: N5, by R1 or R2. It is a copy, because the task may finish and free its
-        // environment as soon as another thread can reach it.
-        let admitted = match unsafe { node.limit() }.cloned() {
+    pub(crate) fn dispatch(self, reason: WakeReason) {
+        // A copy, because the task may finish and free its environment once another thread has it.
+        let admitted = match limit(&self.0, self.env()).cloned() {
             Some(limit) => limit.admit(self),
             None => Some(self),
         };
         if let Some(this) = admitted {
-            this.execute(occasion);
+            this.execute(reason);
         }
     }
 
     /// Hands a task that has its places to its executor.
     #[inline]
-    pub(crate) fn execute(self, occasion: Occasion) {
+    pub(crate) fn execute(self, reason: WakeReason) {
         // A copy, as in `dispatch`.
-        let home = self.node().flags().contains(Flags::LOCAL).then(|| self.node().home());
-        let executor = home.flatten().unwrap_or_else(|| self.env().executor.borrow_copy());
-        executor.execute(self, occasion);
+        let executor = self.0.home().unwrap_or(&self.env().executor).borrow_copy();
+        executor.execute(self, reason);
         executor.return_copy();
     }
 
@@ -119,9 +100,10 @@ impl Runnable {
 
     /// Runs one step of the task on the caller's thread, which must be one that it may use.
     pub(crate) fn run_undispatched(self) {
-        let step = self.claim().map_or_else(Step::Retracted, Self::step);
-        if let Some(again) = (Polled { step, admitted: false, deferred: Flags::empty() }).settle() {
-            again.dispatch(Occasion::Yield);
+        let task = ManuallyDrop::new(self).view();
+        let step = if task.word().claim() { step(&task) } else { Step::Retracted };
+        if let Some(again) = (Polled { task, step, was_admitted: false }).settle() {
+            again.dispatch(WakeReason::Yield);
         }
     }
 
@@ -129,81 +111,64 @@ impl Runnable {
     #[inline]
     pub(crate) fn poll(self) -> Polled {
         budget::refill();
-        let (step, deferred) = match self.claim() {
-            Ok(this) => current::dispatched(this.0, || this.step()),
-            Err(retracted) => (Step::Retracted(retracted), Flags::empty()),
+        let task = ManuallyDrop::new(self).view();
+        let step = match task.word().claim() {
+            false => Step::Retracted,
+            true => match dispatched::around(Some(&task), || step(&task)) {
+                (Step::Suspended, true) => Step::Yielded,
+                (step, _) => step,
+            },
         };
-        Polled { step, admitted: true, deferred }
-    }
-
-    #[inline]
-    fn step(self) -> Step {
-        let (node, task) = (self.node(), ManuallyDrop::new(self).0);
-        node.take(Flags::NOTIFIED);
-        // SAFETY: R1; the waker is never dropped, so it too counts no reference.
-        let waker = ManuallyDrop::new(unsafe { Node::from_raw(task) }.into_waker());
-        // SAFETY: we have the `Runnable`.
-        match unsafe { (node.task_vtable().poll)(&node, &waker) } {
-            Poll::Ready(()) => Step::Ended(task),
-            Poll::Pending => Step::Suspended(task),
-        }
-    }
-
-    /// R2: settles whether this is still the right to poll.
-    #[inline]
-    fn claim(self) -> Result<Self, Node> {
-        let node = self.node();
-        if !node.flags().contains(Flags::COUNTS_RUNNABLE) || node.state().claim() {
-            return Ok(self);
-        }
-        std::mem::forget(self);
-        Err(ManuallyDrop::into_inner(node))
+        Polled { task, step, was_admitted: true }
     }
 
     /// Ends the task without letting it wait for anything.
     fn abandon(self) {
-        self.job().lose_runtime();
+        self.0.lose_runtime();
         let again = self.run();
         debug_assert!(again.is_none(), "an abandoned task ends in one step");
     }
 }
 
+/// Only for a caller that has taken the task's `Runnable`, or retracted it.
+#[inline]
+fn step(task: &Node) -> Step {
+    task.word().begin_poll();
+    // SAFETY: one poller; the caller has the right to poll, which exists only until the body ends.
+    match task.with_waker(|waker| unsafe { (task.task_vtable().poll)(task, waker) }) {
+        Poll::Ready(()) => Step::Ended,
+        Poll::Pending => Step::Suspended,
+    }
+}
+
+/// The limit that `task` is dispatched through.
+#[inline]
+fn limit<'a>(task: &Node, env: &'a Env) -> Option<&'a Ref<Limit>> {
+    env.limit.as_ref().filter(|_| task.kind() != Kind::Local)
+}
+
 impl Polled {
     #[inline]
     pub(crate) fn has_ended(&self) -> bool {
-        matches!(self.step, Step::Ended(_))
+        self.step == Step::Ended
     }
 
     /// Suspends or finishes the task. See [`Runnable::run`] for the result.
     #[inline]
     pub(crate) fn settle(self) -> Option<Runnable> {
-        let task = match &self.step {
-            Step::Suspended(task) | Step::Ended(task) => *task,
-            Step::Retracted(node) => node.pointer(),
-        };
-        // SAFETY: R1 until it is suspended or ended below, or R2.
-        let node = unsafe { Node::borrowed(task) };
-        // SAFETY: N5, likewise.
-        let limited =
-            unsafe { node.limit() }.filter(|_| self.admitted).map(|l| l.release()).is_some();
-        let spent = self.deferred & Flags::SPARE;
-        match self.step {
-            Step::Suspended(_) => {
-                let again = (self.deferred.contains(Flags::NOTIFIED)
-                    || !node.state().suspend(spent))
-                .then(|| Runnable(task))?;
-                node.take(spent);
-                if !limited {
-                    return Some(again);
-                }
-                again.dispatch(Occasion::Yield);
+        let Self { task, step, was_admitted } = self;
+        // SAFETY: we still have its runnable, whose environment is alive.
+        let limit = limit(&task, unsafe { task.env() }).filter(|_| was_admitted);
+        let is_limited = limit.map(|limit| limit.release()).is_some();
+        match step {
+            Step::Suspended if task.word().suspend() => {}
+            Step::Suspended | Step::Yielded if is_limited => {
+                Runnable(task).dispatch(WakeReason::Yield);
             }
-            Step::Ended(_) => {
-                node.take(spent);
-                // SAFETY: only the task's `Runnable` leads here, once.
-                unsafe { node.end_body() };
-            }
-            Step::Retracted(_) => {}
+            Step::Suspended | Step::Yielded => return Some(Runnable(task)),
+            // SAFETY: we are its poller, and only the poll that ended its body leads here.
+            Step::Ended => unsafe { task.end_body() },
+            Step::Retracted => drop(ManuallyDrop::into_inner(task)),
         }
         None
     }
@@ -211,10 +176,10 @@ impl Polled {
 
 impl Drop for Runnable {
     fn drop(&mut self) {
-        let this = Self(self.0);
-        // T3: only its own thread may drop a local task's future.
-        if this.node().home().is_some_and(|home| !home.is_here()) {
-            return this.execute(Occasion::Wake);
+        let this = Self(self.view());
+        // Only its own thread may drop a local task's future.
+        if this.0.home().is_some_and(|home| !home.is_here()) {
+            return this.execute(WakeReason::Wake);
         }
         one_at_a_time(this, Self::abandon);
     }
@@ -230,71 +195,60 @@ fn one_at_a_time(runnable: Runnable, end: fn(Runnable)) {
 /// The duty to get a node polled, which a wake, a start or a cancellation can hand to its caller.
 pub(in crate::job) enum Scheduled {
     Task(Runnable),
-    Frame(Node),
+    ByOwner(Node),
 }
 
 impl Scheduled {
     /// # Safety
-    /// If `node` is a task, S1 must give the caller its `Runnable`.
+    /// If an executor runs `node`, a transition must have given the caller its `Runnable`.
     #[inline]
     pub(super) unsafe fn new(node: &Node) -> Self {
-        if node.header().vtable.task.is_some() {
-            Self::Task(Runnable(node.pointer()))
+        if node.kind().is_dispatched() {
+            // SAFETY: the caller's promise.
+            Self::Task(unsafe { Runnable::new(node.pointer()) })
         } else {
-            Self::Frame(node.clone())
+            Self::ByOwner(node.clone())
         }
     }
 
     #[inline]
-    pub(in crate::job) fn dispatch(self, occasion: Occasion) {
+    pub(in crate::job) fn dispatch(self, reason: WakeReason) {
         match self {
-            Self::Task(runnable) => runnable.dispatch(occasion),
-            Self::Frame(frame) => frame.take_wakers().wake(),
+            Self::Task(runnable) => runnable.dispatch(reason),
+            Self::ByOwner(child) if child.kind() == Kind::Borrowed => {
+                drop(child.parent().and_then(|scope| scope.post(child)));
+            }
+            Self::ByOwner(group) => group.take_owner_waker().into_iter().for_each(unwind::wake),
         }
     }
 
     /// Ends a cancelled task that never started here and now, unless it is bound to another thread.
     pub(in crate::job) fn run_if_possible(self) {
         match self {
-            Self::Task(runnable) if runnable.node().home().is_none_or(|home| home.is_here()) => {
+            Self::Task(runnable) if runnable.0.home().is_none_or(|home| home.is_here()) => {
                 one_at_a_time(runnable, Runnable::run_undispatched);
             }
-            scheduled => scheduled.dispatch(Occasion::Wake),
+            scheduled => scheduled.dispatch(WakeReason::Wake),
         }
     }
 }
 
 impl Node {
-    /// The limit that this task is dispatched through.
-    ///
-    /// # Safety
-    /// As for [`env`](Self::env).
-    #[inline]
-    unsafe fn limit(&self) -> Option<&Ref<Limit>> {
-        // SAFETY: the caller's promise.
-        unsafe { self.env() }.limit.as_ref().filter(|_| !self.flags().contains(Flags::LOCAL))
-    }
-
     /// Makes this task's next poll drop its future, whatever holds it, and reports the lost work.
     pub(crate) fn lose_runtime(&self) {
         if !self.is_cancelled() {
             drop(Undelivered::runtime_gone(self));
         }
-        self.set(Flags::ABANDONED);
+        self.word().abandon();
         self.cancel(CancelCause::Shutdown);
     }
 
-    /// Ends a cancelled task that is still in its executor's queue, without that executor.
+    /// Ends a cancelled hop that is still in its executor's queue, without that executor.
     pub(crate) fn retract(&self) {
-        if self.is_cancelled() && self.take(Flags::RETRACTABLE).contains(Flags::RETRACTABLE) {
-            // R2: we cleared the flag, so the right to poll is ours.
-            let again = Polled {
-                step: Runnable(self.pointer()).step(),
-                admitted: false,
-                deferred: Flags::empty(),
-            }
-            .settle();
-            debug_assert!(again.is_none(), "a cancelled task that never started has no holds");
+        if self.kind() == Kind::Hop && self.word().retract() {
+            assert!(step(self) == Step::Ended, "nothing holds a future that never started");
+            // SAFETY: the transition made us its poller, and that poll ended its body.
+            unsafe { self.end_body() };
         }
     }
 }

@@ -1,10 +1,11 @@
 //! A task: the header, the future and its output in one allocation.
 //!
-//! - T1: the stage holds the future until the body ends, and only the `Runnable` (S1) touches it.
-//! - T2: from `HAS_OUTPUT` it holds the output, which S4 gives to one side. The handle reads it
-//!   only once the task has finished.
-//! - T3: a `LOCAL` task's `Runnable` goes to its home executor only, which runs it on the thread
-//!   that made it or else leaks it. Its `Output` is `Send` only if the value is.
+//! - *One poller*: the stage holds the future until the body ends, and only the task's poller touches
+//!   it. That is whoever has its `Runnable`, or for a borrowed child, its launcher and then its scope.
+//! - *Output after finish*: from `HAS_OUTPUT` the stage holds the output, which the second to act
+//!   drops. The handle reads it only once the task has finished.
+//! - *Empty when freed*: a task is linked until its future has been dropped, and its `Output` counts a
+//!   reference. So freeing it touches nothing that may borrow, or that is bound to a thread.
 
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
@@ -15,33 +16,125 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use super::Runnable;
-use super::node::{Birth, Header, Node, Vtable};
-use crate::context::Executor;
-use crate::job::drive::{Body, drive};
-use crate::job::{Ended, Env, ErrorValue, Flags, Job};
+use super::node::{Header, Node, Vtable};
+use crate::job::{CancelCause, Ended, Env, Executor, Job, Kind, NodeOptions};
+use crate::sys::sync::Mutex;
+use crate::sys::unwind;
+use crate::timer::NEVER;
+
+/// A pinned future that can be dropped in place.
+pub(crate) trait Body {
+    type Output;
+
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Self::Output>;
+
+    /// Called once, and then `poll` is not.
+    fn discard(&mut self);
+
+    /// Goes on with work that outlasts the future, in each poll after it has been discarded.
+    #[inline]
+    fn poll_remainder(&mut self, _: &mut Context<'_>) {}
+}
+
+impl<F: Future> Body for Pin<&mut Option<F>> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
+        self.as_mut().as_pin_mut().expect("a future was polled after it had ended").poll(cx)
+    }
+
+    #[inline]
+    fn discard(&mut self) {
+        self.set(None);
+    }
+}
+
+/// How a task polls a future whose output is `R`.
+pub(crate) trait Drive<R>: Copy + Send {
+    type Value;
+
+    /// It never panics. Before it is ready, it has discarded `body` and then called `deliver`.
+    fn drive(
+        self,
+        task: Running<'_>,
+        cx: &mut Context<'_>,
+        body: &mut impl Body<Output = R>,
+        deliver: impl FnOnce(Ended<Self::Value>),
+    ) -> Poll<()>;
+}
+
+/// A task that is being polled, and is therefore linked.
+#[derive(Clone, Copy)]
+pub(crate) struct Running<'a>(&'a Node);
+
+impl<'a> Running<'a> {
+    #[inline]
+    pub(crate) fn node(self) -> &'a Node {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) fn env(self) -> &'a Env {
+        // SAFETY: a task cannot finish during its own poll, so it is linked.
+        unsafe { self.0.env() }
+    }
+
+    pub(crate) fn deadline(self) -> u64 {
+        let state = self.0.state();
+        // SAFETY: it is linked, and only a hop, which has a deadline of its own, can change its parent.
+        let inherited = || unsafe { self.0.parent_view() }.own_deadline();
+        self.0.own_deadline().or_else(|| (!state.is_shielded()).then(inherited)?).unwrap_or(NEVER)
+    }
+
+    /// Whether this is the first poll of a task that starts even if it is cancelled.
+    pub(crate) fn must_start(self) -> bool {
+        let state = self.0.state();
+        state.must_start() && !state.is_abandoned()
+    }
+
+    /// For a task that has been polled and goes on.
+    #[inline]
+    pub(crate) fn has_started(self) {
+        self.0.word().clear_must_start();
+    }
+}
+
+/// The part that only a task with a handle has, so that awaiting one allocates nothing.
+pub(crate) struct Joiner {
+    waker: Mutex<Option<Waker>>,
+    /// A hop's.
+    pub(super) deadline: u64,
+}
+
+/// [`Joiner`], or `()` for a task whose output nobody keeps.
+pub(crate) trait MaybeJoiner: 'static {
+    const EXISTS: bool;
+
+    fn new(deadline: u64) -> Self;
+}
+
+impl MaybeJoiner for () {
+    const EXISTS: bool = false;
+
+    fn new(_: u64) {}
+}
+
+impl MaybeJoiner for Joiner {
+    const EXISTS: bool = true;
+
+    #[inline]
+    fn new(deadline: u64) -> Self {
+        Self { waker: Mutex::new(None), deadline }
+    }
+}
 
 pub(super) struct TaskVtable {
     /// Ready when the body has ended.
     pub(super) poll: unsafe fn(&Node, &Waker) -> Poll<()>,
-    pub(super) stage: unsafe fn(NonNull<Header>) -> *mut (),
-    pub(super) home: unsafe fn(NonNull<Header>) -> Option<Executor>,
-}
-
-/// Where a task runs, if not on its environment's executor.
-trait Home: 'static {
-    fn executor(&self) -> Option<Executor>;
-}
-
-impl Home for () {
-    fn executor(&self) -> Option<Executor> {
-        None
-    }
-}
-
-impl Home for Executor {
-    fn executor(&self) -> Option<Executor> {
-        Some(self.clone())
-    }
+    stage_offset: usize,
+    joiner_offset: Option<usize>,
+    home_offset: usize,
 }
 
 /// `repr(C)` puts both fields at the start, which is where an `Output` looks.
@@ -51,11 +144,13 @@ union Stage<F, T> {
     output: ManuallyDrop<Ended<T>>,
 }
 
+/// `H` is the `Executor` of a local task, and `()` for any other.
 #[repr(C)]
-struct Task<F, T, S, H> {
+struct Task<F, T, D, J, H> {
     header: Header,
+    joiner: J,
     home: H,
-    split: S,
+    driver: D,
     stage: UnsafeCell<Stage<F, T>>,
 }
 
@@ -66,194 +161,241 @@ impl<F: Future> Body for FutureInPlace<F> {
 
     #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<F::Output> {
-        // SAFETY: T1; the allocation does not move, and the future is dropped in place.
+        // SAFETY: one poller; the allocation does not move, and the future is dropped in place.
         unsafe { Pin::new_unchecked(&mut *self.0) }.poll(cx)
     }
 
     #[inline]
     fn discard(&mut self) {
-        // SAFETY: T1; `drive` calls this once, and never polls afterwards.
+        // SAFETY: one poller; a `Drive` calls this once, and never polls afterwards.
         unsafe { self.0.drop_in_place() };
     }
 }
 
-impl<F, T, S, H> Task<F, T, S, H>
-where
-    F: Future + 'static,
-    T: 'static,
-    S: Fn(F::Output) -> Result<T, Box<dyn ErrorValue>> + Copy + Send + 'static,
-    H: Home,
-{
-    const VTABLE: &Vtable = &Vtable {
-        // SAFETY: N1; `launch` boxed it, and by T1 and T2 its stage is empty.
+impl<F: Future, T, D: Drive<F::Output, Value = T>, J: MaybeJoiner, H> Task<F, T, D, J, H> {
+    const VTABLE: &'static Vtable = &Vtable {
+        // SAFETY: counted, and empty when freed; `NewTask::make` boxed it as this type.
         deallocate: |header| drop(unsafe { Box::from_raw(header.cast::<Self>().as_ptr()) }),
         task: Some(TaskVtable {
             poll: Self::poll,
-            // SAFETY: N1; the vtable is that of this type.
-            stage: |header| unsafe { (*header.cast::<Self>().as_ptr()).stage.get().cast() },
-            // SAFETY: N1; the vtable is that of this type.
-            home: |header| unsafe { (*header.cast::<Self>().as_ptr()).home.executor() },
+            stage_offset: std::mem::offset_of!(Self, stage),
+            joiner_offset: if J::EXISTS { Some(std::mem::offset_of!(Self, joiner)) } else { None },
+            home_offset: std::mem::offset_of!(Self, home),
         }),
     };
 
-    #[inline]
-    fn launch(
-        parent: &Node,
-        mut birth: Birth,
-        fallback: fn() -> Arc<Env>,
-        (future, split, home): (F, S, H),
-    ) -> (Output<T>, Option<Runnable>) {
-        birth.flags |= Flags::TASK | Flags::ACTIVE;
-        if birth.flags.contains(Flags::RETRACTABLE) {
-            assert!(birth.env.is_some(), "R2");
-            birth.flags |= Flags::COUNTS_RUNNABLE;
-        }
-        let flags = birth.flags;
-        let references = if flags.contains(Flags::RETRACTABLE) { 3 } else { 2 };
-        let task = Box::leak(Box::write(
-            Box::new_uninit(),
-            Self {
-                header: Header::new(Self::VTABLE, birth, references),
-                home,
-                split,
-                stage: UnsafeCell::new(Stage { future: ManuallyDrop::new(future) }),
-            },
-        ));
-        // SAFETY: N1; one reference is the handle's, one the tree's, and one that of a `Runnable`
-        // that may be retracted.
-        let node = unsafe { Node::from_raw(NonNull::from(task).cast()) };
-        // SAFETY: it is new, and counts the tree's reference.
-        let waits_for_start = unsafe { node.attach(parent, fallback) };
-        // SAFETY: S1; it was born `ACTIVE`, and if it is not lazy nobody else can start it.
-        let runnable = (!waits_for_start).then(|| unsafe { Runnable::new(node.pointer()) });
-        (
-            Output { job: Job(node), unread: flags.contains(Flags::HANDLE), value: PhantomData },
-            runnable,
-        )
-    }
-
     /// # Safety
-    /// The caller has the `Runnable` of `node`, which is of this type.
+    /// The caller is the poller of `node`, which is of this type and whose body has not ended.
     unsafe fn poll(node: &Node, waker: &Waker) -> Poll<()> {
         let task = node.pointer().cast::<Self>().as_ptr();
-        // SAFETY: N1.
-        let (stage, split) = unsafe { ((*task).stage.get(), (*task).split) };
-        let body = FutureInPlace(stage.cast::<F>());
-        drive(node, &mut Context::from_waker(waker), body, split).map(|ended| {
-            let mut ended = node.route(ended);
-            if node.flags().contains(Flags::HANDLE) {
-                let output = stage.cast::<Ended<T>>();
-                // SAFETY: T1; the future is gone.
-                unsafe { output.write(ended) };
-                if node.set(Flags::HAS_OUTPUT).contains(Flags::HANDLE) {
-                    return;
+        // SAFETY: the caller's promise.
+        let (stage, driver) = unsafe { ((*task).stage.get(), (*task).driver) };
+        let deliver = |ended: Ended<T>| {
+            let (ended, output) = (node.route(ended), stage.cast::<Ended<T>>());
+            if node.state().has_handle() {
+                // SAFETY: the future is gone; and if the handle has left first, the output is ours.
+                unsafe {
+                    output.write(ended);
+                    if !node.word().store_output() {
+                        output.drop_in_place();
+                    }
                 }
-                // SAFETY: S4; the handle left first.
-                ended = unsafe { output.read() };
             }
-            node.discard(|| drop(ended));
-        })
+        };
+        let body = &mut FutureInPlace(stage.cast::<F>());
+        driver.drive(Running(node), &mut Context::from_waker(waker), body, deliver)
     }
 }
 
-/// Makes a task under `parent`; see [`Node::attach`] for `fallback`. `split` tells an error from a
-/// value. There is no `Runnable` if the task waits to be started.
-#[inline]
-pub(crate) fn new_task<R, T: Send + 'static>(
-    parent: &Node,
-    birth: Birth,
-    fallback: fn() -> Arc<Env>,
-    future: impl Future<Output = R> + Send + 'static,
-    split: impl Fn(R) -> Result<T, Box<dyn ErrorValue>> + Copy + Send + 'static,
-) -> (Output<T>, Option<Runnable>) {
-    Task::launch(parent, birth, fallback, (future, split, ()))
+/// Where a new task goes; see `Node::attach`.
+pub(crate) struct NewTask<'a> {
+    pub(crate) parent: Option<&'a Node>,
+    pub(crate) options: NodeOptions<'a>,
+    pub(crate) fallback: fn() -> Arc<Env>,
 }
 
-/// Like [`new_task`], for a future that must stay on this thread.
-///
-/// # Safety
-/// `home` must keep T3.
-pub(crate) unsafe fn new_local_task<R, T: 'static>(
-    parent: &Node,
-    mut birth: Birth,
-    fallback: fn() -> Arc<Env>,
-    future: impl Future<Output = R> + 'static,
-    split: impl Fn(R) -> Result<T, Box<dyn ErrorValue>> + Copy + Send + 'static,
-    home: Executor,
-) -> (Output<T>, Option<Runnable>) {
-    birth.flags |= Flags::LOCAL;
-    Task::launch(parent, birth, fallback, (future, split, home))
+impl NewTask<'_> {
+    /// Also tells whether it is ready to be polled, which a lazy one is not.
+    #[inline]
+    fn make<F: Future, D: Drive<F::Output>, J: MaybeJoiner, H>(
+        &self,
+        future: F,
+        driver: D,
+        home: H,
+    ) -> (Output<D::Value>, Option<Runnable>) {
+        let place = Box::new_uninit();
+        let task = Task {
+            header: Header::new(Task::<F, D::Value, D, J, H>::VTABLE, &self.options, J::EXISTS),
+            joiner: J::new(self.options.deadline),
+            home,
+            driver,
+            stage: UnsafeCell::new(Stage::<F, D::Value> { future: ManuallyDrop::new(future) }),
+        };
+        let task = NonNull::from(Box::leak(Box::write(place, task))).cast();
+        // SAFETY: a new node counts a reference for its maker and one for the tree. One that an
+        // executor runs is born scheduled, and unless it is lazy nobody else gets its `Runnable`.
+        unsafe {
+            let node = Node::from_raw(task);
+            let is_lazy = node.attach(self.parent, &self.options, self.fallback);
+            let is_ready = !is_lazy && self.options.kind.is_dispatched();
+            let output = Output { job: Job(node), is_unread: J::EXISTS, value: PhantomData };
+            (output, is_ready.then(|| Runnable::new(task)))
+        }
+    }
+
+    /// There is no `Runnable` if the task waits to be started.
+    #[inline]
+    pub(crate) fn parallel<J: MaybeJoiner, R, T: Send + 'static>(
+        &self,
+        future: impl Future<Output = R> + Send + 'static,
+        driver: impl Drive<R, Value = T> + 'static,
+    ) -> (Output<T>, Option<Runnable>) {
+        assert!(matches!(self.options.kind, Kind::Child | Kind::Hop | Kind::Orphan));
+        self.make::<_, _, J, _>(future, driver, ())
+    }
+
+    /// Like [`parallel`](Self::parallel), for a future that must stay on this thread.
+    ///
+    /// # Safety
+    /// `home` must run a task on this thread or leak it, and say `is_here` on this thread only.
+    pub(crate) unsafe fn local<J: MaybeJoiner, R, T: 'static>(
+        &self,
+        future: impl Future<Output = R> + 'static,
+        driver: impl Drive<R, Value = T> + 'static,
+        home: Executor,
+    ) -> (Output<T>, Option<Runnable>) {
+        assert!(self.options.kind == Kind::Local);
+        self.make::<_, _, J, _>(future, driver, home)
+    }
+
+    /// Nothing touches its future but [`Node::poll_borrowed`].
+    #[inline]
+    pub(crate) fn borrowed<J: MaybeJoiner, R, T: Send>(
+        &self,
+        future: impl Future<Output = R> + Send,
+        driver: impl Drive<R, Value = T>,
+    ) -> Output<T> {
+        assert!(self.options.kind == Kind::Borrowed);
+        self.make::<_, _, J, _>(future, driver, ()).0
+    }
 }
 
-/// A task's job, with the right to its output if it was born with `HANDLE`.
+/// A task's job, with the right to its output if it has a [`Joiner`].
 pub(crate) struct Output<T> {
     job: Job,
-    unread: bool,
+    is_unread: bool,
     value: PhantomData<T>,
 }
 
 impl<T> Output<T> {
-    /// Stands for a job that keeps no output.
-    pub(crate) fn none(job: Job) -> Self {
-        Self { job, unread: false, value: PhantomData }
-    }
-
     #[inline]
     pub(crate) fn job(&self) -> &Job {
         &self.job
     }
 
+    /// For a task with no `Joiner`.
     #[inline]
-    pub(crate) fn into_job(mut self) -> Job {
-        self.give_up();
-        // SAFETY: N1; `self` is not dropped, so its reference moves.
+    pub(crate) fn into_job(self) -> Job {
+        assert!(!self.is_unread);
+        // SAFETY: counted; `self` is not dropped, so its reference moves.
         Job(unsafe { Node::from_raw(ManuallyDrop::new(self).job.0.pointer()) })
+    }
+
+    #[inline]
+    pub(crate) fn poll_finished(&mut self, cx: &Context<'_>) -> Poll<()> {
+        let node = &self.job.0;
+        if !node.is_finished() {
+            let waker = Some(cx.waker().clone());
+            let joiner = node.joiner().expect("only a task with a handle is awaited through it");
+            let _earlier = std::mem::replace(&mut *joiner.waker.lock(), waker);
+        }
+        // The task takes that lock after it has finished, so it sees the waker or we see its end.
+        if node.is_finished() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     /// Takes the output of a task that has finished.
     #[inline]
     pub(crate) fn take(&mut self) -> Ended<T> {
-        let ready = self.job.0.flags().contains(Flags::FINISHED | Flags::HAS_OUTPUT);
-        // SAFETY: T2.
-        (ready && std::mem::take(&mut self.unread)).then(|| unsafe { self.read() })?
+        let state = self.job.0.state();
+        let is_ready = state.is_finished() && state.has_output();
+        (is_ready && std::mem::take(&mut self.is_unread)).then(|| self.read())?
     }
 
-    /// # Safety
-    /// The output must be there, and ours.
+    /// Only once, when the output is there and the task has let go of it.
     #[inline]
-    unsafe fn read(&self) -> Ended<T> {
-        let stage = self.job.0.task_vtable().stage;
-        // SAFETY: the caller's promise; `T` is the type that the task was made with.
-        unsafe { stage(self.job.0.pointer()).cast::<Ended<T>>().read() }
-    }
-
-    #[inline]
-    fn give_up(&mut self) {
-        if std::mem::take(&mut self.unread)
-            && self.job.0.state().clear(Flags::HANDLE).contains(Flags::HAS_OUTPUT)
-        {
-            // SAFETY: S4; the task acted first.
-            drop(unsafe { self.read() });
-        }
+    fn read(&self) -> Ended<T> {
+        let node = &self.job.0;
+        // SAFETY: both callers have seen `HAS_OUTPUT`, and have cleared `is_unread`. `T` is the type
+        // that the task was made with.
+        unsafe { node.pointer().byte_add(node.task_vtable().stage_offset).cast().read() }
     }
 }
 
 impl<T> Drop for Output<T> {
     #[inline]
     fn drop(&mut self) {
-        self.give_up();
+        if std::mem::take(&mut self.is_unread) {
+            let _waker = self.job.0.joiner().and_then(|joiner| joiner.waker.lock().take());
+            if self.job.0.word().drop_handle() {
+                drop(self.read());
+            }
+        }
     }
 }
 
 impl Node {
     #[inline]
     pub(super) fn task_vtable(&self) -> &'static TaskVtable {
-        self.header().vtable.task.as_ref().expect("only a task has a `Runnable` or an output")
+        self.header().vtable.task.as_ref().expect("only a task has a future or an output")
     }
 
-    /// The executor that a `LOCAL` task is bound to.
-    pub(crate) fn home(&self) -> Option<Executor> {
-        // SAFETY: N1; it is this node's own vtable.
-        unsafe { (self.header().vtable.task.as_ref()?.home)(self.pointer()) }
+    #[inline]
+    pub(super) fn joiner(&self) -> Option<&Joiner> {
+        let offset = self.header().vtable.task.as_ref()?.joiner_offset?;
+        // SAFETY: counted; the vtable says that this allocation has a `Joiner` there.
+        Some(unsafe { self.pointer().byte_add(offset).cast().as_ref() })
+    }
+
+    #[inline]
+    pub(super) fn wake_joiner(&self) {
+        if let Some(waker) = self.joiner().and_then(|joiner| joiner.waker.lock().take()) {
+            unwind::wake(waker);
+        }
+    }
+
+    /// The executor that a local task is bound to.
+    #[inline]
+    pub(crate) fn home(&self) -> Option<&Executor> {
+        let offset = (self.kind() == Kind::Local).then(|| self.task_vtable().home_offset)?;
+        // SAFETY: counted; only `NewTask::local` makes this kind, and its home is an `Executor`.
+        Some(unsafe { self.pointer().byte_add(offset).cast().as_ref() })
+    }
+
+    /// For the scope of a borrowed child, before each poll: from now on a wake posts it again.
+    #[inline]
+    pub(crate) fn claim_borrowed(&self) {
+        self.word().begin_poll();
+    }
+
+    /// Polls a borrowed child, unless it waits to be started. Ready once its body has ended. With no
+    /// `waker` it is cancelled and dropped, whatever holds it.
+    ///
+    /// # Safety
+    /// The caller is its one poller, and whatever its future borrows is still alive.
+    #[inline]
+    pub(crate) unsafe fn poll_borrowed(&self, waker: Option<&Waker>) -> Poll<()> {
+        if waker.is_none() && !self.state().has_body_ended() {
+            self.word().abandon();
+            self.cancel(CancelCause::OwnerDropped);
+        }
+        let state = self.state();
+        if state.has_body_ended() || state.is_unstarted() {
+            return if state.is_unstarted() { Poll::Pending } else { Poll::Ready(()) };
+        }
+        // SAFETY: the caller's promise; the check above keeps it from being ended twice.
+        unsafe {
+            let polled = (self.task_vtable().poll)(self, waker.unwrap_or(Waker::noop()));
+            polled.map(|()| self.end_body())
+        }
     }
 }

@@ -1,156 +1,149 @@
-//! Linking nodes into the tree, reading it, and unlinking them when they finish.
+//! Linking nodes into the tree, moving them, and unlinking them when they finish.
 
 use std::mem::ManuallyDrop;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
 use super::node::{Guarded, Header, Node};
-use crate::job::{CancelCause, Env, Flags};
-use crate::platform::sync::{MutexGuard, Ordering};
-use crate::platform::tally;
+use crate::job::{CancelCause, Edge, Env, Kind, NodeOptions};
+use crate::sys::sync::{MutexGuard, Ordering};
+use crate::sys::{tally, unwind};
+
+type Locked<'a> = MutexGuard<'a, Guarded>;
 
 impl Guarded {
+    #[inline]
     fn view(&self, child: NonNull<Header>) -> ManuallyDrop<Node> {
-        // SAFETY: N2 and N3; callers pass a linked child, and use the view under this lock.
-        unsafe { Node::borrowed(child) }
+        // SAFETY: linked nodes live; callers pass one from this list, and use it under this lock.
+        unsafe { Node::view(child) }
     }
 
-    fn is_bare(&self) -> bool {
-        self.children.is_empty() && self.watchers.is_empty()
+    #[inline]
+    fn has_awaited_children(&self) -> bool {
+        self.children.last().is_some_and(|last| self.view(last).state().is_awaited())
     }
 
-    pub(super) fn holds(&self) -> impl Iterator<Item = ManuallyDrop<Node>> {
-        let children = self.children.iter().map(|child| self.view(child));
-        children.take_while(|child| child.flags().contains(Flags::HOLD))
-    }
-
+    /// Makes the list's order agree with `child`'s edge.
+    ///
     /// # Safety
     /// `child` must be in no list, and count a reference for the tree.
     #[inline]
-    pub(super) unsafe fn link(&mut self, child: &Node) {
-        // SAFETY: L1, by N2.
+    unsafe fn link(&mut self, child: &Node) {
+        // SAFETY: the tree's reference keeps it in place until it is removed.
         unsafe {
-            if child.flags().contains(Flags::HOLD) {
-                self.children.push_front(child.pointer());
-            } else {
+            if child.state().is_awaited() {
                 self.children.push_back(child.pointer());
+            } else {
+                self.children.push_front(child.pointer());
             }
         }
     }
+
+    /// The newest awaited child that is not waiting to be started.
+    pub(in crate::job) fn last_started_child(&self) -> Option<Node> {
+        let children = self.children.iter_backwards().map(|child| self.view(child));
+        let mut awaited = children.take_while(|child| child.state().is_awaited());
+        awaited.find(|child| !child.state().is_unstarted()).map(|child| Node::clone(&child))
+    }
+}
+
+/// The tree's reference to a node that has finished, and must now leave its parent's list.
+#[must_use]
+struct Leaving {
+    node: Node,
+    may_have_subscribers: bool,
 }
 
 impl Node {
     /// Links a new node under `parent`, and returns whether it waits to be started.
     ///
-    /// If `parent` has finished, or is any root, the node goes under the root of its own
-    /// environment, or of `fallback`'s if it has none. In the first case it is born cancelled.
+    /// With no parent it goes under the root of its environment, or of `fallback`'s. So does one whose
+    /// parent has finished, which is born cancelled.
     ///
     /// # Safety
     /// No other thread can reach this node, and it counts a reference for the tree.
     #[inline]
-    pub(super) unsafe fn attach(&self, parent: &Node, fallback: fn() -> Arc<Env>) -> bool {
-        let parent = Some(parent).filter(|parent| !parent.flags().contains(Flags::ROOT));
-        // SAFETY: the caller's promise.
-        unsafe {
-            let attached = parent.and_then(|parent| self.try_attach(parent));
-            attached.unwrap_or_else(|| self.attach_to_root(parent.is_some(), fallback))
+    pub(super) unsafe fn attach(
+        &self,
+        parent: Option<&Node>,
+        options: &NodeOptions<'_>,
+        fallback: impl FnOnce() -> Arc<Env>,
+    ) -> bool {
+        // SAFETY: the caller's promise; a failed attempt changes nothing.
+        let under = |parent, env, born| unsafe { self.try_attach(parent, options, env, born) };
+        if let Some(is_lazy) = parent.and_then(|parent| under(parent, options.env, None)) {
+            return is_lazy;
         }
+        let fallback = options.env.is_none().then(fallback);
+        let env = options.env.or(fallback.as_deref()).expect("it has one or the other");
+        let too_late = parent.map(|_| CancelCause::ScopeFinished);
+        // SAFETY: as above.
+        unsafe { self.try_attach(env.runtime.root.shard(), options, Some(env), too_late) }
+            .expect("a root never finishes")
     }
 
     /// # Safety
     /// As for `attach`.
-    #[cold]
-    unsafe fn attach_to_root(&self, too_late: bool, fallback: fn() -> Arc<Env>) -> bool {
-        if !self.flags().contains(Flags::OWNS_ENV) {
-            self.header().env.set(Arc::into_raw(fallback()));
-        }
-        if too_late {
-            self.state().clear(Flags::ATOMIC | Flags::UNSTARTED);
-        }
-        // SAFETY: N5; it has a count of its own.
-        let binds = if unsafe { self.env() }.binds { Flags::BINDS } else { Flags::empty() };
-        self.state()
-            .initialise(Flags::OWNS_ENV | binds, too_late.then_some(CancelCause::ScopeFinished));
-        // SAFETY: N5, as it now owns its environment; and the caller's promise.
-        unsafe { self.try_attach(self.env().host.root().shard()) }.expect("a root never finishes")
-    }
-
-    /// # Safety
-    /// As for `attach`.
-    #[inline]
-    unsafe fn try_attach(&self, parent: &Node) -> Option<bool> {
-        let (header, own) = (self.header(), self.flags());
+    #[inline(always)]
+    unsafe fn try_attach(
+        &self,
+        parent: &Node,
+        options: &NodeOptions<'_>,
+        env: Option<&Env>,
+        mut cancelled: Option<CancelCause>,
+    ) -> Option<bool> {
         let mut siblings = parent.lock();
-        let above = parent.state().make_busy();
-        let borrows_env = !own.contains(Flags::OWNS_ENV);
-        if above.contains(Flags::FINISHED) {
+        let above = parent.word().observe();
+        if above.is_finished() {
             return None;
         }
+        // SAFETY: the parent is linked, and cannot finish under its lock. A root's children bring one.
+        let env = env.unwrap_or_else(|| unsafe { parent.env() });
+        // A finished job still knows its name, and a retracted hop's `Runnable` its executor.
+        let owns_env = !ptr::eq(env, parent.header().env.get())
+            || (env.is_named && options.kind.is_job())
+            || options.kind == Kind::Hop;
+        self.header().env.set(if owns_env { Arc::into_raw(env.share()) } else { env.address() });
 
-        let mut inherited = Flags::empty();
-        if borrows_env {
-            header.env.set(parent.header().env.get());
-            // SAFETY: N5; by S3 the parent cannot finish while we have its lock.
-            let env = unsafe { parent.env() };
-            inherited.set(Flags::BINDS, env.binds);
-            if env.is_named && own.contains(Flags::JOB) {
-                // SAFETY: N5. With a count of its own, a finished job still knows its name.
-                unsafe { Arc::increment_strong_count(header.env.get()) };
-                inherited |= Flags::OWNS_ENV;
-            }
-        }
-        inherited.set(Flags::AT_ROOT, above.contains(Flags::ROOT));
-        let mut cause = None;
-        if !own.contains(Flags::SHIELD) {
-            if let Some(own) = self.own_deadline() {
-                // SAFETY: by S3 the parent cannot finish while we have its lock.
-                let earliest = own.min(unsafe { parent.deadline() });
-                self.frame_part().deadline.store(earliest, Ordering::Relaxed);
-            } else {
-                debug_assert!(
-                    !above.contains(Flags::TASK),
-                    "a task takes its deadline from a frame"
-                );
-            }
-            if above.intersects(Flags::CANCELLED | Flags::REFUSES) {
-                let cancelled = above.contains(Flags::CANCELLED);
-                cause = Some(if cancelled { above.cause() } else { CancelCause::Shutdown });
-                self.state().clear(Flags::UNSTARTED);
-                if let Some(reason) = siblings.watchers.reason() {
-                    self.with_extra(|extra| extra.reason = Some(reason));
+        if !options.edge.is_shielded {
+            if above.is_cancelled() {
+                cancelled = Some(above.cause());
+                if let Some(reason) = siblings.extra.as_ref().and_then(|it| it.reason.clone()) {
+                    self.lock().extra().reason = Some(reason);
                 }
+            } else if siblings.extra.as_ref().is_some_and(|extra| extra.refuses_children) {
+                cancelled = Some(CancelCause::Shutdown);
             }
         }
-        header.state.initialise(inherited, cause);
-        header.parent.store(parent.pointer().as_ptr(), Ordering::Relaxed);
+        self.word().initialise((options.edge, above.kind() == Kind::Root), owns_env, cancelled);
+        let is_lazy = self.state().is_unstarted();
+        self.header().parent.store(parent.pointer().as_ptr(), Ordering::Relaxed);
         // SAFETY: the caller's promise.
         unsafe { siblings.link(self) };
         drop(siblings);
 
-        let lazy = own.contains(Flags::UNSTARTED) && cause.is_none();
-        if lazy && parent.set(Flags::HAS_LAZY).contains(Flags::DRAINING) {
+        if is_lazy && parent.word().add_lazy_child() {
             parent.wake();
         }
-        Some(lazy)
+        Some(is_lazy)
     }
 
     /// # Safety
-    /// The node must be linked, and its parent stable (N4), whenever the result is used.
+    /// The node must be linked, and its parent stable, whenever the result is used.
     #[inline]
-    pub(super) unsafe fn parent(&self) -> ManuallyDrop<Node> {
+    pub(super) unsafe fn parent_view(&self) -> ManuallyDrop<Node> {
         let parent = self.header().parent.load(Ordering::Acquire);
-        // SAFETY: N2, by the caller's promise.
-        unsafe { Node::borrowed(NonNull::new_unchecked(parent)) }
+        // SAFETY: linked nodes live, and so do their parents.
+        unsafe { Node::view(NonNull::new_unchecked(parent)) }
     }
 
-    /// The parent of an unfinished node that is not a hold.
-    pub(in crate::job) fn fixed_parent(&self) -> Node {
-        let _cannot_finish = self.lock();
-        let flags = self.state().make_busy();
-        assert!(!flags.intersects(Flags::HOLD | Flags::FINISHED | Flags::ROOT));
-        // SAFETY: N2 and N4, by the assertion.
-        Node::clone(&*unsafe { self.parent() })
+    /// `None` if this node has finished, or its parent is a root.
+    pub(crate) fn parent(&self) -> Option<Node> {
+        let _cannot_finish_or_move = self.lock();
+        let state = self.word().observe();
+        // SAFETY: stable parent; we have the lock of an unfinished node.
+        let parent = (!state.is_finished()).then(|| unsafe { self.parent_view() })?;
+        (parent.kind() != Kind::Root).then(|| Node::clone(&parent))
     }
 
     /// Calls `visit` under this node's lock.
@@ -159,35 +152,27 @@ impl Node {
         guarded.children.iter().for_each(|child| visit(&guarded.view(child)));
     }
 
+    /// The subscribers and then the awaited children, each oldest first. It never keeps the lock for
+    /// long, so a child that comes or goes meanwhile may be missed.
     pub(crate) fn children(&self) -> Vec<Node> {
-        let mut children = Vec::new();
-        if self.flags().contains(Flags::BUSY) {
-            self.for_each_child(|child| children.push(child.clone()));
-        }
-        children
-    }
-
-    /// Like `children`, oldest first, but it never keeps the lock for long. A child that comes or
-    /// goes meanwhile may be missed.
-    pub(crate) fn children_gradually(&self) -> Vec<Node> {
         const AT_ONCE: usize = if cfg!(coscope_loom) { 1 } else { 1024 };
-        if !self.flags().contains(Flags::BUSY) {
+        if !self.state().is_observed() {
             return Vec::new();
         }
         let mut guarded = self.lock();
-        let mut children: Vec<_> = guarded.holds().map(|hold| Node::clone(&hold)).collect();
+        let all = guarded.children.iter().map(|child| guarded.view(child));
+        let subscribers = all.take_while(|child| !child.state().is_awaited());
+        let mut children: Vec<_> = subscribers.map(|child| Node::clone(&child)).collect();
         children.reverse();
-        let holds = children.len();
+        let subscribers = children.len();
         loop {
-            // Only a hold can leave this list without finishing (N4), and finishing comes first.
-            let anchor = children[holds..].iter().rfind(|child| !child.is_finished());
-            // SAFETY: N3; we have the lock, and the anchor is therefore still in the list.
+            let anchor = children[subscribers..].iter().rfind(|child| !child.is_finished());
+            // SAFETY: an awaited child leaves this list only after it has finished, and under our lock.
             let rest = unsafe { guarded.children.iter_after(anchor.map(Node::pointer)) };
             let rest = rest.map(|child| guarded.view(child));
+            let awaited = rest.filter(|child| child.state().is_awaited() && !child.is_finished());
             let before = children.len();
-            let others =
-                rest.filter(|child| !child.flags().intersects(Flags::HOLD | Flags::FINISHED));
-            children.extend(others.take(AT_ONCE).map(|child| Node::clone(&child)));
+            children.extend(awaited.take(AT_ONCE).map(|child| Node::clone(&child)));
             drop(guarded);
             if children.len() - before < AT_ONCE {
                 return children;
@@ -197,171 +182,176 @@ impl Node {
         }
     }
 
-    /// If that child has finished, this waits for it to leave, since its callbacks may be running.
-    /// It cannot spin instead: an unconfined caller runs on the stack of the call that will unlink it.
-    pub(in crate::job) fn poll_last_started_child(&self, cx: &Context<'_>) -> Poll<Option<Node>> {
-        let waker = cx.waker().clone();
-        let mut guarded = self.lock();
-        let children = guarded.children.iter_backwards().map(|child| guarded.view(child));
-        let last = { children }.find(|child| !child.flags().contains(Flags::UNSTARTED));
-        if last.as_ref().is_some_and(|child| child.is_finished()) {
-            guarded.watchers.extra().departure_wakers.push(waker);
-            return Poll::Pending;
-        }
-        Poll::Ready(last.map(|child| Node::clone(&child)))
-    }
-
+    /// Keeps a subscriber under `parent`, or else under a root. Any other node stays where it is.
+    /// Returns whether it was elsewhere.
     #[inline]
-    pub(crate) fn has_holds(&self) -> bool {
-        self.flags().contains(Flags::BUSY) && self.lock().holds().next().is_some()
+    pub(crate) fn subscribe_to(&self, parent: Option<&Node>, is_shielded: bool) -> bool {
+        let (state, own) = (self.state(), self.header().parent.load(Ordering::Relaxed));
+        let is_there = parent.map_or(state.is_at_root(), |parent| parent.pointer().as_ptr() == own);
+        let must_move = !is_there || state.is_shielded() != is_shielded;
+        if must_move {
+            self.move_under(parent, Edge::subscriber(is_shielded));
+        }
+        must_move
     }
 
-    /// All the holds, unless one `matches`.
-    pub(in crate::job) fn holds_unless(&self, matches: fn(&Node) -> bool) -> Option<Vec<Node>> {
+    /// Makes `parent`, or else a root, wait for a subscriber whose owner has let go of it. A group
+    /// then finishes with its last child.
+    pub(crate) fn hand_over(&self, parent: Option<&Node>) {
+        self.move_under(parent, Edge { is_awaited: true, is_shielded: parent.is_some() });
+    }
+
+    #[cold]
+    fn move_under(&self, to: Option<&Node>, edge: Edge) {
+        // A future can be moved into its own child.
+        let to = to.filter(|to| to.lineage().all(|above| above != *self));
+        let cannot_finish = self.lock();
+        if !self.word().begin_move() {
+            return;
+        }
+        drop(cannot_finish);
+        // SAFETY: it is linked, and stays so with a stable parent until the move ends.
+        let (env, from) = unsafe { (self.env(), Node::clone(&self.parent_view())) };
+        if !self.state().owns_env() {
+            // `set_edge` records this count.
+            std::mem::forget(env.share());
+        }
+        let mut siblings = from.lock();
+        // SAFETY: lists are locked, and it is this parent's child.
+        unsafe { siblings.children.remove(self.pointer()) };
+        let emptied = from.child_has_left(siblings);
+
+        let join = |parent: &Node| {
+            let mut siblings = parent.lock();
+            let above = parent.word().observe();
+            (!above.is_finished()).then(|| {
+                self.word().set_edge(edge, above.kind() == Kind::Root);
+                // SAFETY: it was removed above, and still counts the tree's reference.
+                unsafe { siblings.link(self) };
+                let _no_reader = self.lock();
+                self.header().parent.store(parent.pointer().as_ptr(), Ordering::Release);
+            })
+        };
+        // Only the root of its own environment is sure to outlive it.
+        to.and_then(join).or_else(|| join(env.runtime.root.shard()));
+        Leaving::unlink(emptied);
+        if let Some(to) = to.filter(|to| !edge.is_shielded && to.is_cancelled()) {
+            self.cancel_from_above(to.cancellation());
+        }
+
         let guarded = self.lock();
-        if guarded.holds().any(|hold| matches(&hold)) {
-            return None;
+        self.word().end_move();
+        if edge.is_awaited && self.header().vtable.task.is_none() {
+            self.word().detach();
         }
-        Some(guarded.holds().map(|hold| Node::clone(&hold)).collect())
+        let is_due = self.state().is_detached() && !guarded.has_awaited_children();
+        Leaving::unlink(is_due.then(|| self.finish(guarded)));
     }
 
-    /// Finishes a frame if it has no children; otherwise the last to leave wakes it. Only its
-    /// owner calls this, after [`move_under`](Self::move_under) in the same poll.
+    /// For a group's owner: finishes it if it awaits no child. Otherwise the last to leave wakes it.
     #[inline]
-    pub(in crate::job) fn try_finish_frame(&self) -> bool {
-        // SAFETY: the owner counts a reference; by N4 the parent is stable.
-        unsafe { self.finish_unshared(true) || self.finish_or(Flags::DRAINING) }
+    pub(super) fn try_finish(&self) -> bool {
+        let guarded = self.lock();
+        let state = self.state();
+        if state.has_body_ended() || state.is_moving() || guarded.has_awaited_children() {
+            self.word().drain();
+            return state.is_finished();
+        }
+        Leaving::unlink(Some(self.finish(guarded)));
+        true
     }
 
-    /// Leaves the node to finish with its last child, which may be now.
+    /// Leaves a task to finish with its last awaited child, which may be now.
     ///
     /// # Safety
-    /// Only its owner calls this, once, on a node that is not a hold. If `self` is a borrowed
-    /// view, it is dangling afterwards.
+    /// Only its poller calls this, once. If `self` is a view, it is dangling afterwards.
     #[inline]
     pub(super) unsafe fn end_body(&self) {
-        // SAFETY: the caller's promise; N4.
-        unsafe { _ = self.finish_unshared(false) || self.finish_or(Flags::BODY_DONE) };
+        if self.word().finish_if_unobserved() {
+            return Leaving::unlink(Some(self.has_finished(false)));
+        }
+        let guarded = self.lock();
+        if guarded.has_awaited_children() || self.state().is_moving() {
+            return self.word().detach();
+        }
+        Leaving::unlink(Some(self.finish(guarded)));
     }
 
-    /// Finishes a node that nobody else knows of, with no atomic operation but its parent's lock.
-    ///
-    /// # Safety
-    /// As for `finish_or`. With `is_counted`, `self` counts a reference.
+    /// For the one caller that has found an unfinished node with nothing left to wait for.
     #[inline]
-    unsafe fn finish_unshared(&self, is_counted: bool) -> bool {
-        let (references, before) = (1 + u64::from(is_counted), self.flags());
-        // One that has not yet waited for its children is likely to have some.
-        if before & (Flags::BUSY | Flags::DRAINING) == Flags::BUSY || !before.has_only(references) {
-            return false;
-        }
-        // SAFETY: the caller's promise.
-        let parent = unsafe { self.parent() };
-        let siblings = parent.lock();
-        // A child can reach it too, so none may come or go while the references are counted.
-        let guarded = before.contains(Flags::BUSY).then(|| self.lock());
-        let seen = self.flags();
-        let is_bare = guarded.map_or(!seen.contains(Flags::BUSY), |guarded| guarded.is_bare());
-        if !(is_bare && seen.has_only(references)) {
-            return false;
-        }
-        self.state().finish_unshared(seen);
-        // SAFETY: S5; the one reference that is left is the caller's, or else the tree's.
-        unsafe {
-            let own = (!is_counted).then(|| Node::from_raw(self.pointer()));
-            Node::unlink(Node::depart(self.pointer(), own, &parent, siblings));
-        }
-        true
-    }
-
-    /// # Safety
-    /// Only its owner calls this, on an unfinished node whose parent is stable.
-    #[inline]
-    unsafe fn finish_or(&self, waiting: Flags) -> bool {
-        if !self.state().finish_if_plain() {
-            let mut guarded = self.lock();
-            while guarded.holds().next().is_some() {
-                drop(guarded);
-                self.evict_holds();
-                guarded = self.lock();
-            }
-            if !guarded.children.is_empty() {
-                if !self.flags().contains(waiting) {
-                    self.set(waiting);
-                }
-                return false;
-            }
-            self.state().finish();
-            let watchers = guarded.watchers.take_all();
-            drop(guarded);
-            // SAFETY: N5; it is still linked.
+    fn finish(&self, mut guarded: Locked<'_>) -> Leaving {
+        self.word().finish();
+        let has_subscribers = !guarded.children.is_empty();
+        let watchers = guarded.extra.as_mut().map(|extra| extra.take_watchers());
+        drop(guarded);
+        if let Some(watchers) = watchers {
+            // SAFETY: it is linked until we unlink it.
             watchers.notify(self, unsafe { self.env() });
         }
-        // SAFETY: N2; we finished it, so the tree's reference is ours to give up.
-        unsafe { Node::unlink(Some(Node::from_raw(self.pointer()))) };
-        true
+        self.has_finished(has_subscribers)
     }
 
-    /// Unlinks a finished node, and then each ancestor that was waiting only for it.
-    ///
-    /// # Safety
-    /// `finished` must be the tree's reference, and its parent stable.
+    /// For the one caller that has just marked it as finished.
     #[inline]
-    unsafe fn unlink(mut finished: Option<Self>) {
-        while let Some(node) = finished {
-            // SAFETY: the caller's promise, or N4 for an ancestor, which is no hold.
-            finished = unsafe {
-                let parent = node.parent();
-                Self::depart(node.pointer(), Some(node), &parent, parent.lock())
-            };
+    fn has_finished(&self, may_have_subscribers: bool) -> Leaving {
+        if self.kind().is_job() {
+            tally::add(-1);
         }
+        self.wake_joiner();
+        // SAFETY: whoever finishes a node gets the tree's reference to it.
+        Leaving { node: unsafe { Self::from_raw(self.pointer()) }, may_have_subscribers }
     }
 
-    /// Takes a finished `child` out of `siblings`, and drops the tree's `reference` to it. Gives the
-    /// tree's reference to `parent`, if that has now finished too.
-    ///
-    /// # Safety
-    /// `child` must be linked to `parent`. That view is not used after unlocking, when a sibling may
-    /// finish the parent.
+    /// Ends a removal from this node's list. Gives this node, if it must now leave too. Otherwise a
+    /// sibling may free it once it is unlocked, so it is not used after that.
     #[inline(always)]
-    unsafe fn depart(
-        child: NonNull<Header>,
-        reference: Option<Self>,
-        parent: &Self,
-        siblings: MutexGuard<'_, Guarded>,
-    ) -> Option<Self> {
-        // Declared first, so that it wakes after the unlocking.
-        let _departure;
-        let mut siblings = siblings;
-        // SAFETY: N2 and N3, by the caller's promise.
-        unsafe {
-            if Self::borrowed(child).flags().contains(Flags::JOB) {
-                tally::add(-1);
-            }
-            siblings.children.remove(child);
+    fn child_has_left(&self, mut guarded: Locked<'_>) -> Option<Leaving> {
+        let state = self.state();
+        // Declared before the guard, so that it wakes after the unlocking.
+        let _departure = state.has_lazy_children().then(|| guarded.extra().departure());
+        let guarded = guarded;
+        if state.is_finished() {
+            let is_due = state.is_lingering() && guarded.children.is_empty();
+            // SAFETY: the last subscriber of a lingering node gets the tree's reference to it.
+            let node = is_due.then(|| unsafe { Self::from_raw(self.pointer()) })?;
+            return Some(Leaving { node, may_have_subscribers: false });
         }
-        let flags = parent.flags();
-        _departure = flags.contains(Flags::HAS_LAZY).then(|| siblings.watchers.departure());
-        if !siblings.children.is_empty() || !flags.intersects(Flags::BODY_DONE | Flags::DRAINING) {
+        if !(state.is_detached() || state.is_draining()) || guarded.has_awaited_children() {
             return None;
         }
-        if !flags.contains(Flags::BODY_DONE) {
-            if parent.state().wake() {
-                let wakers = parent.take_wakers();
-                drop(siblings);
-                drop(reference);
-                wakers.wake();
-            }
-            return None;
+        if state.is_detached() {
+            return (!state.is_moving()).then(|| self.finish(guarded));
         }
-        parent.state().finish();
-        let watchers = siblings.watchers.take_all();
-        drop(siblings);
-        drop(reference);
-        // SAFETY: N2; we finished it, so the tree's reference is ours.
-        let parent = unsafe { Self::from_raw(parent.pointer()) };
-        // SAFETY: N5; it is still linked.
-        watchers.notify(&parent, unsafe { parent.env() });
-        Some(parent)
+        let owner = self.word().wake().then(|| self.take_owner_waker()).flatten();
+        drop(guarded);
+        owner.into_iter().for_each(unwind::wake);
+        None
+    }
+}
+
+impl Leaving {
+    /// Unlinks a finished node, and then each ancestor that was waiting only for it.
+    #[inline]
+    fn unlink(mut next: Option<Self>) {
+        while let Some(Self { node, may_have_subscribers }) = next {
+            // SAFETY: stable parent, since a finished node never moves; and it is still linked.
+            let parent = unsafe { node.parent_view() };
+            let mut siblings = parent.lock();
+            // SAFETY: lists are locked, and it is this parent's child.
+            unsafe { siblings.children.remove(node.pointer()) };
+            let lingers = may_have_subscribers && {
+                let guarded = node.lock();
+                (!guarded.children.is_empty()).then(|| node.word().linger()).is_some()
+            };
+            if lingers {
+                // SAFETY: it was removed above, and the tree keeps its reference.
+                unsafe { siblings.link(&ManuallyDrop::new(node)) };
+                next = parent.child_has_left(siblings);
+            } else {
+                // A root lives as long as its child's environment, so the child is dropped last.
+                next = parent.child_has_left(siblings);
+                drop(node);
+            }
+        }
     }
 }

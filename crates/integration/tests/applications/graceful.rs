@@ -2,16 +2,21 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::{Router, routing::get};
-use coscope::{OwnedScope, ScopeLayer, delay, draining, finally, join, using};
+use coscope::select::{Selected::Second, select};
+use coscope::{OwnedScope, ScopeLayer, delay, draining, finally, join, using, with_timeout};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 
 use crate::support::{Log, ms};
@@ -141,5 +146,29 @@ fn a_layer_makes_plain_handlers_part_of_the_shutdown() {
         let stuck = "GET /stuck";
         assert_eq!(log.texts(), [stuck, "rolled back", stuck, "began", "rolled back", "shut down"]);
         server.stop().await;
+    });
+}
+
+#[test]
+fn a_connection_that_a_select_only_borrowed_still_answers() {
+    everywhere(|| async {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (url, log) = (format!("http://{}", listener.local_addr().unwrap()), Log::new());
+        let handler = service_fn(|_| async {
+            log.push("request began");
+            let rpc = finally(with_timeout(AMPLE, logged(&log, 2)), async {});
+            rpc.await.map(|()| Response::new(Body::from("done")))
+        });
+        let server = async {
+            let socket = TokioIo::new(listener.accept().await.unwrap().0);
+            let mut connection = pin!(http1::Builder::new().serve_connection(socket, handler));
+            let stopped = select((connection.as_mut(), logged(&log, 1))).await;
+            assert!(matches!(stopped, Second(())));
+            connection.as_mut().graceful_shutdown();
+            log.push("shutting down");
+            connection.await.unwrap();
+        };
+        let (_, response) = join((server, client().get(url).send())).await;
+        assert_eq!(response.unwrap().status(), StatusCode::OK);
     });
 }

@@ -1,0 +1,86 @@
+//! Blocks that cancellation does not enter.
+
+use std::future::poll_fn;
+use std::panic::Location;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::{Framed, resume};
+use crate::frame::{Frame, Role, spawn_cleanup};
+use crate::job::{Site, Split, Undelivered};
+
+/// Runs `block` to its end, even if the caller is cancelled or dropped meanwhile.
+///
+/// Inside, [`is_active`](crate::is_active) is true, and scopes and timeouts work as usual. For
+/// cleanup use [`finally`](crate::finally): this block does not start once the caller is cancelled.
+///
+/// # Cancellation
+/// It returns the block's value, and the caller stops at its next suspension. If foreign code drops
+/// this future after it has started, the block continues under the enclosing job, or else under
+/// [`shutdown`](crate::shutdown), and its value is dropped.
+#[doc(alias = "NonCancellable", alias = "shield")]
+#[track_caller]
+pub fn non_cancellable<T: 'static>(
+    block: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = T> {
+    let mut shielded = Shielded::new(block, Location::caller(), |_| Ok(()));
+    poll_fn(move |cx| shielded.poll(cx, Ok).map(resume))
+}
+
+/// Like [`non_cancellable`], for a block that borrows.
+///
+/// # Cancellation
+/// It returns the block's value, and the caller stops at its next suspension. If foreign code drops
+/// this future, the block is dropped with it.
+#[track_caller]
+pub fn defer_cancellation<T>(block: impl Future<Output = T>) -> impl Future<Output = T> {
+    Framed::new(block, Frame::new(Role::Shield, Location::caller()))
+}
+
+/// An owned block in a shield. It is boxed, so that a foreign drop can pass it on as it is.
+pub(super) struct Shielded<F, R, T> {
+    framed: Framed<Pin<Box<F>>, T>,
+    salvage: Salvage<R>,
+    /// Made where `F`'s bounds are known; a type with those bounds is harder to prove `Send`.
+    pass_on: fn(&mut Frame, Pin<Box<F>>, Salvage<R>),
+}
+
+/// Finds the error in an output that no caller is left to receive.
+type Salvage<R> = fn(R) -> Split<()>;
+
+impl<F: Future<Output = R> + Send + 'static, R: 'static, T> Shielded<F, R, T> {
+    pub(super) fn new(block: F, site: Site, salvage: Salvage<R>) -> Self {
+        let framed = Framed::new(Box::pin(block), Frame::new(Role::Shield, site));
+        Self { framed, salvage, pass_on }
+    }
+
+    pub(super) fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        split: impl Fn(R) -> Split<T>,
+    ) -> Poll<Result<T, Undelivered>> {
+        Pin::new(&mut self.framed).poll_result(cx, split)
+    }
+}
+
+impl<F, R, T> Drop for Shielded<F, R, T> {
+    fn drop(&mut self) {
+        let Framed { body, frame, .. } = &mut self.framed;
+        if let Some(block) = body.take_if(|_| frame.is_under_way()) {
+            (self.pass_on)(frame, block, self.salvage);
+        }
+    }
+}
+
+/// Ends the foreign drop of a block that is under way in `frame`: both go on in a task of their own.
+pub(super) fn pass_on<F: Future<Output = R> + Send + 'static, R: 'static>(
+    frame: &mut Frame,
+    block: Pin<Box<F>>,
+    salvage: Salvage<R>,
+) {
+    let (env, site) = (frame.detach(), frame.site());
+    let mut framed = Framed::new(block, std::mem::replace(frame, Frame::new(Role::Shield, site)));
+    // Dropping its ending reports a failure.
+    let rest = poll_fn(move |cx| Pin::new(&mut framed).poll_split(cx, salvage).map(|_| Ok(())));
+    spawn_cleanup(site, &env, rest);
+}

@@ -1,0 +1,190 @@
+//! Cancelling a block when its time is up.
+
+use std::error::Error;
+use std::panic::Location;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+use std::{fmt, io};
+
+use pin_project_lite::pin_project;
+
+use super::{only_borrows, resume};
+use crate::frame::{Frame, Role, current};
+use crate::job::{Body, CancelCause, Site, Waiting, budget};
+use crate::sys::shallow_send::shallow_send;
+use crate::time::{Alarm, wait_nanos};
+use crate::timer::NEVER;
+
+/// Runs `body`, and cancels it if it lasts for `limit`, counted from the first poll.
+///
+/// [`TimedOut`] comes once the body's children and cleanup have ended, so it can be later than the
+/// limit. A body that returns before it next suspends keeps its value, however late it is. A zero
+/// limit times out without running the body, and `Duration::MAX` never expires. Code inside reads
+/// the limit with [`time::deadline`](crate::time::deadline).
+///
+/// A body that is only borrowed, such as `&mut future` or `stream.next()`, is not cancelled: it is just no
+/// longer polled, and can be resumed. For one that an `async` block borrows, see
+/// [`resumable`](crate::resumable).
+///
+/// ```
+/// use coscope::{delay, with_timeout};
+/// use std::time::Duration;
+///
+/// # coscope::test::run_test(async {
+/// let slow = async {
+///     delay(Duration::from_secs(5)).await;
+///     "fresh"
+/// };
+/// let page = with_timeout(Duration::from_secs(1), slow).await.unwrap_or("cached");
+/// assert_eq!(page, "cached");
+/// # });
+/// ```
+///
+/// # Cancellation
+/// The body is cancelled, and the caller waits for it to unwind. An outer timeout is never reported
+/// as this one.
+#[doc(alias = "withTimeout", alias = "withTimeoutOrNull", alias = "timeout")]
+#[track_caller]
+#[inline]
+pub fn with_timeout<T>(
+    limit: Duration,
+    body: impl Future<Output = T>,
+) -> impl Future<Output = Result<T, TimedOut>> {
+    let (mut frame, alarm) = (Frame::new(Role::Cancellable, Location::caller()), Alarm::default());
+    // It counts from zero until the first poll.
+    *frame.deadline() = wait_nanos(limit);
+    Timeout { body: Some(body), alarm, frame, value: None, limit, has_started: false }
+}
+
+pin_project! {
+    // It is flat, because each level of fields counts against the compiler's recursion limit.
+    struct Timeout<F, T> {
+        #[pin]
+        body: Option<F>,
+        #[pin]
+        alarm: Alarm,
+        frame: Frame,
+        value: Option<T>,
+        limit: Duration,
+        has_started: bool,
+    }
+
+    impl<F, T> PinnedDrop for Timeout<F, T> {
+        #[inline]
+        fn drop(this: Pin<&mut Self>) {
+            let mut this = this.project();
+            if this.frame.is_under_way() {
+                this.frame.abandon(|| (this.body.set(None), *this.value = None).0);
+            }
+        }
+    }
+}
+
+shallow_send!(impl[F: Send, T: Send] Timeout[F, T] { body, alarm, frame, value, limit, has_started });
+
+struct Timed<'a, B>(B, Pin<&'a mut Alarm>);
+
+impl<B: Body> Body for Timed<'_, B> {
+    type Output = B::Output;
+
+    #[inline(always)]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<B::Output> {
+        self.1.as_mut().around(cx, |cx| self.0.poll(cx), current::time_to_wake)
+    }
+
+    #[inline]
+    fn discard(&mut self) {
+        self.1.as_mut().clear();
+        self.0.discard();
+    }
+}
+
+impl<F: Future<Output = T>, T> Future for Timeout<F, T> {
+    type Output = Result<T, TimedOut>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let (frame, limit) = (this.frame, *this.limit);
+        let has_expired = if *this.has_started {
+            this.alarm.is_ringing() && *frame.deadline() <= current::now()
+        } else {
+            if limit.is_zero() {
+                ready!(budget::spend(cx));
+            }
+            *this.has_started = true;
+            *frame.deadline() = current::now().saturating_add(*frame.deadline());
+            limit.is_zero()
+        };
+        let expiry = TimedOut { limit, site: frame.site() };
+
+        if only_borrows::<F>() {
+            // A cancelled caller is polling only for the sake of its holders, which may be in the body.
+            let deadline = if current::must_stop(cx) { NEVER } else { *frame.deadline() };
+            let polled = match has_expired && deadline != NEVER {
+                true => Poll::Ready(Err(expiry)),
+                false => this
+                    .alarm
+                    .as_mut()
+                    .around(cx, |cx| Body::poll(&mut this.body, cx), || deadline)
+                    .map(Ok),
+            };
+            match polled {
+                Poll::Ready(_) => this.alarm.clear(),
+                Poll::Pending => current::note_also(Waiting::Deadline.until(deadline)),
+            }
+            return polled;
+        }
+
+        if has_expired && !(frame.is_held() && current::must_stop(cx)) {
+            frame.cancel(CancelCause::Timeout);
+        }
+        match ready!(frame.poll(cx, &mut Timed(this.body, this.alarm), this.value, Ok)) {
+            Some(result) => Poll::Ready(Ok(resume(result))),
+            None if frame.was_stopped() => Poll::Ready(Err(expiry)),
+            None => frame.unwound(cx),
+        }
+    }
+}
+
+/// The error of [`with_timeout`]. Its limit and its place in the source tell nested ones apart.
+#[doc(alias = "TimeoutCancellationException", alias = "Elapsed")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct TimedOut {
+    limit: Duration,
+    site: Site,
+}
+
+impl TimedOut {
+    #[track_caller]
+    #[inline]
+    pub(crate) fn new(limit: Duration) -> Self {
+        Self { limit, site: Location::caller() }
+    }
+
+    /// The limit that was given.
+    pub fn limit(&self) -> Duration {
+        self.limit
+    }
+
+    /// Where `with_timeout` was called.
+    pub fn site(&self) -> &'static Location<'static> {
+        self.site
+    }
+}
+
+impl fmt::Display for TimedOut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "timed out after {:?}", self.limit)
+    }
+}
+
+impl Error for TimedOut {}
+
+impl From<TimedOut> for io::Error {
+    fn from(timed_out: TimedOut) -> Self {
+        Self::new(io::ErrorKind::TimedOut, timed_out)
+    }
+}

@@ -1,0 +1,164 @@
+//! Acquire, use, release.
+
+use std::fmt::{self, Debug};
+use std::future::poll_fn;
+use std::ops::{Deref, DerefMut};
+use std::panic::Location;
+use std::sync::Arc;
+use std::task::Poll;
+
+use futures_util::TryFutureExt;
+
+use super::shield::Shielded;
+use super::{Finally, raise};
+use crate::job::{Outcome, erase};
+use crate::sys::sync::{AtomicWaker, Mutex};
+use crate::sys::unwind;
+
+/// Acquires a resource, lends it to `body`, and releases it, whatever happens in between.
+///
+/// `acquire` and `release` cannot be cancelled, so `release` runs exactly once if `acquire`
+/// succeeded, and otherwise not at all. It is told how the body ended, and may fail, as a commit
+/// does. The first error or panic is the result, and a later one goes to the failure handler.
+///
+/// ```
+/// use coscope::using;
+///
+/// # struct Transaction;
+/// # #[derive(Clone)] struct Pool;
+/// # impl Pool { async fn begin(&self) -> Result<Transaction, String> { Ok(Transaction) } }
+/// # impl Transaction {
+/// #     async fn execute(&mut self, _: &str) -> Result<u64, String> { Ok(1) }
+/// #     async fn commit(self) -> Result<(), String> { Ok(()) }
+/// #     async fn rollback(self) -> Result<(), String> { Ok(()) }
+/// # }
+/// # coscope::test::run_test(async {
+/// # let pool = &Pool;
+/// let pool = pool.clone(); // `acquire` may outlive the caller, so it owns its data
+/// let rows = using(
+///     async move { pool.begin().await },
+///     async |mut tx| tx.execute("DELETE FROM carts").await,
+///     async |tx, outcome| if outcome.is_completed() { tx.commit().await } else { tx.rollback().await },
+/// );
+/// assert_eq!(rows.await, Ok(1));
+/// # });
+/// ```
+///
+/// # Panics
+/// If the body succeeds while its [`Lease`] is still alive, for example in the value that it
+/// returns. The release then runs when the lease is dropped.
+///
+/// # Cancellation
+/// A caller that is already cancelled acquires nothing. Otherwise it is as for
+/// [`finally`](crate::finally), and the release waits until the lease has been dropped.
+#[doc(alias = "use", alias = "bracket")]
+#[track_caller]
+pub fn using<R, T, E, Body, Release>(
+    acquire: impl Future<Output = Result<R, E>> + Send + 'static,
+    body: impl FnOnce(Lease<R>) -> Body,
+    release: impl FnOnce(R, Outcome) -> Release + Send + 'static,
+) -> impl Future<Output = Result<T, E>>
+where
+    R: Send + 'static,
+    E: Debug + Send + 'static,
+    Body: Future<Output = Result<T, E>>,
+    Release: Future<Output = Result<(), E>> + Send + 'static,
+{
+    let site = Location::caller();
+    let cell =
+        Arc::new(ResourceCell { place: Mutex::new(Place::Nowhere), releaser: Default::default() });
+    let (for_acquire, for_release) = (cell.clone(), cell.clone());
+    let acquire = acquire.map_ok(move |resource| *for_acquire.place.lock() = Place::Here(resource));
+    let mut acquiring = Shielded::new(acquire, site, erase);
+    let work = async move {
+        poll_fn(|cx| acquiring.poll(cx, erase).map(raise::<(), E>)).await?;
+        let value = body(cell.lend()).await?;
+        assert!(
+            !cell.is_lent(),
+            "the body of `using` returned while its `Lease` was still alive, so the resource \
+             cannot be released: do not return the lease or store it outside"
+        );
+        Ok(value)
+    };
+    Finally::new(work, move |outcome| async move {
+        match for_release.returned().await {
+            Some(resource) => release(resource, outcome).await,
+            None => Ok(()),
+        }
+    })
+}
+
+enum Place<R> {
+    Nowhere,
+    Here(R),
+    Lent,
+}
+
+/// Where the resource is kept when the body does not have it.
+struct ResourceCell<R> {
+    place: Mutex<Place<R>>,
+    releaser: AtomicWaker,
+}
+
+impl<R> ResourceCell<R> {
+    fn lend(self: &Arc<Self>) -> Lease<R> {
+        let Place::Here(resource) = std::mem::replace(&mut *self.place.lock(), Place::Lent) else {
+            unreachable!("the resource is lent once, after it has been acquired")
+        };
+        Lease { resource: Some(resource), cell: self.clone() }
+    }
+
+    fn is_lent(&self) -> bool {
+        matches!(*self.place.lock(), Place::Lent)
+    }
+
+    async fn returned(&self) -> Option<R> {
+        poll_fn(|cx| {
+            self.releaser.register(cx.waker());
+            let mut place = self.place.lock();
+            match std::mem::replace(&mut *place, Place::Lent) {
+                Place::Lent => Poll::Pending,
+                Place::Here(resource) => Poll::Ready(Some(resource)),
+                Place::Nowhere => Poll::Ready(None),
+            }
+        })
+        .await
+    }
+}
+
+/// The body's access to the resource of [`using`]. It is owned, so it can move to a child or to a
+/// blocking call. Dropping it gives the resource back for release.
+pub struct Lease<R> {
+    /// `None` only inside `drop`.
+    resource: Option<R>,
+    cell: Arc<ResourceCell<R>>,
+}
+
+impl<R> Deref for Lease<R> {
+    type Target = R;
+
+    fn deref(&self) -> &R {
+        self.resource.as_ref().expect("a live lease has its resource")
+    }
+}
+
+impl<R> DerefMut for Lease<R> {
+    fn deref_mut(&mut self) -> &mut R {
+        self.resource.as_mut().expect("a live lease has its resource")
+    }
+}
+
+impl<R> Drop for Lease<R> {
+    fn drop(&mut self) {
+        *self.cell.place.lock() = self.resource.take().map_or(Place::Nowhere, Place::Here);
+        if let Some(releaser) = self.cell.releaser.take() {
+            unwind::wake(releaser);
+        }
+    }
+}
+
+impl<R: Debug> Debug for Lease<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Lease").field(&**self).finish()
+    }
+}

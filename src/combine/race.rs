@@ -1,0 +1,129 @@
+//! Waiting for the first of several futures.
+
+use std::fmt::Debug;
+use std::panic::Location;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use futures_util::Stream;
+use pin_project_lite::pin_project;
+
+use super::RaceBranches;
+use super::group::{group, group_frame};
+use crate::block::{raise, resume};
+use crate::frame::current;
+use crate::job::{CancelCause, Site, Split, Undelivered, erase};
+
+/// Runs futures concurrently in the caller's task, and gives the output of the first to end, once
+/// the others have been cancelled and have unwound. Of those that are ready at the start, the first
+/// listed wins.
+///
+/// An output is only a value here, so one that a loser returns while it unwinds is dropped. For
+/// futures of different output types, use [`select`](crate::select::select). A branch that is only borrowed,
+/// such as `&mut future`, is not cancelled, and can be resumed.
+///
+/// ```
+/// use coscope::{delay, race};
+/// use std::time::Duration;
+///
+/// async fn mirror(millis: u64) -> u64 {
+///     delay(Duration::from_millis(millis)).await;
+///     millis
+/// }
+///
+/// # coscope::test::run_test(async {
+/// assert_eq!(race([mirror(800), mirror(300), mirror(600)]).await, 300);
+/// # });
+/// ```
+///
+/// # Panics
+/// If there is no branch.
+///
+/// # Cancellation
+/// Every branch is cancelled, and the caller waits for them to unwind. If one had already won, its
+/// output is returned.
+#[track_caller]
+pub fn race<B, Set, T>(branches: B) -> impl Future<Output = T>
+where
+    B: RaceBranches<Set = Set, Value = T>,
+    Set: Stream<Item = T>,
+{
+    let (site, (winner, first_error)) = (checked_site(&branches), (None, None));
+    group!(
+        First { set: branches.into_set(site, None), split: Ok, winner, first_error },
+        group_frame(B::LENDS, site),
+        resume
+    )
+}
+
+/// Like [`race`], but the first `Ok` wins. If every branch fails, it gives the first `Err`. Each
+/// error that is not returned goes to the failure handler.
+///
+/// # Panics
+/// If there is no branch.
+///
+/// # Cancellation
+/// As for [`race`].
+#[track_caller]
+pub fn race_ok<B, Set, T, E>(branches: B) -> impl Future<Output = Result<T, E>>
+where
+    B: RaceBranches<Set = Set, Value = Result<T, E>>,
+    Set: Stream<Item = Result<T, E>>,
+    E: Debug + Send + 'static,
+{
+    let (site, (winner, first_error)) = (checked_site(&branches), (None, None));
+    let report = |output| drop(erase::<T, E>(output).map_err(current::failure));
+    group!(
+        First { set: branches.into_set(site, Some(report)), split: erase, winner, first_error },
+        group_frame(B::LENDS, site),
+        raise
+    )
+}
+
+#[track_caller]
+fn checked_site(branches: &impl RaceBranches) -> Site {
+    assert!(!branches.is_empty(), "a race needs at least one branch");
+    Location::caller()
+}
+
+pin_project! {
+    struct First<Set, R, T> {
+        #[pin]
+        set: Set,
+        split: fn(R) -> Split<T>,
+        winner: Option<T>,
+        first_error: Option<Undelivered>,
+    }
+}
+
+impl<Set: Stream<Item = R>, R, T> Future for First<Set, R, T> {
+    type Output = T;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        let mut this = self.project();
+        let all_ended = loop {
+            match this.set.as_mut().poll_next(cx).map(|output| output.map(*this.split)) {
+                Poll::Ready(Some(Ok(value))) => {
+                    this.winner.get_or_insert(value);
+                    current::cancel(CancelCause::LostRace);
+                    if !current::has_holders() {
+                        break false;
+                    }
+                }
+                Poll::Ready(Some(Err(error))) => {
+                    _ = this.first_error.get_or_insert(current::failure(error))
+                }
+                ended => break ended.is_ready(),
+            }
+        };
+        // With no holder left, the frame would drop the winner along with the losers.
+        if let Some(winner) = this.winner.take_if(|_| all_ended || !current::has_holders()) {
+            return Poll::Ready(winner);
+        }
+        if let Some(error) = this.first_error.take_if(|_| all_ended && !current::is_stopping()) {
+            current::fail(error);
+        }
+        Poll::Pending
+    }
+}

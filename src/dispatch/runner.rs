@@ -1,0 +1,203 @@
+//! Running coroutines as tokio tasks.
+//!
+//! Ready coroutines wait in a queue, which *runners* drain: tokio tasks that each poll a few of them in a
+//! turn. A suspended coroutine costs tokio nothing. Tokio's task hooks and console see the runners.
+//!
+//! - *Enough runners*: a queue has one runner scheduled for each coroutine in it, up to one more than
+//!   tokio has workers. Such a runner is not running, and each worker can keep only one from being
+//!   stolen. So nobody waits behind a coroutine that computes, or is in `block_in_place`, while a worker
+//!   is free.
+//! - *Dropped at shutdown*: tokio drops a runner early only when it shuts down. That closes the queue,
+//!   and whatever is in it or comes later is dropped, and so reported.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::mem;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+
+use crossbeam_utils::CachePadded;
+
+use super::next_task::NextTask;
+use crate::job::Runnable;
+use crate::job::{Execute, WakeReason};
+use crate::sys::sync::{Mutex, MutexGuard};
+use crate::sys::tokio::{self, Handle, Id};
+
+/// Idle runners kept for each queue, since waking one is cheaper than a spawn.
+const SPARES: usize = 64;
+/// How many polls may share one turn of tokio's.
+const POLLS_PER_TURN: u32 = 16;
+/// A queue that held a burst gives the memory back when it is empty.
+const KEPT_CAPACITY: usize = 1024;
+
+thread_local! {
+    /// The runtime of the runner on this thread, while it is between two polls.
+    static BETWEEN_POLLS: Cell<Option<Id>> = const { Cell::new(None) };
+    /// It is empty outside that window.
+    static NEXT_TASK: NextTask = const { NextTask::new() };
+}
+
+/// Sends on the task that was to run next on this thread, because the thread is about to block.
+pub(super) fn release_next_task() {
+    BETWEEN_POLLS.set(None);
+    if let Some(task) = NEXT_TASK.with(NextTask::take) {
+        task.execute(WakeReason::Wake);
+    }
+}
+
+struct Queue {
+    tokio: Handle,
+    most_scheduled: usize,
+    state: CachePadded<Mutex<QueueState>>,
+}
+
+#[derive(Default)]
+struct QueueState {
+    waiting: VecDeque<Runnable>,
+    scheduled_runners: usize,
+    spares: Vec<Waker>,
+    closed: bool,
+}
+
+impl Queue {
+    /// Keeps enough runners after `state` has gained a coroutine or lost a runner, and unlocks it.
+    fn wake_runner(self: &Arc<Self>, mut state: MutexGuard<'_, QueueState>) {
+        if state.scheduled_runners >= state.waiting.len().min(self.most_scheduled) {
+            return;
+        }
+        state.scheduled_runners += 1;
+        let spare = state.spares.pop();
+        drop(state);
+        match spare {
+            Some(spare) => spare.wake(),
+            None => {
+                self.tokio.spawn(Runner { queue: Some(self.clone()), yielded: None });
+            }
+        }
+    }
+
+    fn pop(self: &Arc<Self>, is_new_turn: bool) -> Option<Runnable> {
+        let mut state = self.state.lock();
+        state.scheduled_runners = state.scheduled_runners.saturating_sub(is_new_turn.into());
+        let task = state.waiting.pop_front();
+        if task.is_none() {
+            state.waiting.shrink_to(KEPT_CAPACITY);
+        }
+        self.wake_runner(state);
+        task
+    }
+
+    /// Runs `task`, then whichever its end woke, then those who wait. Gives one that needs a new turn.
+    fn run_batch(self: &Arc<Self>, mut task: Runnable) -> Option<Runnable> {
+        for _ in 0..POLLS_PER_TURN {
+            let polled = task.poll();
+            BETWEEN_POLLS.set(Some(self.tokio.id()));
+            let yielded = polled.settle();
+            if yielded.is_some() {
+                release_next_task();
+                return yielded;
+            }
+            BETWEEN_POLLS.set(None);
+            task = NEXT_TASK.with(NextTask::take).or_else(|| self.pop(false))?;
+            if !tokio::has_budget_remaining() {
+                break;
+            }
+        }
+        Some(task)
+    }
+}
+
+pub(super) struct TokioExecutor {
+    /// Several, so that threads rarely share a lock.
+    queues: Box<[Arc<Queue>]>,
+}
+
+impl TokioExecutor {
+    pub(super) fn new(tokio: Handle) -> Self {
+        let most_scheduled = tokio.metrics().num_workers() + 1;
+        let queue = |_| {
+            Arc::new(Queue { tokio: tokio.clone(), most_scheduled, state: CachePadded::default() })
+        };
+        Self { queues: (0..crate::sys::shards()).map(queue).collect() }
+    }
+}
+
+impl Execute for TokioExecutor {
+    fn execute(&self, task: Runnable, reason: WakeReason) {
+        let queue = &self.queues[crate::sys::thread_number() % self.queues.len()];
+        let runs_next = reason == WakeReason::Wake && BETWEEN_POLLS.get() == Some(queue.tokio.id());
+        let Some(task) =
+            (if runs_next { NEXT_TASK.with(|next| next.replace(task)) } else { Some(task) })
+        else {
+            return;
+        };
+        let mut state = queue.state.lock();
+        if state.closed {
+            drop(state);
+            return drop(task);
+        }
+        state.waiting.push_back(task);
+        queue.wake_runner(state);
+    }
+
+    fn name(&self) -> &str {
+        "tokio"
+    }
+
+    fn queued(&self) -> usize {
+        self.queues.iter().map(|queue| queue.state.lock().waiting.len()).sum()
+    }
+
+    fn may_linger(&self) -> bool {
+        true
+    }
+
+    /// Where it cannot, `block_in_place` says so.
+    fn replaces_blocked_threads(&self) -> bool {
+        true
+    }
+}
+
+struct Runner {
+    /// `None` once it has retired.
+    queue: Option<Arc<Queue>>,
+    /// It goes behind tokio's other tasks, with this runner.
+    yielded: Option<Runnable>,
+}
+
+impl Future for Runner {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        let this = self.get_mut();
+        let Some(queue) = &this.queue else { return Poll::Ready(()) };
+        let first = this.yielded.take().or_else(|| queue.pop(true));
+        this.yielded = first.and_then(|task| queue.run_batch(task));
+        if this.yielded.is_some() {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let mut state = queue.state.lock();
+        if state.spares.len() < SPARES {
+            // The waker is tokio's own, so cloning it here runs no user code.
+            state.spares.push(cx.waker().clone());
+            return Poll::Pending;
+        }
+        drop(state);
+        this.queue = None;
+        Poll::Ready(())
+    }
+}
+
+impl Drop for Runner {
+    /// Tokio is shutting down.
+    fn drop(&mut self) {
+        if let Some(queue) = &self.queue {
+            let closed = QueueState { closed: true, ..QueueState::default() };
+            let stranded = mem::replace(&mut *queue.state.lock(), closed);
+            drop(stranded);
+        }
+    }
+}

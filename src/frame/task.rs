@@ -1,0 +1,105 @@
+//! A task's frame, and the work that a foreign drop leaves to the frame around it.
+
+use std::cell::RefCell;
+use std::task::{Context, Poll};
+
+use super::active::{self, Active};
+use super::body::{Progress, WithOutput};
+use super::{Rare, Role, State};
+use crate::dispatch::default_env;
+use crate::job::{
+    Body, Drive, Edge, Ended, Env, Group, Kind, NewTask, NodeOptions, Running, Site, Split,
+    Undelivered, WakeReason,
+};
+use crate::sys::{WakerId, unwind};
+
+/// Polls a task's future in a frame. The function tells an error from a value.
+#[derive(Clone, Copy)]
+pub(crate) struct InFrame<S>(pub(crate) S);
+
+impl<R, T, S: Fn(R) -> Split<T> + Copy + Send> Drive<R> for InFrame<S> {
+    type Value = T;
+
+    #[inline]
+    fn drive(
+        self,
+        task: Running<'_>,
+        cx: &mut Context<'_>,
+        body: &mut impl Body<Output = R>,
+        deliver: impl FnOnce(Ended<T>),
+    ) -> Poll<()> {
+        let (node, mut frame, mut value) = (task.node(), State::of_task(task), None);
+        let body = &mut WithOutput { body, value: &mut value, split: self.0 };
+        node.record_running();
+        let active = Active::of_task(&frame, task, WakerId::of(cx.waker()));
+        let is_simple = !node.is_cancelled() && !task.env().binds;
+        let progress = if is_simple { active.poll_once(cx, body) } else { Progress::Unpolled };
+        let is_pending = match progress {
+            Progress::Discarded => false,
+            Progress::Pending if !node.is_cancelled() => true,
+            progress => active.enter(|| active.finish_body(progress, cx, body)).is_pending(),
+        };
+        if is_pending {
+            task.has_started();
+            active.record_waits();
+            frame.save_to(task);
+            return Poll::Pending;
+        }
+        node.record_end_of_body();
+        active.forget_waits();
+        // An output that nobody will read is dropped here.
+        let deliver = || deliver(frame.ending(frame.take_failure(), &mut value));
+        if let Err(panic) = active.enter(|| unwind::catch(deliver)) {
+            drop(node.fail_job(Undelivered::panic(panic, active.origin())));
+        }
+        Poll::Ready(())
+    }
+}
+
+impl State {
+    /// A task has no room for a whole frame, so it keeps only what must last between polls.
+    #[inline(always)]
+    fn of_task(task: Running<'_>) -> Self {
+        let (node, frame) = (task.node(), Self::new(Role::Task, task.node().site()));
+        let (holders, rare) = node.restore_frame();
+        frame.id.set(node.id().short());
+        frame.holders.set(holders);
+        if let Some(rare) = rare.and_then(|rare| rare.downcast::<RefCell<Rare>>().ok()) {
+            frame.extras_to_fill().rare.get_or_init(|| rare);
+        }
+        frame
+    }
+
+    #[inline(always)]
+    fn save_to(&mut self, task: Running<'_>) {
+        if self.extras.rare.get().is_some() {
+            self.prove_members();
+        }
+        task.node().save_frame(self.holders.get(), self.extras.rare.take().map(|rare| rare as _));
+    }
+}
+
+/// Cancels a group whose owner is being dropped. The current frame waits for what is left in it, or
+/// else `shutdown` does.
+pub(crate) fn adopt(group: &Group) {
+    group.close();
+    if !group.node().state().has_body_ended() && !group.try_finish() {
+        super::current::hand_over(group.node());
+    }
+}
+
+/// Starts `work` as an orphan: a task that nothing cancels, and that is awaited as in [`adopt`]. Its error
+/// goes to the handler.
+pub(crate) fn spawn_cleanup(
+    site: Site,
+    env: &Env,
+    work: impl Future<Output = Split<()>> + Send + 'static,
+) {
+    let (_, orphan) = active::innermost(|dropper| {
+        let options = NodeOptions::new(Kind::Orphan, Edge::ORPHAN, site, Some(env));
+        let task =
+            NewTask { parent: dropper.map(Active::open_node), options, fallback: default_env };
+        task.parallel::<(), _, _>(work, InFrame(|result| result))
+    });
+    orphan.into_iter().for_each(|orphan| orphan.dispatch(WakeReason::Launch));
+}

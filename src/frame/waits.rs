@@ -1,0 +1,185 @@
+//! Gathering what a coroutine waits for, for dumps.
+//!
+//! Code that suspends notes its wait in its frame, where the last one counts. A frame that suspends adds
+//! that to a list on its thread. The nearest frame with a node moves its part of the list to that node.
+
+use std::cell::Cell;
+use std::ptr;
+
+use smallvec::SmallVec;
+
+use super::active::{self, Active};
+use super::{Phase, Role, State};
+use crate::job::{Name, Noted, Waiting};
+use crate::sys::sync::const_thread_local;
+use crate::timer::NEVER;
+
+const CAPACITY: usize = 64;
+const MOST_FOR_A_NODE: usize = 8;
+
+struct List {
+    len: Cell<u8>,
+    /// Each with the address of the frame that added it.
+    entries: [Cell<(usize, Noted)>; CAPACITY],
+}
+
+const_thread_local! {
+    static LIST: List =
+        List { len: Cell::new(0), entries: [const { Cell::new((0, Noted::NOTHING)) }; CAPACITY] };
+}
+
+#[inline(always)]
+pub(super) fn len() -> u8 {
+    LIST.with(|list| list.len.get())
+}
+
+#[inline(always)]
+pub(super) fn truncate(len: u8) {
+    LIST.with(|list| list.len.set(len));
+}
+
+#[inline(always)]
+pub(super) fn push(frame: &State, wait: Noted) {
+    LIST.with(|list| match list.entries.get(usize::from(list.len.get())) {
+        Some(entry) => {
+            entry.set((ptr::from_ref(frame).addr(), wait));
+            list.len.set(list.len.get() + 1);
+        }
+        // What is left out must not pass for a deadlock.
+        None => list.entries[CAPACITY - 1].set((0, Waiting::Foreign.into())),
+    });
+}
+
+/// For a part of the current frame that was not polled this time.
+#[inline]
+pub(super) fn repeat(wait: Noted) {
+    active::innermost(|active| {
+        active.inspect(|active| {
+            active.has_waiting_frame.set(true);
+            push(active.frame, wait);
+        });
+    });
+}
+
+/// For a frame that is dropped, perhaps in the very poll in which it suspended.
+#[inline]
+pub(super) fn withdraw(frame: &State) {
+    LIST.with(|list| {
+        let own = |entry: &&Cell<(usize, _)>| entry.get().0 == ptr::from_ref(frame).addr();
+        let entries = list.entries[..list.len.get().into()].iter();
+        entries.filter(own).for_each(|entry| entry.set((0, Noted::NOTHING)));
+    });
+}
+
+impl Active<'_> {
+    #[inline(always)]
+    pub(super) fn forget_waits(&self) {
+        truncate(self.first_wait);
+    }
+
+    #[inline]
+    fn with_waits<T>(&self, f: impl FnOnce(&[Cell<(usize, Noted)>]) -> T) -> T {
+        LIST.with(|list| f(&list.entries[self.first_wait.into()..list.len.get().into()]))
+    }
+
+    /// For a frame that suspends: adds what it waits for itself, apart from the frames inside it.
+    #[inline(always)]
+    pub(super) fn add_waits(&self) {
+        let (frame, noted) = (self.frame, self.wait.get());
+        if noted != Noted::NOTHING || !self.has_waiting_frame.get() {
+            let own = if noted == Noted::NOTHING { Waiting::Foreign.into() } else { noted };
+            push(frame, own);
+        }
+        if frame.deadline != NEVER {
+            push(frame, Waiting::Deadline.until(frame.deadline));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn pass_waits_to(&self, poller: &Active<'_>) {
+        poller.has_waiting_frame.set(true);
+        if self.call.get() != 0 && self.node().is_none() {
+            poller.call.set(self.call.get());
+        }
+        let only =
+            (len() == self.first_wait + 1).then(|| self.with_waits(|waits| waits[0].get().1));
+        self.frame.last_wait.set(only.unwrap_or(Waiting::Foreign.into()));
+    }
+
+    /// For a frame that suspends, and that may have a node or need one.
+    #[inline]
+    pub(super) fn record_waits(&self) {
+        if let Some(task) = self.task.filter(|_| len() == self.first_wait) {
+            let noted = Some(self.wait.get()).filter(|&noted| noted != Noted::NOTHING);
+            let own = noted.unwrap_or(Waiting::Foreign.into());
+            return task.node().record_waits(own, &[], self.call.get(), Noted::NOTHING);
+        }
+        self.add_waits();
+        if self.frame.role == Role::Cleanup {
+            // It goes before the cleanup's own waits.
+            push(self.frame, Waiting::Cleanup.into());
+            self.with_waits(|waits| waits.windows(2).rev().for_each(|pair| pair[0].swap(&pair[1])));
+        }
+        if self.node().is_some() || self.deserves_node() {
+            self.move_waits_to_node();
+            push(self.frame, Waiting::Sibling.into());
+        }
+        match self.poller {
+            Some(poller) => self.pass_waits_to(poller),
+            None => self.forget_waits(),
+        }
+    }
+
+    /// Whether dumps or the watchdog would miss something worth knowing. A timeout around a socket, in
+    /// a task of tokio's, is not.
+    #[inline]
+    fn deserves_node(&self) -> bool {
+        let is_dull = |wait: Noted| {
+            let kinds = [Waiting::Foreign, Waiting::Deadline, Waiting::Sibling, Waiting::Cleanup];
+            wait == Noted::NOTHING || kinds.into_iter().any(|kind| wait.is(kind))
+        };
+        let is_named = || {
+            let additions = self.frame.extras.additions.take();
+            let is_named = additions.get::<Name>().is_some();
+            self.frame.extras.additions.set(additions);
+            is_named || self.own_env().is_some_and(|env| env.is_named)
+        };
+        self.frame.cancellation.get().is_some_and(|cancellation| cancellation.is_own)
+            || (self.poller.is_none()
+                && (self.call.get() != 0
+                    || self.with_waits(|waits| !waits.iter().all(|wait| is_dull(wait.get().1)))))
+            || (self.frame.role == Role::Context
+                && is_named()
+                && self.and_owners().all(|active| active.node().is_none()))
+    }
+
+    fn move_waits_to_node(&self) {
+        let node = self.open_node();
+        let (mut kept, mut deadline) =
+            (SmallVec::<[Noted; MOST_FOR_A_NODE]>::new(), Noted::NOTHING);
+        let mut otherwise = Waiting::Foreign;
+        self.with_waits(|waits| {
+            for (_, wait) in waits.iter().map(Cell::get) {
+                if wait.is(Waiting::Deadline) {
+                    if deadline == Noted::NOTHING || wait.subject() < deadline.subject() {
+                        deadline = wait;
+                    }
+                } else if wait.is(Waiting::Sibling) {
+                    otherwise = Waiting::Sibling;
+                } else if wait != Noted::NOTHING && !kept.contains(&wait) {
+                    match kept.get_mut(MOST_FOR_A_NODE - 1) {
+                        Some(last) => *last = Waiting::Foreign.into(),
+                        None => kept.push(wait),
+                    }
+                }
+            }
+        });
+        self.forget_waits();
+        let (first, more) = match &kept[..] {
+            _ if self.frame.phase.get() == Phase::Draining => (Waiting::BodyEnded.into(), &[][..]),
+            [first, more @ ..] => (*first, more),
+            [] => (otherwise.into(), &[][..]),
+        };
+        node.record_waits(first, more, self.call.get(), deadline);
+    }
+}

@@ -1,0 +1,72 @@
+//! What a coroutine's surroundings provide: a tokio runtime, a clock, and a root for strays.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use super::{Context, Env, Executor, Ref, Root};
+use crate::sys::tokio::{self, EnterGuard, Handle, Id};
+use crate::sys::unwind;
+use crate::timer::Clock;
+
+thread_local! {
+    static ENTERED: RefCell<Option<(Id, Arc<Runtime>)>> = const { RefCell::new(None) };
+}
+
+pub(crate) struct Runtime {
+    pub(crate) clock: Clock,
+    /// What a coroutine with no parent starts from. It has a dispatcher.
+    pub(crate) base: Context,
+    /// `None` is the side runtime, which starts when it is first needed.
+    pub(crate) tokio: Option<Handle>,
+    /// Where jobs with no live ancestor go.
+    pub(crate) root: Ref<Root>,
+    /// A test's loop, which stands in for the shared pool and the UI thread.
+    pub(crate) stand_in: Option<Executor>,
+    /// See [`Node::may_get_stuck`](super::Node::may_get_stuck).
+    pub(crate) notify_watchdog: fn(),
+}
+
+impl Runtime {
+    pub(crate) fn base_env(self: Arc<Self>) -> Arc<Env> {
+        Env::new(self.base.clone(), self)
+    }
+
+    pub(crate) fn tokio(&self) -> &Handle {
+        self.tokio.as_ref().unwrap_or_else(|| tokio::side_runtime())
+    }
+
+    /// The time on its clock, from any thread.
+    pub(crate) fn now_from_outside(&self) -> u64 {
+        let _tokio = self.tokio.as_ref().and_then(tokio::enter);
+        self.clock.now()
+    }
+
+    /// Makes this the thread's runtime: tokio's sockets, timers and `spawn` work, and code that
+    /// runs between coroutines, such as a completion callback, has their clock.
+    pub(crate) fn enter(self: &Arc<Self>) -> Entered<'_> {
+        // A task can run from a thread-local's destructor, when the others may be gone.
+        let tokio = tokio::enter(self.tokio());
+        let entry = Some((self.tokio().id(), self.clone()));
+        Entered { outer: ENTERED.try_with(|entered| entered.replace(entry)).ok().flatten(), tokio }
+    }
+
+    /// The runtime that this thread has entered, unless user code has since entered another of tokio's.
+    #[inline]
+    pub(crate) fn entered() -> Option<Arc<Self>> {
+        let (id, runtime) = ENTERED.try_with(|entered| entered.borrow().clone()).ok()??;
+        Handle::try_current().is_ok_and(|tokio| tokio.id() == id).then_some(runtime)
+    }
+}
+
+pub(crate) struct Entered<'a> {
+    outer: Option<(Id, Arc<Runtime>)>,
+    tokio: Option<EnterGuard<'a>>,
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        drop(ENTERED.try_with(|entered| entered.replace(self.outer.take())));
+        // It panics if a coroutine has kept a guard of its own across a suspension.
+        unwind::contain(|| self.tokio = None);
+    }
+}

@@ -1,0 +1,75 @@
+//! What every layer stands on: the standard library (or loom's model of it), tokio, and a few
+//! small tools.
+
+#[cfg(not(coscope_loom))]
+mod backoff;
+pub(crate) mod give_way;
+pub(crate) mod list;
+#[cfg(not(coscope_loom))]
+mod lock;
+pub(crate) mod pinned;
+pub(crate) mod shallow_send;
+pub(crate) mod stalls;
+pub(crate) mod sync;
+pub(crate) mod tally;
+pub(crate) mod thread_probe;
+pub(crate) mod tokio;
+pub(crate) mod trampoline;
+pub(crate) mod unwind;
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Waker;
+
+/// The cores that this process may use, going by its affinity mask and its cgroup.
+pub(crate) fn cores() -> usize {
+    static CORES: std::sync::LazyLock<usize> =
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+/// How many ways to split a structure that every thread uses, so that few threads share a part.
+pub(crate) fn shards() -> usize {
+    (cores() * 4).min(256)
+}
+
+/// A waker that unparks `thread`.
+pub(crate) fn unparker(thread: std::thread::Thread) -> Waker {
+    struct Unpark(std::thread::Thread);
+
+    impl std::task::Wake for Unpark {
+        fn wake(self: std::sync::Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+
+    std::sync::Arc::new(Unpark(thread)).into()
+}
+
+/// A small number that differs between threads, for choosing a shard.
+#[inline]
+pub(crate) fn thread_number() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(1);
+    sync::const_thread_local! {
+        static NUMBER: Cell<usize> = Cell::new(0);
+    }
+    NUMBER.with(|number| {
+        if number.get() == 0 {
+            number.set(NEXT.fetch_add(1, Ordering::Relaxed));
+        }
+        number.get()
+    })
+}
+
+/// Tells apart two wakers that are both alive, as `will_wake` does, without keeping either.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct WakerId(usize, usize);
+
+impl WakerId {
+    pub(crate) const NONE: Self = Self(0, 0);
+
+    #[inline]
+    pub(crate) fn of(waker: &Waker) -> Self {
+        Self(waker.data().addr(), std::ptr::from_ref(waker.vtable()).addr())
+    }
+}

@@ -1,0 +1,7 @@
+//! Joins, races and fan-out.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod branches;
+mod fan_out;

@@ -1,0 +1,85 @@
+//! Steps that outlive the blocks which poll them.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use coscope::select::{Selected, select};
+use coscope::{race, resumable, scope, with_timeout};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+
+use crate::place::Place;
+use crate::program::{GiveUpBy, Lending, Step, Threads};
+use crate::steps::{Ending, catch, give_up_after, run, yields};
+use crate::support::ms;
+
+/// It is not an `async fn`, which would hide that `work` is borrowed.
+macro_rules! try_briefly {
+    ($gives_up:expr, $patience:expr, $work:expr) => {
+        match $gives_up {
+            GiveUpBy::Race => race(($work.map(Some), yields($patience).map(|()| None))).await,
+            GiveUpBy::Select => match select((yields($patience), $work)).await {
+                Selected::First(()) => None,
+                Selected::Second(ending) => Some(ending),
+            },
+            GiveUpBy::Timeout => with_timeout(ms($patience.into()), $work).await.ok(),
+            GiveUpBy::Drop => give_up_after($patience, $work).await,
+        }
+    };
+}
+
+pub(crate) async fn lend(
+    lending: Lending,
+    gives_up: GiveUpBy,
+    step: &Step,
+    place: &Place,
+) -> Ending {
+    // An ending that comes while the caller is being cancelled would be lost with it.
+    let mut running = catch(run(step, place), place).boxed();
+    macro_rules! again_and_again {
+        ($work:expr) => {{
+            for patience in [1, 0, 1] {
+                if try_briefly!(gives_up, patience, $work).is_some() {
+                    return Ok(());
+                }
+            }
+            $work.await;
+        }};
+    }
+    match lending {
+        Lending::Directly => again_and_again!(running.as_mut()),
+        Lending::InSet => {
+            let mut set = FuturesUnordered::from_iter([running]);
+            again_and_again!(set.next());
+        }
+        Lending::Resumable => {
+            let mut kept = pin!(resumable(running));
+            again_and_again!(async { kept.as_mut().await });
+        }
+    }
+    Ok(())
+}
+
+pub(crate) async fn share(awaiters: &[(Threads, u8)], step: &Step, place: &Place) -> Ending {
+    // If the parent is cancelled, the last handle drops it.
+    place.note_foreign_drop();
+    let has_ended = Arc::new(AtomicBool::new(false));
+    let (running, own, ends) = (run(step, place), place.clone(), has_ended.clone());
+    let shared = resumable(async move {
+        catch(running, &own).await;
+        ends.store(true, SeqCst);
+    })
+    .shared();
+    scope(async |s| {
+        for &(threads, patience) in awaiters {
+            let job = s.with(place.dispatcher(threads)).launch(shared.clone());
+            s.launch(yields(patience).map(move |()| job.cancel()));
+        }
+    })
+    .await;
+    shared.await;
+    place.ledger.check(has_ended.load(SeqCst), || "a shared step did not reach its end".into());
+    Ok(())
+}

@@ -1,0 +1,6 @@
+//! Delays and tickers.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod timers;
