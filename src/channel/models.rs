@@ -1,4 +1,4 @@
-//! Loom models of channels: H1 to H3 of `state.rs`, and K1 and K2 of a select's claim. A lost
+//! Loom models of the rules in `state.rs`, and those of a select's claim. A lost
 //! wake-up shows as a deadlock.
 //!
 //! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib channel`.

@@ -1,18 +1,18 @@
 //! A channel's state machine. All of it runs under the channel's lock, so it runs no user code.
 //!
-//! - H1: a value is in exactly one place: its sender, the sender's place in line, the buffer, a
+//! - *One place*: a value is in exactly one place: its sender, the sender's place in line, the buffer, a
 //!   receiver's place, or that receiver. A receiver that is cancelled puts its value back first.
-//! - H2: with no buffer, a waiting sender's value moves only in a receiver's own poll, so the send
+//! - *Rendezvous*: with no buffer, a waiting sender's value moves only in a receiver's own poll, so the send
 //!   ends only when that receiver owns it. Receivers are *called* for it, one for each such sender,
 //!   and a receiver that was not called may take only what is left over.
-//! - H3: after [`State::settle`], nobody waits who could be served.
+//! - *Settled*: after [`State::settle`], nobody waits who could be served.
 
 use std::collections::VecDeque;
 use std::task::Poll;
 
 use super::buffer::Buffer;
 use super::{Closed, Overflow};
-use crate::wait::{Key, Line, NeedsWaker, Ticket, WakerSource, Wakes};
+use crate::wait::{Key, WaitList, NeedsWaker, Ticket, WakerSource, Wakes};
 
 /// What one poll of an operation may do.
 #[derive(Clone, Copy)]
@@ -45,8 +45,8 @@ pub(super) struct State<T> {
     overflow: Overflow,
     buffer: Buffer<T>,
     /// A place is empty once its value has been taken.
-    senders: Line<Option<T>>,
-    receivers: Line<Turn<T>>,
+    senders: WaitList<Option<T>>,
+    receivers: WaitList<Turn<T>>,
     called: usize,
     pub(super) closed: Option<Closed>,
     discards: bool,
@@ -62,7 +62,7 @@ pub(super) enum Offer<T> {
 
 impl<T> State<T> {
     pub(super) fn new(capacity: usize, overflow: Overflow) -> Self {
-        let (buffer, senders, receivers) = (Buffer::new(), Line::new(), Line::new());
+        let (buffer, senders, receivers) = (Buffer::new(), WaitList::new(), WaitList::new());
         Self {
             capacity,
             overflow,
@@ -90,7 +90,7 @@ impl<T> State<T> {
         matches!(self.receivers.payload(receiver), Turn::Handed(..))
     }
 
-    /// H3.
+    /// Serves everybody who waits and can be served.
     #[inline]
     fn settle(&mut self, wakes: &mut Wakes) {
         if self.senders.waiting() + self.receivers.waiting() > 0 {
@@ -143,7 +143,7 @@ impl<T> State<T> {
         is_quiet
     }
 
-    /// The common receive, which wakes nobody. By H3 no receiver waits while the buffer has values.
+    /// The common receive, which wakes nobody. Once settled, no receiver waits while the buffer has values.
     #[inline]
     pub(super) fn take_quietly(&mut self) -> Option<T> {
         (self.senders.waiting() == 0).then(|| self.buffer.pop_front())?
@@ -291,7 +291,7 @@ impl<T> State<T> {
         Ok(Poll::Pending)
     }
 
-    /// By H3 there is nothing for a receiver that is still in line.
+    /// Once settled, there is nothing for a receiver that is still in line.
     fn take_unless_in_line(&mut self, place: Option<Key>, wakes: &mut Wakes) -> Option<T> {
         if place.is_some_and(|key| self.receivers.is_waiting(key)) {
             None
@@ -300,7 +300,7 @@ impl<T> State<T> {
         }
     }
 
-    /// H1. Gives a value that the policy drops, or that cannot go back to a cancelled channel.
+    /// Puts a value back. Gives a value that the policy drops, or that cannot go back to a cancelled channel.
     pub(super) fn withdraw_recv(&mut self, key: Key, wakes: &mut Wakes) -> Option<T> {
         match self.receivers.leave(key, wakes) {
             Turn::Handed(value, _) if self.discards => return Some(value),

@@ -36,11 +36,10 @@ pin_project! {
 }
 
 impl<P, F, T> Branch<P, F, T> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(future: F, site: Site, unread: Unread<T>) -> Self {
         let frame = Frame::new(if only_borrows::<F>() { Role::Lent } else { Role::Branch }, site);
-        let framed = Framed { body: Some(future), frame, value: None };
-        Self { framed, unread, policy: PhantomData }
+        Self { framed: Framed { body: Some(future), frame, value: None }, unread, policy: PhantomData }
     }
 }
 

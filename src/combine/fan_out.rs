@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 use futures_util::stream::{self, Stream};
 use pin_project_lite::pin_project;
 
-use super::group::{Group, group, group_frame};
+use super::group::{InGroup, group, group_frame};
 use super::{Branch, Set};
 use crate::block::{only_borrows, raise, resume};
 use crate::frame::current;
@@ -149,7 +149,7 @@ where
         total: A,
         consume: C,
         deliver: fn(Result<A, Undelivered>) -> R,
-    ) -> Group<Running<S, W, Branch<P, Fut, T>, T, A, C>, A, R>
+    ) -> InGroup<Running<S, W, Branch<P, Fut, T>, T, A, C>, A, R>
     where
         C: FnMut(&mut A, T),
     {

@@ -10,7 +10,7 @@ use crate::frame::{Frame, Role};
 use crate::job::{Site, Undelivered};
 
 pin_project! {
-    pub(super) struct Group<F, T, R> {
+    pub(super) struct InGroup<F, T, R> {
         #[pin]
         pub(super) framed: Framed<F, T>,
         pub(super) deliver: fn(Result<T, Undelivered>) -> R,
@@ -23,11 +23,11 @@ pub(super) fn group_frame(lends: bool, site: Site) -> Frame {
     Frame::new(if lends { Role::LendingGroup } else { Role::Group }, site)
 }
 
-/// Builds a [`Group`] in place. Without optimisation each call that it passed through would copy it, and
+/// Builds a [`InGroup`] in place. Without optimisation each call that it passed through would copy it, and
 /// it can be large.
 macro_rules! group {
     ($body:expr, $frame:expr, $deliver:expr) => {
-        $crate::combine::group::Group {
+        $crate::combine::group::InGroup {
             framed: $crate::block::Framed { body: Some($body), frame: $frame, value: None },
             deliver: $deliver,
         }
@@ -36,7 +36,7 @@ macro_rules! group {
 
 pub(super) use group;
 
-impl<F: Future<Output = T>, T, R> Future for Group<F, T, R> {
+impl<F: Future<Output = T>, T, R> Future for InGroup<F, T, R> {
     type Output = R;
 
     #[inline]

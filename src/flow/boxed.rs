@@ -70,7 +70,7 @@ pub struct BoxFlowOnce<'a, T, E = Never> {
 }
 
 impl<'a, T, E> BoxFlowOnce<'a, T, E> {
-    /// The caller answers for the error type (P3).
+    /// The caller answers for the error type.
     pub(super) fn erasing(flow: impl Flow<Item = T> + Send + 'a) -> Self {
         let unstarted = SyncWrapper::new(Some(Box::new(flow) as _));
         Self { unstarted, running: SyncWrapper::new(None), error: PhantomData }

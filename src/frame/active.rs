@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::ptr;
 use std::task::Waker;
 
-use super::{Role, State, waits};
+use super::{Role, FrameState, waits};
 use crate::dispatch::default_env;
 use crate::job::{CancelCause, Env, Node, Noted, Running};
 use crate::sys::WakerId;
@@ -52,7 +52,7 @@ pub(super) enum Link {
 
 impl Link {
     #[inline]
-    pub(super) fn between(poller: Option<&Active<'_>>, frame: &State, waker: &Waker) -> Self {
+    pub(super) fn between(poller: Option<&Active<'_>>, frame: &FrameState, waker: &Waker) -> Self {
         let Some(poller) = poller.filter(|poller| poller.waker.get() != WakerId::of(waker)) else {
             return Self::Direct;
         };
@@ -67,7 +67,7 @@ impl Link {
 }
 
 pub(super) struct Active<'a> {
-    pub(super) frame: &'a State,
+    pub(super) frame: &'a FrameState,
     /// For [`Role::Task`].
     pub(super) task: Option<Running<'a>>,
     /// The frame that it holds, if it is a holder.
@@ -102,7 +102,7 @@ pub(super) struct Active<'a> {
 impl<'a> Active<'a> {
     /// For a simple frame, with its poller's waker, whose poller is not cancelled.
     #[inline(always)]
-    pub(super) fn simple(frame: &'a State, poller: Option<&'a Self>, waker: WakerId) -> Self {
+    pub(super) fn simple(frame: &'a FrameState, poller: Option<&'a Self>, waker: WakerId) -> Self {
         let outer = poller.filter(|_| !frame.role.is_shield());
         let has_blind_spot = outer.is_some_and(|outer| outer.has_blind_spot.get());
         Self {
@@ -126,13 +126,13 @@ impl<'a> Active<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn of_task(frame: &'a State, task: Running<'a>, waker: WakerId) -> Self {
+    pub(super) fn of_task(frame: &'a FrameState, task: Running<'a>, waker: WakerId) -> Self {
         let signal = Cell::new(ptr::from_ref(task.node()));
         Self { task: Some(task), signal, ..Self::simple(frame, None, waker) }
     }
 
     pub(super) fn new(
-        frame: &'a State,
+        frame: &'a FrameState,
         (poller, owner): (Option<&'a Self>, Option<&'a Self>),
         link: Link,
         waker: WakerId,

@@ -4,7 +4,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::active::{self, Active, Link};
 use super::foreign_set::Relayed;
-use super::{Checkpoint, Phase, Role, State, current};
+use super::{Checkpoint, Phase, Role, FrameState, current};
 use crate::job::{
     Body, CancelCause, Cancelled, Ended, ErrorValue, JobId, Origin, Split, Undelivered,
 };
@@ -55,7 +55,7 @@ pub(super) enum Progress {
     Discarded,
 }
 
-impl State {
+impl FrameState {
     /// Ready, with its failure if it has one, once the frame has ended.
     #[inline(always)]
     pub(super) fn poll(
@@ -403,7 +403,7 @@ impl Active<'_> {
     }
 }
 
-impl State {
+impl FrameState {
     fn has_failure(&self) -> bool {
         self.extras.rare.get().is_some_and(|rare| rare.borrow().failure.is_some())
     }

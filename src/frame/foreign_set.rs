@@ -19,7 +19,7 @@ use std::ptr;
 use std::sync::{Arc, OnceLock};
 use std::task::{RawWaker, RawWakerVTable, Wake, Waker};
 
-use super::State;
+use super::FrameState;
 use super::active::{Active, Link};
 use crate::job::Node;
 use crate::sys::sync::{AtomicBool, Mutex, Ordering};
@@ -255,7 +255,7 @@ impl Drop for Members {
     }
 }
 
-impl State {
+impl FrameState {
     /// The members are taken out meanwhile, because their wakers are user code.
     fn with_members<T>(&self, f: impl FnOnce(&mut Members) -> T) -> T {
         let mut members = self.with_rare(|rare| rare.members.take()).unwrap_or_default();

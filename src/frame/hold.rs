@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::task::Waker;
 
 use super::active::{self, Active, Link};
-use super::{Phase, Role, State, waits};
+use super::{Phase, Role, FrameState, waits};
 use crate::job::JobId;
 
 /// A place in a frame's count. If it is not released inside that frame, the count stays too high, which
@@ -60,7 +60,7 @@ impl Hold {
     }
 }
 
-impl State {
+impl FrameState {
     /// Ids repeat, but two that are on one stack together practically never do.
     #[inline]
     pub(super) fn id(&self) -> u32 {

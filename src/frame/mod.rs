@@ -72,7 +72,7 @@ use crate::job::{
 use crate::timer::{NEVER, Timer};
 
 /// Its owner drops the body first, inside [`abandon`](Self::abandon) if the frame's context matters.
-pub(crate) struct Frame(SyncWrapper<State>);
+pub(crate) struct Frame(SyncWrapper<FrameState>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
@@ -95,7 +95,7 @@ pub(crate) struct Cancellation {
 }
 
 /// Code inside a frame reaches this through a shared reference, hence the cells.
-struct State {
+struct FrameState {
     role: Role,
     phase: Cell<Phase>,
     /// Whether it takes the short way through a poll: it is new or running, is not cancelled, and has no
@@ -141,7 +141,7 @@ struct Rare {
     lazy_children: LazyChildren,
 }
 
-impl State {
+impl FrameState {
     #[inline(always)]
     fn new(role: Role, site: Site) -> Self {
         Self {
@@ -231,7 +231,7 @@ impl State {
 impl Frame {
     #[inline(always)]
     pub(crate) fn new(role: Role, site: Site) -> Self {
-        Self(SyncWrapper::new(State::new(role, site)))
+        Self(SyncWrapper::new(FrameState::new(role, site)))
     }
 
     /// For [`Role::Context`], just before its first poll.
@@ -252,7 +252,7 @@ impl Frame {
     }
 
     #[inline(always)]
-    fn state(&mut self) -> &mut State {
+    fn state(&mut self) -> &mut FrameState {
         self.0.get_mut()
     }
 
@@ -435,7 +435,7 @@ impl Frame {
     }
 }
 
-impl Drop for State {
+impl Drop for FrameState {
     #[inline(always)]
     fn drop(&mut self) {
         if self.has_extras.get() || self.phase.get() == Phase::Running {

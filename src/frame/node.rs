@@ -11,14 +11,14 @@
 use std::task::{Context, Poll};
 
 use super::active::{Active, Link};
-use super::{Phase, Role, State, adopt};
+use super::{Phase, Role, FrameState, adopt};
 use crate::job::{Edge, Group, Kind, Node, NodeOptions};
 use crate::timer::{NEVER, Timer};
 
 /// Where a new subscriber goes, if not under a root, and whether a shield lies between.
 pub(super) type Parent<'a> = (Option<&'a Node>, bool);
 
-impl State {
+impl FrameState {
     pub(super) fn take_node(&mut self) -> Option<Group> {
         self.extras.timer.take();
         self.has_seen_to_deadline.set(false);

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use super::active::{self, Active};
 use super::body::{Progress, WithOutput};
-use super::{Rare, Role, State};
+use super::{Rare, Role, FrameState};
 use crate::dispatch::default_env;
 use crate::job::{
     Body, Drive, Edge, Ended, Env, Group, Kind, NewTask, NodeOptions, Running, Site, Split,
@@ -28,7 +28,7 @@ impl<R, T, S: Fn(R) -> Split<T> + Copy + Send> Drive<R> for InFrame<S> {
         body: &mut impl Body<Output = R>,
         deliver: impl FnOnce(Ended<T>),
     ) -> Poll<()> {
-        let (node, mut frame, mut value) = (task.node(), State::of_task(task), None);
+        let (node, mut frame, mut value) = (task.node(), FrameState::of_task(task), None);
         let body = &mut WithOutput { body, value: &mut value, split: self.0 };
         node.record_running();
         let active = Active::of_task(&frame, task, WakerId::of(cx.waker()));
@@ -56,7 +56,7 @@ impl<R, T, S: Fn(R) -> Split<T> + Copy + Send> Drive<R> for InFrame<S> {
     }
 }
 
-impl State {
+impl FrameState {
     /// A task has no room for a whole frame, so it keeps only what must last between polls.
     #[inline(always)]
     fn of_task(task: Running<'_>) -> Self {

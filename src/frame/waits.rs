@@ -9,7 +9,7 @@ use std::ptr;
 use smallvec::SmallVec;
 
 use super::active::{self, Active};
-use super::{Phase, Role, State};
+use super::{Phase, Role, FrameState};
 use crate::job::{Name, Noted, Waiting};
 use crate::sys::sync::const_thread_local;
 use crate::timer::NEVER;
@@ -39,7 +39,7 @@ pub(super) fn truncate(len: u8) {
 }
 
 #[inline(always)]
-pub(super) fn push(frame: &State, wait: Noted) {
+pub(super) fn push(frame: &FrameState, wait: Noted) {
     LIST.with(|list| match list.entries.get(usize::from(list.len.get())) {
         Some(entry) => {
             entry.set((ptr::from_ref(frame).addr(), wait));
@@ -63,7 +63,7 @@ pub(super) fn repeat(wait: Noted) {
 
 /// For a frame that is dropped, perhaps in the very poll in which it suspended.
 #[inline]
-pub(super) fn withdraw(frame: &State) {
+pub(super) fn withdraw(frame: &FrameState) {
     LIST.with(|list| {
         let own = |entry: &&Cell<(usize, _)>| entry.get().0 == ptr::from_ref(frame).addr();
         let entries = list.entries[..list.len.get().into()].iter();

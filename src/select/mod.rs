@@ -26,7 +26,8 @@
 //! | [`Receiver::on_recv`] | `Result<T, Closed>` | It has taken nothing |
 //! | [`Sender::on_send`] | `Result<(), Closed>` | The value is still in its slot |
 //! | [`on_timeout`] | `()` | Its timer is removed |
-//! | Any future, such as `job.join()`, `&mut deferred` or `mutex.lock()` | Its output | It is cancelled, and has unwound |
+//! | A future, such as `job.join()` or `mutex.lock()` | Its output | It is cancelled, and has unwound |
+//! | A borrowed future, such as `&mut deferred` or `stream.next()` | Its output | It can be resumed |
 //! | [`any`], for a list built at run time or an `Option` | The index, and that clause's output | As its clauses |
 //!
 //! What a losing future did before it was cancelled is not undone. That goes for `send` too, so

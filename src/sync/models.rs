@@ -1,4 +1,4 @@
-//! Loom models of the locks: G1 of the permits, and M1 of the mutex. A lost wake-up shows as a
+//! Loom models of the locks: fair permits, and one guard at a time. A lost wake-up shows as a
 //! deadlock, and two holders at once as a race on the cell.
 //!
 //! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib sync::models`.

@@ -1,6 +1,6 @@
 //! The mutex.
 //!
-//! - M1: a guard is made only by whoever has just acquired the mutex's one permit, and releases it
+//! - *One guard*: a guard is made only by whoever has just acquired the mutex's one permit, and releases it
 //!   when it is dropped. So at most one guard reaches the value. `with_lock` doubles the permit for a
 //!   spare guard, which it never reads through.
 #![allow(unsafe_code)]
@@ -41,7 +41,7 @@ pub struct Mutex<T: ?Sized> {
     value: UnsafeCell<T>,
 }
 
-// SAFETY: M1; one thread at a time reaches the value.
+// SAFETY: there is one guard, so one thread at a time reaches the value.
 unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
@@ -144,7 +144,7 @@ macro_rules! guards {
 
             #[inline]
             fn deref(&self) -> &T {
-                // SAFETY: M1.
+                // SAFETY: this is the one guard, and the result borrows it.
                 unsafe { &*self.0.value.get() }
             }
         }
@@ -152,7 +152,7 @@ macro_rules! guards {
         impl<T: ?Sized> DerefMut for $guard {
             #[inline]
             fn deref_mut(&mut self) -> &mut T {
-                // SAFETY: M1.
+                // SAFETY: this is the one guard, and the result borrows it.
                 unsafe { &mut *self.0.value.get() }
             }
         }

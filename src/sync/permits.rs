@@ -1,6 +1,6 @@
 //! Counting permits, handed to waiters in the order that they came.
 //!
-//! - G1: a released permit goes straight to the first waiter, so none is free while anyone waits.
+//! - *Fairness*: a released permit goes straight to the first waiter, so none is free while anyone waits.
 //!   A waiter that is dropped after that releases it in turn.
 
 use std::pin::Pin;
@@ -10,14 +10,14 @@ use crate::frame::current;
 use crate::inspect::{LockOwner, LockWatch};
 use crate::job::{Waiting, budget};
 use crate::sys::sync::Mutex;
-use crate::wait::{Key, Line, Wakes, with_waker};
+use crate::wait::{Key, WaitList, Wakes, with_waker};
 
 pub(super) struct Permits(Mutex<State>);
 
 struct State {
     free: usize,
     /// A waiter that is out of the line has been given a permit.
-    waiters: Line<LockOwner>,
+    waiters: WaitList<LockOwner>,
     is_mutex: bool,
     /// A mutex's permit needs two releases.
     is_doubled: bool,
@@ -65,7 +65,7 @@ impl Permits {
     }
 
     fn new(free: usize, is_mutex: bool) -> Self {
-        let (waiters, holder) = (Line::new(), LockOwner::default());
+        let (waiters, holder) = (WaitList::new(), LockOwner::default());
         Self(Mutex::new(State { free, waiters, is_mutex, is_doubled: false, holder, watch: None }))
     }
 

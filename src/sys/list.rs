@@ -1,7 +1,7 @@
 //! A circular intrusive list whose head is one word.
 //!
-//! - L1: an item is in at most one list, and stays valid and in place until it is removed.
-//! - L2: an item's links are touched only through the list that it is in.
+//! - *Stays in place*: an item is in at most one list, and stays valid and in place until it is removed.
+//! - *Private links*: an item's links are touched only through the list that it is in.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -52,10 +52,10 @@ impl<T: Linked> List<T> {
     }
 
     /// # Safety
-    /// The caller keeps L1 for `item`.
+    /// `item` must be in no list, and stay valid and in place until it is removed.
     #[inline]
     pub(crate) unsafe fn push_back(&mut self, item: NonNull<T>) {
-        // SAFETY: L1 for `item` and its new neighbours; L2, through `&mut self`.
+        // SAFETY: `item` and its new neighbours stay in place, and `&mut self` owns their links.
         unsafe {
             let first = *self.first.get_or_insert(item);
             let last = if first == item { item } else { links(first).previous.get() };
@@ -67,7 +67,7 @@ impl<T: Linked> List<T> {
     }
 
     /// # Safety
-    /// The caller keeps L1 for `item`.
+    /// `item` must be in this list.
     #[inline]
     pub(crate) unsafe fn push_front(&mut self, item: NonNull<T>) {
         // SAFETY: the caller's promise.
@@ -79,7 +79,7 @@ impl<T: Linked> List<T> {
     /// `item` must be in this list.
     #[inline]
     pub(crate) unsafe fn remove(&mut self, item: NonNull<T>) {
-        // SAFETY: L1 for `item` and its neighbours; L2, through `&mut self`.
+        // SAFETY: `item` and its neighbours are still in place, and `&mut self` owns their links.
         unsafe {
             let (previous, next) = (links(item).previous.get(), links(item).next.get());
             links(previous).next.set(next);
@@ -109,14 +109,14 @@ impl<T: Linked> List<T> {
         item: Option<NonNull<T>>,
     ) -> impl Iterator<Item = NonNull<T>> + use<'_, T> {
         let next = |&item: &NonNull<T>| {
-            // SAFETY: L1; the list cannot change while it is borrowed.
+            // SAFETY: linked items stay in place, and the list cannot change while it is borrowed.
             Some(unsafe { links(item) }.next.get()).filter(|&next| Some(next) != self.first)
         };
         std::iter::successors(item.as_ref().map_or(self.first, next), next)
     }
 
     pub(crate) fn iter_backwards(&self) -> impl Iterator<Item = NonNull<T>> {
-        // SAFETY: L1; the list cannot change while it is borrowed.
+        // SAFETY: linked items stay in place, and the list cannot change while it is borrowed.
         let before = |item| unsafe { links(item) }.previous.get();
         std::iter::successors(self.first.map(before), move |&item| {
             (Some(item) != self.first).then(|| before(item))

@@ -1,10 +1,10 @@
 //! A hierarchical timing wheel: constant-time insertion and removal, and ties fire in the order of
 //! insertion.
 //!
-//! - W1: a linked entry's tick is at least `elapsed`, and it is in the slot that `place` gives.
+//! - *Right slot*: a linked entry's tick is at least `elapsed`, and it is in the slot that `place` gives.
 //!   `elapsed` only moves up to the start of the first occupied slot, which keeps that true.
 //!
-//! The list's rules L1 and L2 are the caller's to keep.
+//! The caller keeps a linked entry valid and in place.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -55,7 +55,7 @@ pub(super) struct Wheel {
     levels: Box<[Level; LEVELS]>,
 }
 
-// SAFETY: L2; linked entries are touched only through the wheel, and hold nothing but wakers.
+// SAFETY: linked entries are touched only through the wheel, and hold nothing but wakers.
 unsafe impl Send for Wheel {}
 
 impl Wheel {
@@ -75,7 +75,7 @@ impl Wheel {
     }
 
     /// # Safety
-    /// The caller keeps L1 for `entry`, whose tick is at least `elapsed` and does not change.
+    /// `entry` must stay in place until it is removed. Its tick is at least `elapsed` and does not change.
     pub(super) unsafe fn insert(&mut self, entry: NonNull<Entry>) {
         // SAFETY: the caller's promise.
         unsafe {
@@ -88,7 +88,7 @@ impl Wheel {
     /// # Safety
     /// `entry` must be in this wheel.
     pub(super) unsafe fn remove(&mut self, entry: NonNull<Entry>) {
-        // SAFETY: L1 and W1.
+        // SAFETY: a linked entry is in place, and in the slot that `place` gives.
         unsafe {
             let (level, slot) = self.place(entry.as_ref().tick());
             level.slots[slot].remove(entry);
@@ -124,7 +124,7 @@ impl Wheel {
             level.occupied &= !(1 << slot);
             let mut cascading = std::mem::replace(&mut level.slots[slot], List::new());
             while let Some(entry) = cascading.pop_front() {
-                // SAFETY: L1 still holds; by W1 its tick is not before its slot's start.
+                // SAFETY: it stays in place, and its tick is not before its slot's start.
                 unsafe { self.insert(entry) };
             }
         }

@@ -1,8 +1,8 @@
 //! What lets exactly one clause of a `select` take effect.
 //!
-//! - K1: another party completes a waiting clause only after moving its claim from `OPEN` to that
+//! - *Claim first*: another party completes a waiting clause only after moving its claim from `OPEN` to that
 //!   clause's number. The `select` itself completes one only while it holds the claim `SHUT`.
-//! - K2: a party that finds the claim taken drops the waiter from its line, and does not wait. The
+//! - *Never wait*: a party that finds the claim taken drops the waiter from its line, and does not wait. The
 //!   `select` lines its clauses up again after it reopens the claim, so no wake-up is lost.
 
 use std::sync::Arc;

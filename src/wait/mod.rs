@@ -1,7 +1,7 @@
 //! The one way of waiting in line that channels and locks are built on. It needs no executor.
 
 mod claim;
-mod line;
+mod list;
 mod wakes;
 
 use std::pin::pin;
@@ -12,7 +12,7 @@ use crossbeam_utils::Backoff;
 use crate::sys::give_way::give_way;
 
 pub(crate) use claim::{Claim, Ticket};
-pub(crate) use line::{Key, Line};
+pub(crate) use list::{Key, WaitList};
 pub(crate) use wakes::{NeedsWaker, WakerSource, Wakes, with_waker};
 
 /// Waits for `future` on a plain thread.

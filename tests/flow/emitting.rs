@@ -9,7 +9,6 @@ use coscope::{
     with_context, with_dispatcher, with_timeout,
 };
 use futures_util::FutureExt;
-use futures_util::FutureExt;
 
 use crate::fixtures::{after, breaking, holder, sensor, trace};
 use crate::support::{Log, ms, panic_message};

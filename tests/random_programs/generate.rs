@@ -132,7 +132,9 @@ impl Generator {
                 Op::Kept(lending, self.one_of([Race, Select, Timeout]), self.step(rules))
             }
             30 if rules.in_frame => {
-                let awaiters = self.several(rules, |it, _| (it.threads(), it.yields()));
+                // `Shared` wakes under its lock, which an unconfined awaiter would take again.
+                let threads = [Threads::Cpu, Threads::Io, Threads::CpuView, Threads::IoView];
+                let awaiters = self.several(rules, |it, _| (it.one_of(threads), it.yields()));
                 Op::Shared(awaiters, self.step(rules))
             }
             _ => self.scope(framed),

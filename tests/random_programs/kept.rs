@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use coscope::select::{Selected, select};
-use coscope::{race, resumable, scope, with_timeout};
+use coscope::{Dispatcher, race, resumable, scope, with_dispatcher, with_timeout};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
@@ -79,7 +79,7 @@ pub(crate) async fn share(awaiters: &[(Threads, u8)], step: &Step, place: &Place
         }
     })
     .await;
-    shared.await;
+    with_dispatcher(Dispatcher::cpu(), shared).await;
     place.ledger.check(has_ended.load(SeqCst), || "a shared step did not reach its end".into());
     Ok(())
 }

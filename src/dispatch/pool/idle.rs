@@ -3,13 +3,13 @@
 //! A thread that was given a slot is *searching* until it finds work. While one is, nobody wakes
 //! another; the last searcher to find work wakes the next.
 //!
-//! - I1: whoever queues work without holding a slot then calls `announce_work`. Whoever frees a
+//! - *Fences*: whoever queues work without holding a slot then calls `announce_work`. Whoever frees a
 //!   slot or stops searching then looks for such work. Both sides put a `SeqCst` fence between
 //!   their two steps, so one of them sees the other.
-//! - I2: a slot's holder queues work there with no fence, since it will run that work itself. If it
+//! - *Own work*: a slot's holder queues work there with no fence, since it will run that work itself. If it
 //!   is stuck, the monitor rescues the work. So the holder wakes the monitor, which falls asleep only
 //!   while every slot is free.
-//! - I3: an assignment is never dropped. With no sleeper to take it, it waits for a new thread or
+//! - *Assignments*: an assignment is never dropped. With no sleeper to take it, it waits for a new thread or
 //!   for the next one to fall idle.
 
 use std::collections::VecDeque;
@@ -96,13 +96,13 @@ impl<A: From<usize>> Idle<A> {
         }
     }
 
-    /// I1. Pairs with the fence in `look_again`.
+    /// Pairs with the fence in `look_again`.
     pub(super) fn announce_work(&self) -> Option<Staffing<A>> {
         fence(Ordering::SeqCst);
         self.call_for_help()
     }
 
-    /// I1. Pairs with the fence in `announce_work`: we see the work, or it sees what we changed.
+    /// Pairs with the fence in `announce_work`: we see the work, or it sees what we changed.
     fn look_again(&self, has_work: impl FnOnce() -> bool) -> Option<Staffing<A>> {
         fence(Ordering::SeqCst);
         has_work().then(|| self.call_for_help())?
@@ -254,7 +254,7 @@ impl<A: From<usize>> Idle<A> {
         std::mem::take(&mut lists.refused).min(lists.unstaffed.len())
     }
 
-    /// I2. If this returns true, the monitor must park until `take_monitor_asleep` does.
+    /// If this returns true, the monitor must park until `take_monitor_asleep` does.
     pub(super) fn monitor_may_sleep(&self) -> bool {
         if self.free.load(Ordering::Relaxed) < self.slots {
             return false;

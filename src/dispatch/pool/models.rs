@@ -1,4 +1,4 @@
-//! Loom models of how the pool sleeps and wakes: I1 to I3 of `idle.rs`, and a slot's loan_id.
+//! Loom models of how the pool sleeps and wakes: the rules in `idle.rs`, and lending a slot.
 //!
 //! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib`.
 

@@ -13,7 +13,7 @@ use crate::flow::engine::{Flowed, Sink, checkpoint, give_up};
 use crate::flow::inline::once::Call;
 use crate::frame::Enclosing;
 use crate::job::CancelCause;
-use crate::wait::{Key, Line, Wakes, with_waker};
+use crate::wait::{Key, WaitList, Wakes, with_waker};
 
 /// Reads the values of a flow, in the body of [`Flow::with_cursor`](crate::flow::Flow::with_cursor).
 pub struct Cursor<T>(ScopedCallback<Request, Reply<T>>);
@@ -100,7 +100,7 @@ pin_project! {
         body: Call<C, Cursor<T>, Fut>,
         cursor: Cursor<T>,
         // Those who wait, other than through the body's own waker.
-        readers: Line<()>,
+        readers: WaitList<()>,
     }
 }
 
@@ -110,7 +110,7 @@ impl<C: FnOnce(Cursor<T>) -> Fut, Fut, T> Reading<C, Fut, T> {
         Self {
             body: Call::new(body, cursor, |body, cursor| body(cursor)),
             cursor,
-            readers: Line::new(),
+            readers: WaitList::new(),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::flow::engine::{HANDLED, Handled, Sink};
 use crate::frame::current;
 use crate::job::Waiting;
 use crate::sys::WakerId;
-use crate::wait::{Key, Line, Wakes, with_waker};
+use crate::wait::{Key, WaitList, Wakes, with_waker};
 
 /// How far producers may get ahead of the collector.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -91,7 +91,7 @@ pub struct Queue<T> {
     appetite: usize,
     /// Producers that wait. In lockstep their values are already in `values`.
     first: First<T>,
-    waiting: Line<Option<T>>,
+    waiting: WaitList<Option<T>>,
     /// Tells the flow's own waker from others. Whoever is polled with it needs no wake.
     own_waker: WakerId,
     /// Whether the producers have something to do.
@@ -116,7 +116,7 @@ impl<T> Queue<T> {
             is_lockstep,
             appetite: if is_lockstep { 0 } else { appetite },
             first: First::Free,
-            waiting: Line::new(),
+            waiting: WaitList::new(),
             own_waker: WakerId::NONE,
             is_stirred: false,
             has_failed: None,

@@ -4,11 +4,11 @@
 //! wraps on the stack, so a chain compiles to one loop. No state's type is a projection or an `async`
 //! block, which is what lets the compiler prove a chain over borrowed items `Send`.
 //!
-//! - P1: after a sink's `emit` or `resume` is pending, the next call on it is `resume` or `abort`.
+//! - *Order of calls*: after a sink's `emit` or `resume` is pending, the next call on it is `resume` or `abort`.
 //!   After one has said [`Stop`], there is none but `abort`.
-//! - P2: an operator declares what it runs for a value before its upstream, so that a drop, like
+//! - *Inside out*: an operator declares what it runs for a value before its upstream, so that a drop, like
 //!   everything else, goes from the inside out.
-//! - P3: an error travels as an [`Undelivered`], so one that is dropped on the way is reported. It
+//! - *Errors*: an error travels as an [`Undelivered`], so one that is dropped on the way is reported. It
 //!   has the type of the `Error` of the flow that returns it.
 
 mod callback;

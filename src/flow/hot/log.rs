@@ -3,12 +3,12 @@
 //!
 //! Values are numbered in the order that they were emitted, and a subscriber is only a number.
 //!
-//! - V1: a value's `unread` counts the subscribers that have yet to take it. `slowest` is the first
+//! - *Unread*: a value's `unread` counts the subscribers that have yet to take it. `slowest` is the first
 //!   value where that is not zero, or else the end.
-//! - V2: the log holds the values from the lesser of `slowest` and `replay_from`.
-//! - V3: an emitter waits only while `capacity` values are unread. With no capacity, the first
+//! - *Extent*: the log holds the values from the lesser of `slowest` and `replay_from`.
+//! - *Waiting*: an emitter waits only while `capacity` values are unread. With no capacity, the first
 //!   waiting emitter's value is in the log, and that emitter waits until it has been read.
-//! - V4: with a capacity, and unless the oldest is dropped, a value stays alive until every subscriber
+//! - *Kept alive*: with a capacity, and unless the oldest is dropped, a value stays alive until every subscriber
 //!   has taken it or left: in the log, or in the excerpt that a dismissed subscriber holds.
 
 use std::collections::VecDeque;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use crate::channel::Overflow;
 use crate::job::Node;
-use crate::wait::{Key, Line, Wakes};
+use crate::wait::{Key, WaitList, Wakes};
 
 /// A log that held a burst gives the memory back when little but the replay is left.
 const KEPT_CAPACITY: usize = 4096;
@@ -93,9 +93,9 @@ pub(super) struct Log<T> {
     subscribers: usize,
     /// How often the overflow policy has dropped a value.
     pub(super) dropped: u64,
-    pub(super) emitters: Line<Emitter<T>>,
+    pub(super) emitters: WaitList<Emitter<T>>,
     /// Subscribers that have read everything.
-    pub(super) readers: Line<()>,
+    pub(super) readers: WaitList<()>,
 }
 
 impl<T> Log<T> {
@@ -110,8 +110,8 @@ impl<T> Log<T> {
             overflow,
             subscribers: 0,
             dropped: 0,
-            emitters: Line::new(),
-            readers: Line::new(),
+            emitters: WaitList::new(),
+            readers: WaitList::new(),
         }
     }
 
@@ -161,7 +161,7 @@ impl<T> Log<T> {
         while self.readers.notify(wakes).is_some() {}
     }
 
-    /// Restores V1 to V3.
+    /// Restores the module's rules after any change.
     fn settle(&mut self, after: &mut Afterwards<'_, T>) {
         loop {
             let at = |number: u64| self.entries.get((number - self.head) as usize);
@@ -224,7 +224,7 @@ impl<T> Log<T> {
         after.wakes.discard(frame.map(Node::into_waker));
         match value {
             Some(value) => after.release(value),
-            // V3: those who have not read it never will.
+            // Those who have not read it never will.
             None if is_waiting => self.slowest = self.end(),
             None => return,
         }
@@ -247,7 +247,7 @@ impl<T> Log<T> {
         self.settle(after);
     }
 
-    /// V4: some of the values from `next`, a subscriber's, on. It leaves most of the buffer to others.
+    /// Keeps alive some of the values from `next`, a subscriber's, on. It leaves most of the buffer to others.
     #[inline]
     pub(super) fn kept_from(&self, next: u64, most: usize) -> impl Iterator<Item = &T> {
         let count =

@@ -2,8 +2,8 @@
 //!
 //! It reads a run of values with one taking of the lock, and no counting of references:
 //!
-//! - U1: `ahead` points at values that the reader has yet to take, in a log that keeps such values
-//!   alive (V4). It is emptied before the reader takes anything or leaves.
+//! - *Read ahead*: `ahead` points at values that the reader has yet to take, in a log that keeps such values
+//!   alive. It is emptied before the reader takes anything or leaves.
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
@@ -53,7 +53,7 @@ impl<T, E> Reader<T, E> {
     pub(super) fn lend(&mut self) -> Option<&T> {
         let value = self.ahead.pop_front()?;
         self.lent += 1;
-        // SAFETY: U1; emptying it needs `&mut self`, and so ends this borrow.
+        // SAFETY: the log keeps values that we have yet to take alive. Taking them needs `&mut self`, and so ends this borrow.
         Some(unsafe { value.as_ref() })
     }
 

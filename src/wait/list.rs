@@ -38,7 +38,7 @@ struct Place<P> {
     next: usize,
 }
 
-pub(crate) struct Line<P> {
+pub(crate) struct WaitList<P> {
     places: Vec<Place<P>>,
     first: usize,
     last: usize,
@@ -47,7 +47,7 @@ pub(crate) struct Line<P> {
     occupied: usize,
 }
 
-impl<P> Line<P> {
+impl<P> WaitList<P> {
     pub(crate) fn new() -> Self {
         let (first, last, vacant) = (NOWHERE, NOWHERE, NOWHERE);
         Self { places: Vec::new(), first, last, vacant, waiting: 0, occupied: 0 }
@@ -164,7 +164,7 @@ impl<P> Line<P> {
         self.places[first].payload.as_mut()
     }
 
-    /// Wakes the first waiter that can still be completed, which the caller must now do (K1, K2).
+    /// Wakes the first waiter that can still be completed, which the caller must now do.
     #[inline(always)]
     pub(crate) fn serve(&mut self, wakes: &mut Wakes) -> Option<&mut P> {
         if self.places.get(self.first)?.ticket.is_some() {
