@@ -12,7 +12,7 @@ use std::task::Poll;
 
 use super::buffer::Buffer;
 use super::{Closed, Overflow};
-use crate::wait::{Key, WaitList, NeedsWaker, Ticket, WakerSource, Wakes};
+use crate::wait::{Key, NeedsWaker, Ticket, WaitList, WakerSource, Wakes};
 
 /// What one poll of an operation may do.
 #[derive(Clone, Copy)]

@@ -39,7 +39,11 @@ impl<P, F, T> Branch<P, F, T> {
     #[inline]
     pub(crate) fn new(future: F, site: Site, unread: Unread<T>) -> Self {
         let frame = Frame::new(if only_borrows::<F>() { Role::Lent } else { Role::Branch }, site);
-        Self { framed: Framed { body: Some(future), frame, value: None }, unread, policy: PhantomData }
+        Self {
+            framed: Framed { body: Some(future), frame, value: None },
+            unread,
+            policy: PhantomData,
+        }
     }
 }
 

@@ -314,22 +314,22 @@ macro_rules! tuples {
     (@type $P:ty, $last:ty; $F:ident: $T:ty, $($rest:tt)*) => {
         Cons<Branch<$P, $F, $T>, $T, tuples!(@type $P, $last; $($rest)*)>
     };
-    (@set $site:ident $unread:ident;) => { Nil(PhantomData) };
-    (@set $site:ident $unread:ident; $f:ident $($rest:ident)*) => {
+    (@set $tuple:ident $site:ident $unread:ident;) => { Nil(PhantomData) };
+    (@set $tuple:ident $site:ident $unread:ident; $index:tt $($rest:tt)*) => {
         Cons {
-            head: Branch::new($f, $site, $unread),
+            head: Branch::new($tuple.$index, $site, $unread),
             value: None,
-            tail: tuples!(@set $site $unread; $($rest)*),
+            tail: tuples!(@set $tuple $site $unread; $($rest)*),
         }
     };
     (@nested) => { () };
     (@nested $f:ident $($rest:ident)*) => { ($f, tuples!(@nested $($rest)*)) };
-    ($only:ident $f:ident) => {};
-    ($Head:ident $head:ident $(, $Tail:ident $tail:ident)+) => {
-        tuples!(@impl $Head $head $(, $Tail $tail)+);
-        tuples!($($Tail $tail),+);
+    ([$($done:tt)*]) => {};
+    ([$($done:tt)*] $Next:ident $next:ident $index:tt $($rest:tt)*) => {
+        tuples!(@impl $($done)* $Next $next $index);
+        tuples!([$($done)* $Next $next $index] $($rest)*);
     };
-    (@impl $($F:ident $f:ident),+) => {
+    (@impl $($F:ident $f:ident $index:tt)+) => {
         impl<P, $($F: Future),+> JoinBranches<P> for ($($F,)+)
         where
             $(P: Spawns<$F::Output>,)+
@@ -340,8 +340,7 @@ macro_rules! tuples {
 
             #[inline]
             fn into_set(self, site: Site) -> Self::Set {
-                let ($($f,)+) = self;
-                tuples!(@set site None; $($f)+)
+                tuples!(@set self site None; $($index)+)
             }
 
             fn arrange(values: <Self::Set as Gather>::Values) -> Self::Values {
@@ -357,11 +356,10 @@ macro_rules! tuples {
 
             #[inline]
             fn into_set(self, site: Site, unread: Unread<Self::Value>) -> Self::Set {
-                let ($($f,)+) = self;
-                tuples!(@set site unread; $($f)+)
+                tuples!(@set self site unread; $($index)+)
             }
         }
     };
 }
 
-tuples!(A a, B b, C c, D d, E e, F f, G g, H h);
+tuples!([A a 0] B b 1 C c 2 D d 3 E e 4 F f 5 G g 6 H h 7);

@@ -9,9 +9,9 @@ use futures_util::Stream;
 use pin_project_lite::pin_project;
 
 use super::RaceBranches;
-use super::group::{group, group_frame};
+use super::group::{InGroup, group, group_frame};
 use crate::block::{raise, resume};
-use crate::frame::current;
+use crate::frame::{Frame, current};
 use crate::job::{CancelCause, Site, Split, Undelivered, erase};
 
 /// Runs futures concurrently in the caller's task, and gives the output of the first to end, once
@@ -48,12 +48,8 @@ where
     B: RaceBranches<Set = Set, Value = T>,
     Set: Stream<Item = T>,
 {
-    let (site, (winner, first_error)) = (checked_site(&branches), (None, None));
-    group!(
-        First { set: branches.into_set(site, None), split: Ok, winner, first_error },
-        group_frame(B::LENDS, site),
-        resume
-    )
+    let site = checked_site(&branches);
+    first(branches.into_set(site, None), group_frame(B::LENDS, site), Ok, resume)
 }
 
 /// Like [`race`], but the first `Ok` wins. If every branch fails, it gives the first `Err`. Each
@@ -71,13 +67,21 @@ where
     Set: Stream<Item = Result<T, E>>,
     E: Debug + Send + 'static,
 {
-    let (site, (winner, first_error)) = (checked_site(&branches), (None, None));
+    let site = checked_site(&branches);
     let report = |output| drop(erase::<T, E>(output).map_err(current::failure));
-    group!(
-        First { set: branches.into_set(site, Some(report)), split: erase, winner, first_error },
-        group_frame(B::LENDS, site),
-        raise
-    )
+    first(branches.into_set(site, Some(report)), group_frame(B::LENDS, site), erase, raise)
+}
+
+/// A function of its own, so that in a debug build its copies of the branches and `into_set`'s are not on
+/// the stack together.
+#[inline]
+fn first<Set, R, T>(
+    set: Set,
+    frame: Frame,
+    split: fn(R) -> Split<T>,
+    deliver: fn(Result<T, Undelivered>) -> R,
+) -> InGroup<First<Set, R, T>, T, R> {
+    group!(First { set, split, winner: None, first_error: None }, frame, deliver)
 }
 
 #[track_caller]

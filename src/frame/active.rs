@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::ptr;
 use std::task::Waker;
 
-use super::{Role, FrameState, waits};
+use super::{FrameState, Role, waits};
 use crate::dispatch::default_env;
 use crate::job::{CancelCause, Env, Node, Noted, Running};
 use crate::sys::WakerId;

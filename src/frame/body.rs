@@ -4,7 +4,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::active::{self, Active, Link};
 use super::foreign_set::Relayed;
-use super::{Checkpoint, Phase, Role, FrameState, current};
+use super::{Checkpoint, FrameState, Phase, Role, current};
 use crate::job::{
     Body, CancelCause, Cancelled, Ended, ErrorValue, JobId, Origin, Split, Undelivered,
 };

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::task::Waker;
 
 use super::active::{self, Active, Link};
-use super::{Phase, Role, FrameState, waits};
+use super::{FrameState, Phase, Role, waits};
 use crate::job::JobId;
 
 /// A place in a frame's count. If it is not released inside that frame, the count stays too high, which

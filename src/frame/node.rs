@@ -11,7 +11,7 @@
 use std::task::{Context, Poll};
 
 use super::active::{Active, Link};
-use super::{Phase, Role, FrameState, adopt};
+use super::{FrameState, Phase, Role, adopt};
 use crate::job::{Edge, Group, Kind, Node, NodeOptions};
 use crate::timer::{NEVER, Timer};
 
@@ -57,7 +57,13 @@ impl<'a> Active<'a> {
             {
                 let had_node = active.node().is_some();
                 active.open_node();
-                if active.see_to_deadline() || !had_node {
+                let frame = active.frame;
+                let needs_timer =
+                    frame.deadline != NEVER && !frame.has_seen_to_deadline.replace(true);
+                if needs_timer {
+                    active.arm_node();
+                }
+                if needs_timer || !had_node {
                     self.inherit_from(active);
                 }
             }
@@ -76,10 +82,12 @@ impl<'a> Active<'a> {
     }
 
     /// Its node, which is made if it has none.
+    #[inline]
     pub(super) fn open_node(&self) -> &'a Node {
-        if let Some(node) = self.node() {
-            return node;
-        }
+        self.node().unwrap_or_else(|| self.new_node())
+    }
+
+    fn new_node(&self) -> &'a Node {
         let ((parent, is_shielded), frame) = (self.parent(), self.frame);
         let kind = if frame.role == Role::Main { Kind::Main } else { Kind::Block };
         let options =
@@ -90,7 +98,7 @@ impl<'a> Active<'a> {
             node.record_running();
         }
         self.inherit();
-        match self.origin_of_cancellation() {
+        match self.is_cancelled().then(|| self.origin_of_cancellation()).flatten() {
             Some(origin) if std::ptr::eq(origin, self) => node.cancel(origin.why_cancelled()),
             Some(origin) if !node.is_cancelled() => node.cancel_from_above(origin.why_cancelled()),
             _ => {}
@@ -98,18 +106,15 @@ impl<'a> Active<'a> {
         node
     }
 
-    /// Gives its node a timer, unless one around it is earlier. Returns whether that was still to do.
-    fn see_to_deadline(&self) -> bool {
+    /// Gives its node a timer, unless one around it is earlier.
+    fn arm_node(&self) {
         let (frame, at) = (self.frame, self.frame.deadline);
-        let is_due = at != NEVER && !frame.has_seen_to_deadline.replace(true);
-        let outer = || self.owner.filter(|_| !self.is_shielded()).map_or(NEVER, Self::deadline);
-        if is_due && at < outer() {
+        if at < self.owner.filter(|_| !self.is_shielded()).map_or(NEVER, Self::deadline) {
             let mut timer = Box::pin(Timer::new(0));
             let canceller = self.open_node().clone().into_canceller();
             self.runtime_env().runtime.clock.arm(timer.as_mut(), at, canceller);
             frame.extras_to_fill().timer.get_or_init(|| timer);
         }
-        is_due
     }
 
     /// Begins the poll of a frame that has a node, needs one, or has just given up a `stale` one.

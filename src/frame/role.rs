@@ -35,8 +35,9 @@ pub(crate) enum Role {
     Cancellable = CANCELS | GATED,
     /// The frame around the branches of a join or a race.
     Group = CANCELS | GATED | nth(1),
-    /// A group with a branch that is only borrowed, and so is polled in the caller's frame.
-    LendingGroup = CANCELS | GATED | nth(2),
+    /// A group with a branch that is only borrowed, and so is polled in the caller's frame. Cancelled
+    /// code enters it, since that branch may be a holder.
+    LendingGroup = CANCELS,
     Branch = PART,
     /// A branch that is only borrowed.
     Lent = 0,

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use super::active::{self, Active};
 use super::body::{Progress, WithOutput};
-use super::{Rare, Role, FrameState};
+use super::{FrameState, Rare, Role};
 use crate::dispatch::default_env;
 use crate::job::{
     Body, Drive, Edge, Ended, Env, Group, Kind, NewTask, NodeOptions, Running, Site, Split,

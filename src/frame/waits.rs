@@ -9,7 +9,7 @@ use std::ptr;
 use smallvec::SmallVec;
 
 use super::active::{self, Active};
-use super::{Phase, Role, FrameState};
+use super::{FrameState, Phase, Role};
 use crate::job::{Name, Noted, Waiting};
 use crate::sys::sync::const_thread_local;
 use crate::timer::NEVER;
@@ -40,14 +40,23 @@ pub(super) fn truncate(len: u8) {
 
 #[inline(always)]
 pub(super) fn push(frame: &FrameState, wait: Noted) {
-    LIST.with(|list| match list.entries.get(usize::from(list.len.get())) {
-        Some(entry) => {
-            entry.set((ptr::from_ref(frame).addr(), wait));
-            list.len.set(list.len.get() + 1);
-        }
+    if usize::from(len()) < CAPACITY {
+        set(len(), (ptr::from_ref(frame).addr(), wait));
+        truncate(len() + 1);
+    } else {
         // What is left out must not pass for a deadlock.
-        None => list.entries[CAPACITY - 1].set((0, Waiting::Foreign.into())),
-    });
+        set(len() - 1, (0, Waiting::Foreign.into()));
+    }
+}
+
+#[inline(always)]
+fn get(place: u8) -> (usize, Noted) {
+    LIST.with(|list| list.entries[usize::from(place) % CAPACITY].get())
+}
+
+#[inline(always)]
+fn set(place: u8, entry: (usize, Noted)) {
+    LIST.with(|list| list.entries[usize::from(place) % CAPACITY].set(entry));
 }
 
 /// For a part of the current frame that was not polled this time.
@@ -64,11 +73,8 @@ pub(super) fn repeat(wait: Noted) {
 /// For a frame that is dropped, perhaps in the very poll in which it suspended.
 #[inline]
 pub(super) fn withdraw(frame: &FrameState) {
-    LIST.with(|list| {
-        let own = |entry: &&Cell<(usize, _)>| entry.get().0 == ptr::from_ref(frame).addr();
-        let entries = list.entries[..list.len.get().into()].iter();
-        entries.filter(own).for_each(|entry| entry.set((0, Noted::NOTHING)));
-    });
+    let own = (0..len()).filter(|&place| get(place).0 == ptr::from_ref(frame).addr());
+    own.for_each(|place| set(place, (0, Noted::NOTHING)));
 }
 
 impl Active<'_> {
@@ -77,9 +83,9 @@ impl Active<'_> {
         truncate(self.first_wait);
     }
 
-    #[inline]
-    fn with_waits<T>(&self, f: impl FnOnce(&[Cell<(usize, Noted)>]) -> T) -> T {
-        LIST.with(|list| f(&list.entries[self.first_wait.into()..list.len.get().into()]))
+    #[inline(always)]
+    fn waits(&self) -> impl Iterator<Item = Noted> {
+        (self.first_wait..len()).map(|place| get(place).1)
     }
 
     /// For a frame that suspends: adds what it waits for itself, apart from the frames inside it.
@@ -101,8 +107,7 @@ impl Active<'_> {
         if self.call.get() != 0 && self.node().is_none() {
             poller.call.set(self.call.get());
         }
-        let only =
-            (len() == self.first_wait + 1).then(|| self.with_waits(|waits| waits[0].get().1));
+        let only = (len() == self.first_wait + 1).then(|| get(self.first_wait).1);
         self.frame.last_wait.set(only.unwrap_or(Waiting::Foreign.into()));
     }
 
@@ -118,7 +123,8 @@ impl Active<'_> {
         if self.frame.role == Role::Cleanup {
             // It goes before the cleanup's own waits.
             push(self.frame, Waiting::Cleanup.into());
-            self.with_waits(|waits| waits.windows(2).rev().for_each(|pair| pair[0].swap(&pair[1])));
+            (self.first_wait + 1..len()).rev().for_each(|place| set(place, get(place - 1)));
+            set(self.first_wait, (ptr::from_ref(self.frame).addr(), Waiting::Cleanup.into()));
         }
         if self.node().is_some() || self.deserves_node() {
             self.move_waits_to_node();
@@ -145,9 +151,7 @@ impl Active<'_> {
             is_named || self.own_env().is_some_and(|env| env.is_named)
         };
         self.frame.cancellation.get().is_some_and(|cancellation| cancellation.is_own)
-            || (self.poller.is_none()
-                && (self.call.get() != 0
-                    || self.with_waits(|waits| !waits.iter().all(|wait| is_dull(wait.get().1)))))
+            || (self.poller.is_none() && (self.call.get() != 0 || !self.waits().all(is_dull)))
             || (self.frame.role == Role::Context
                 && is_named()
                 && self.and_owners().all(|active| active.node().is_none()))
@@ -158,22 +162,20 @@ impl Active<'_> {
         let (mut kept, mut deadline) =
             (SmallVec::<[Noted; MOST_FOR_A_NODE]>::new(), Noted::NOTHING);
         let mut otherwise = Waiting::Foreign;
-        self.with_waits(|waits| {
-            for (_, wait) in waits.iter().map(Cell::get) {
-                if wait.is(Waiting::Deadline) {
-                    if deadline == Noted::NOTHING || wait.subject() < deadline.subject() {
-                        deadline = wait;
-                    }
-                } else if wait.is(Waiting::Sibling) {
-                    otherwise = Waiting::Sibling;
-                } else if wait != Noted::NOTHING && !kept.contains(&wait) {
-                    match kept.get_mut(MOST_FOR_A_NODE - 1) {
-                        Some(last) => *last = Waiting::Foreign.into(),
-                        None => kept.push(wait),
-                    }
+        for wait in self.waits() {
+            if wait.is(Waiting::Deadline) {
+                if deadline == Noted::NOTHING || wait.subject() < deadline.subject() {
+                    deadline = wait;
+                }
+            } else if wait.is(Waiting::Sibling) {
+                otherwise = Waiting::Sibling;
+            } else if wait != Noted::NOTHING && !kept.contains(&wait) {
+                match kept.get_mut(MOST_FOR_A_NODE - 1) {
+                    Some(last) => *last = Waiting::Foreign.into(),
+                    None => kept.push(wait),
                 }
             }
-        });
+        }
         self.forget_waits();
         let (first, more) = match &kept[..] {
             _ if self.frame.phase.get() == Phase::Draining => (Waiting::BodyEnded.into(), &[][..]),

@@ -34,7 +34,8 @@ pub use options::Start;
 pub(crate) use options::{Edge, Kind, NodeOptions, OnFailure, Site};
 pub use outcome::{CancelCause, Cancelled, Outcome, Panic};
 pub(crate) use raw::{
-    Body, Drive, Group, Joiner, MaybeJoiner, NewTask, Node, Output, Runnable, Running, dispatched,
+    Body, Drive, Group, Inbox, Joiner, MaybeJoiner, NewTask, Node, Output, Runnable, Running,
+    dispatched,
 };
 pub(crate) use root::Root;
 pub(crate) use runtime::Runtime;

@@ -17,7 +17,7 @@ use smallvec::SmallVec;
 use super::Spawner;
 use super::policy::sealed::Policy;
 use crate::frame::InFrame;
-use crate::job::{Kind, MaybeJoiner, Node, Output, Split, Start};
+use crate::job::{Inbox, Kind, MaybeJoiner, Node, Output, Split, Start};
 use crate::sys::tokio::has_budget_remaining;
 
 /// So many children share the scope's waker, and are polled whenever it is. That spares them the trip
@@ -60,7 +60,13 @@ impl BorrowedChildren<'_> {
     /// Polls those that are new, or have been woken.
     #[inline]
     pub(super) fn poll_posted(&mut self, scope: &Node, cx: &Context<'_>) {
-        for child in scope.take_inbox().into_iter().flatten() {
+        if scope.has_mail() || !self.woken.is_empty() {
+            self.poll_each(scope.take_inbox(), cx);
+        }
+    }
+
+    fn poll_each(&mut self, posted: Inbox, cx: &Context<'_>) {
+        for child in posted {
             if self.few.contains(&child) {
                 // It may have been cancelled or started since it was polled.
                 if !Self::poll_child(&child, Some(cx.waker())) {

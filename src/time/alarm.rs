@@ -64,14 +64,14 @@ impl Alarm {
     ) -> Poll<T> {
         let (waker, is_ringing) = (WakerId::of(cx.waker()), self.is_ringing());
         let outer = SHARED.replace(Shared { waker, is_ringing, wake_by: NEVER });
-        let restore = OnDrop(|| SHARED.set(outer));
+        let restore = OnDrop(|| SHARED.with(|it| it.set(outer)));
         let polled = poll(cx);
         let inside = SHARED.get().wake_by;
         drop(restore);
         if polled.is_pending() {
             let at = inside.min(deadline());
             if outer.waker == waker {
-                SHARED.set(Shared { wake_by: outer.wake_by.min(at), ..outer });
+                SHARED.with(|it| it.set(Shared { wake_by: outer.wake_by.min(at), ..outer }));
                 self.clear();
             } else {
                 self.set(at, cx);

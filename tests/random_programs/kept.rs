@@ -30,6 +30,21 @@ macro_rules! try_briefly {
     };
 }
 
+/// Cancelled code enters no block. So if the cancellation comes between two loans, nothing polls the step
+/// again, and it is dropped like any holder that is not being polled.
+struct Lender<'a> {
+    is_lending: AtomicBool,
+    place: &'a Place,
+}
+
+impl Drop for Lender<'_> {
+    fn drop(&mut self) {
+        if !self.is_lending.load(SeqCst) {
+            self.place.note_foreign_drop();
+        }
+    }
+}
+
 pub(crate) async fn lend(
     lending: Lending,
     gives_up: GiveUpBy,
@@ -56,7 +71,14 @@ pub(crate) async fn lend(
         }
         Lending::Resumable => {
             let mut kept = pin!(resumable(running));
-            again_and_again!(async { kept.as_mut().await });
+            let lender = Lender { is_lending: AtomicBool::new(false), place };
+            again_and_again!({
+                lender.is_lending.store(false, SeqCst);
+                async {
+                    lender.is_lending.store(true, SeqCst);
+                    kept.as_mut().await
+                }
+            });
         }
     }
     Ok(())

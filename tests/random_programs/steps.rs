@@ -42,7 +42,12 @@ pub(crate) fn run(step: &Step, place: &Place) -> Running {
         let (_occupant, _local) = (occupant, place.ledger.value());
         let is_block = !matches!(
             *step,
-            Op::Then(..) | Op::Catch(_) | Op::Lock(..) | Op::ForeignDrop(..) | Op::Shared(..)
+            Op::Then(..)
+                | Op::Catch(_)
+                | Op::Lock(..)
+                | Op::ForeignDrop(..)
+                | Op::Kept(..)
+                | Op::Shared(..)
         );
         let _outer = is_block.then(|| OuterLocal(place.clone()));
         begin(&step, &place).await

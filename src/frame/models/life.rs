@@ -196,7 +196,7 @@ fn a_scope_hears_of_a_borrowed_child_that_is_woken_as_it_suspends() {
         let child = world.scope(scope.node());
         let (parent, posted) = (scope.node().clone(), child.node().clone());
         let poster = world.thread(move |_| assert!(parent.post(posted).is_none()));
-        poll_during(until(&scope, |scope| scope.node().take_inbox().is_some()), poster);
+        poll_during(until(&scope, |scope| scope.node().has_mail()), poster);
         assert!(child.try_finish() && scope.try_finish());
     });
 }

@@ -14,7 +14,7 @@ use crate::sys::sync::{AtomicBool, AtomicU64, Mutex, Ordering};
 use crate::sys::unwind;
 
 /// Borrowed children that are new or have been woken.
-type Inbox = SmallVec<[Node; 4]>;
+pub(crate) type Inbox = SmallVec<[Node; 4]>;
 
 #[repr(C)]
 struct GroupNode {
@@ -114,15 +114,17 @@ impl Node {
         None
     }
 
-    /// What was [posted](Self::post). If it misses one, [`Group::suspend`] does not.
+    /// Whether a child was [posted](Self::post). If this misses one, [`Group::suspend`] does not.
     #[inline]
-    pub(crate) fn take_inbox(&self) -> Option<Inbox> {
-        let part = self.group_part();
-        part.has_mail.load(Ordering::Relaxed).then(|| {
-            let mut mail = part.mail.lock();
-            part.has_mail.store(false, Ordering::Relaxed);
-            mem::take(&mut mail.inbox)
-        })
+    pub(crate) fn has_mail(&self) -> bool {
+        self.group_part().has_mail.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn take_inbox(&self) -> Inbox {
+        let mut mail = self.group_part().mail.lock();
+        self.group_part().has_mail.store(false, Ordering::Relaxed);
+        mem::take(&mut mail.inbox)
     }
 
     /// Refuses whatever is left for a group's owner from now on, and reports a failure that was.

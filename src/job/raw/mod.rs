@@ -20,7 +20,7 @@ mod runnable;
 mod task;
 mod tree;
 
-pub(crate) use group::Group;
+pub(crate) use group::{Group, Inbox};
 pub(super) use node::Guarded;
 pub(crate) use node::Node;
 pub(crate) use runnable::Runnable;
