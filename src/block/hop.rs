@@ -13,6 +13,7 @@ use crate::job::{
     Body, CancelCause, Dispatcher, Edge, Ended, Joiner, Kind, NewTask, NodeOptions, OnFailure,
     Output, Site, Waiting, WakeReason, dispatched,
 };
+use crate::sys::coop;
 
 /// Runs `block` on `dispatcher`, and comes back with its value. The block keeps the caller's job,
 /// context and deadline, and its children inherit the dispatcher.
@@ -58,7 +59,7 @@ pub fn with_dispatcher<T: Send + 'static>(
 pub fn blocking<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> impl Future<Output = T> + Send {
-    with_dispatcher(Dispatcher::io(), async move { call() })
+    with_dispatcher(Dispatcher::io(), async move { coop::without_budget(call) })
 }
 
 struct Hop<F, T> {

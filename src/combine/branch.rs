@@ -9,6 +9,7 @@ use pin_project_lite::pin_project;
 use super::Part;
 use crate::block::{Framed, only_borrows};
 use crate::frame::{Enclosing, Frame, Role, current};
+use crate::job::budget::FairShare;
 use crate::job::{Body, CancelCause, Site};
 use crate::scope::policy::Spawns;
 
@@ -21,6 +22,7 @@ pin_project! {
         #[pin]
         framed: Framed<F, T>,
         unread: Unread<T>,
+        share: FairShare,
         policy: PhantomData<fn() -> P>,
     }
 
@@ -42,6 +44,7 @@ impl<P, F, T> Branch<P, F, T> {
         Self {
             framed: Framed { body: Some(future), frame, value: None },
             unread,
+            share: FairShare::default(),
             policy: PhantomData,
         }
     }
@@ -75,17 +78,20 @@ impl<P: Spawns<F::Output, Value = T>, F: Future, T> Future for Branch<P, F, T> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        let (mut body, frame, value) = self.project().framed.parts();
-        let polled = if only_borrows::<F>() {
-            Enclosing::with(|group| {
-                if group.was_stopped() {
-                    frame.cancel(CancelCause::LostRace);
-                }
-                frame.poll(cx, &mut Lent(body, group.outer()), value, P::split)
-            })
-        } else {
-            frame.poll(cx, &mut body, value, P::split)
-        };
+        let this = self.project();
+        let (mut body, frame, value) = this.framed.parts();
+        let polled = this.share.poll(|| {
+            if only_borrows::<F>() {
+                Enclosing::with(|group| {
+                    if group.was_stopped() {
+                        frame.cancel(CancelCause::LostRace);
+                    }
+                    frame.poll(cx, &mut Lent(body, group.outer()), value, P::split)
+                })
+            } else {
+                frame.poll(cx, &mut body, value, P::split)
+            }
+        });
         polled.map(|ended| ended?.map_err(current::fail).ok())
     }
 }

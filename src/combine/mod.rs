@@ -2,7 +2,6 @@
 
 mod branch;
 mod branches;
-mod fairness;
 mod fan_out;
 mod group;
 mod join;
@@ -11,7 +10,6 @@ mod set;
 
 pub(crate) use branch::{Branch, Unread};
 pub use branches::{JoinBranches, RaceBranches};
-pub(crate) use fairness::BudgetFairness;
 pub use fan_out::{FanOut, fan_out, fan_out_stream, in_parallel};
 pub use join::{join, try_join};
 pub use race::{race, race_ok};

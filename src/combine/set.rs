@@ -11,8 +11,9 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use crate::frame::{Frame, current};
 use crate::job::Waiting;
+use crate::job::budget::Turn;
+use crate::sys::coop;
 use crate::sys::sync::{AtomicWaker, Mutex};
-use crate::sys::tokio::has_budget_remaining;
 
 /// Dumps show what this many of the parts that were not polled wait for.
 const SHOWN: usize = 8;
@@ -148,6 +149,7 @@ impl<T: Part> Set<T> {
             self.has_seen_stop = true;
             self.list_all();
         }
+        let turn = Turn::begin();
         while let Some(index) = self.to_poll.pop_front() {
             let Place { part, signal, waker, round } = &mut self.places[index];
             signal.state.swap(LISTED, Ordering::AcqRel);
@@ -168,11 +170,12 @@ impl<T: Part> Set<T> {
                 self.yielded.push(index);
             }
             // Each of the rest might only ask to be polled again, which would take quadratic time.
-            if !has_budget_remaining() {
-                break;
+            if turn.is_over() {
+                self.end_round(suspended, cx, coop::wake_after_reactor);
+                return Poll::Pending;
             }
         }
-        self.end_round(suspended, cx);
+        self.end_round(suspended, cx, Waker::wake_by_ref);
         if self.len() == 0 { Poll::Ready(None) } else { Poll::Pending }
     }
 
@@ -187,11 +190,11 @@ impl<T: Part> Set<T> {
         0
     }
 
-    fn end_round(&mut self, suspended: usize, cx: &Context<'_>) {
+    fn end_round(&mut self, suspended: usize, cx: &Context<'_>, ask_again: fn(&Waker)) {
         self.suspended = None;
         self.to_poll.extend(self.yielded.drain(..));
         if !self.to_poll.is_empty() {
-            cx.waker().wake_by_ref();
+            ask_again(cx.waker());
         }
         self.may_have_parked = !self.has_seen_stop && current::is_cancelled();
         let mut unpolled = self.len().saturating_sub(suspended);

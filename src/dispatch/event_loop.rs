@@ -18,6 +18,7 @@ use crate::job::{
     CancelCause, Dispatcher, Drive, Execute, Executor, Finished, Kind, MaybeJoiner, NewTask,
     Output, Root, Runnable, WakeReason,
 };
+use crate::sys::coop;
 use crate::sys::sync::Mutex;
 
 thread_local! {
@@ -60,7 +61,7 @@ impl Execute for Queue {
             && *runnable.env().dispatcher() == Dispatcher::main_immediate()
             && self.is_this_threads()
         {
-            return unconfined::run_inline(runnable);
+            return unconfined::run_inline(Task::new(runnable));
         }
         let mut line = self.line.lock();
         // A local task must not leave its thread, so it is leaked.
@@ -209,11 +210,13 @@ impl EventLoop {
         match turn {
             Turn::Main => {
                 queue.line.lock().has_main = false;
-                return main.poll(&mut Context::from_waker(waker));
+                return coop::with_budget(|| main.poll(&mut Context::from_waker(waker)));
             }
-            Turn::Task(task) if queue.notify.is_some() => Task::new(task).run(),
+            Turn::Task(task) if queue.notify.is_some() => {
+                coop::with_budget(|| Task::new(task).run())
+            }
             Turn::Task(task) => {
-                if let Some(again) = task.run() {
+                if let Some(again) = coop::with_budget(|| task.run()) {
                     queue.line.lock().turns.push_back(Turn::Task(again));
                 }
             }

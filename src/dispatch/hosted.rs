@@ -10,15 +10,15 @@ use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
 use std::task::{Poll, Wake};
 
-use super::pool;
 use super::runner::TokioExecutor;
 use super::runtime::new_runtime;
+use super::{ending, pool};
 use crate::job::{Env, Root, Runnable, Runtime};
 use crate::job::{Execute, Executor, WakeReason};
 use crate::sys::sync::{AtomicWaker, Mutex};
 use crate::sys::tokio::{self, Handle, Id};
 use crate::sys::unwind;
-use crate::timer::{Clock, TimerQueue, tokio_now};
+use crate::timer::{Clock, NEVER, TimerQueue, tokio_now};
 
 static RUNTIMES: LazyLock<Mutex<HashMap<Id, Arc<Runtime>>>> = LazyLock::new(Mutex::default);
 
@@ -28,6 +28,9 @@ struct HoldsClock(Handle);
 
 impl Execute for HoldsClock {
     fn execute(&self, runnable: Runnable, _: WakeReason) {
+        if runnable.env().runtime.has_ended() {
+            return ending::move_to_pool(runnable);
+        }
         let queued = Arc::new(Mutex::new(Some(runnable)));
         let take = move || queued.lock().take();
         let take_back = take.clone();
@@ -139,18 +142,22 @@ impl Drop for Sentinel {
     fn drop(&mut self) {
         let known = RUNTIMES.lock().remove(&self.id);
         drop(known);
+        self.runtime.end();
         Root::of_process().for_each(|node| {
             let is_running = node.kind().is_dispatched() && !node.state().has_body_ended();
             let Some(env) = is_running.then(|| node.shared_env()).flatten() else { return };
             let chosen = &env.dispatcher().executor;
             let holds_clock = pool::serves(chosen) && env.executor != *chosen;
-            if holds_clock && Arc::ptr_eq(&env.runtime, &self.runtime) {
-                // The blocking pool may still run it, but nothing will fire its timers.
-                node.lose_runtime();
-            } else if env.executor != self.executor {
-                return;
+            if env.executor == self.executor
+                || (holds_clock && Arc::ptr_eq(&env.runtime, &self.runtime))
+            {
+                ending::cancel_unless_cleanup(node);
             }
-            node.wake();
         });
+        if let Clock::Tokio(queue) = &self.runtime.clock {
+            // They were set on a paused clock, which would have jumped to them.
+            queue.fire_due(NEVER);
+        }
+        ending::await_unwinding(&self.runtime);
     }
 }

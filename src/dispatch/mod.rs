@@ -1,6 +1,7 @@
 //! The executors behind dispatchers, and the runtime that ties them to tokio and a clock.
 
 mod custom;
+mod ending;
 mod event_loop;
 mod hosted;
 mod main_loop;
@@ -13,6 +14,7 @@ mod unconfined;
 mod view;
 
 pub use custom::{Executor, Task};
+pub(crate) use ending::{keep_open, wait_for_cleanup};
 pub(crate) use event_loop::{EventLoop, Idle, LocalHome, Park};
 pub(crate) use hosted::queued_in_tokio;
 pub use main_loop::{InstallError, MainLoop};

@@ -8,7 +8,7 @@
 //!   stolen. So nobody waits behind a coroutine that computes, or is in `block_in_place`, while a worker
 //!   is free.
 //! - *Dropped at shutdown*: tokio drops a runner early only when it shuts down. That closes the queue,
-//!   and whatever is in it or comes later is dropped, and so reported.
+//!   and whatever is in it or comes later goes on on the pool; see `ending.rs`.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -19,11 +19,13 @@ use std::task::{Context, Poll, Waker};
 
 use crossbeam_utils::CachePadded;
 
+use super::ending;
 use super::next_task::NextTask;
-use crate::job::Runnable;
-use crate::job::{Execute, WakeReason};
+use crate::job::budget::Turn;
+use crate::job::{Execute, Runnable, WakeReason};
+use crate::sys::coop;
 use crate::sys::sync::{Mutex, MutexGuard};
-use crate::sys::tokio::{self, Handle, Id};
+use crate::sys::tokio::{Handle, Id};
 
 /// Idle runners kept for each queue, since waking one is cheaper than a spawn.
 const SPARES: usize = 64;
@@ -89,23 +91,25 @@ impl Queue {
         task
     }
 
-    /// Runs `task`, then whichever its end woke, then those who wait. Gives one that needs a new turn.
-    fn run_batch(self: &Arc<Self>, mut task: Runnable) -> Option<Runnable> {
+    /// Runs `task`, then whichever its end woke, then those who wait. Gives one that needs a new turn, and
+    /// whether this one was long.
+    fn run_batch(self: &Arc<Self>, mut task: Runnable) -> Option<(Runnable, bool)> {
+        let turn = Turn::begin();
         for _ in 0..POLLS_PER_TURN {
             let polled = task.poll();
             BETWEEN_POLLS.set(Some(self.tokio.id()));
             let yielded = polled.settle();
-            if yielded.is_some() {
+            if let Some(yielded) = yielded {
                 release_next_task();
-                return yielded;
+                return Some((yielded, turn.is_over()));
             }
             BETWEEN_POLLS.set(None);
             task = NEXT_TASK.with(NextTask::take).or_else(|| self.pop(false))?;
-            if !tokio::has_budget_remaining() {
+            if turn.is_over() {
                 break;
             }
         }
-        Some(task)
+        Some((task, true))
     }
 }
 
@@ -136,7 +140,7 @@ impl Execute for TokioExecutor {
         let mut state = queue.state.lock();
         if state.closed {
             drop(state);
-            return drop(task);
+            return ending::move_to_pool(task);
         }
         state.waiting.push_back(task);
         queue.wake_runner(state);
@@ -174,9 +178,13 @@ impl Future for Runner {
         let this = self.get_mut();
         let Some(queue) = &this.queue else { return Poll::Ready(()) };
         let first = this.yielded.take().or_else(|| queue.pop(true));
-        this.yielded = first.and_then(|task| queue.run_batch(task));
-        if this.yielded.is_some() {
-            cx.waker().wake_by_ref();
+        if let Some((task, was_long)) = first.and_then(|task| queue.run_batch(task)) {
+            this.yielded = Some(task);
+            if was_long {
+                coop::wake_after_reactor(cx.waker())
+            } else {
+                cx.waker().wake_by_ref()
+            }
             return Poll::Pending;
         }
         let mut state = queue.state.lock();
@@ -197,7 +205,7 @@ impl Drop for Runner {
         if let Some(queue) = &self.queue {
             let closed = QueueState { closed: true, ..QueueState::default() };
             let stranded = mem::replace(&mut *queue.state.lock(), closed);
-            drop(stranded);
+            self.yielded.take().into_iter().chain(stranded.waiting).for_each(ending::move_to_pool);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::hosted;
 use crate::inspect;
-use crate::job::{Dispatcher, Env, Ref, Root, Runtime};
+use crate::job::{Dispatcher, Ending, Env, Ref, Root, Runtime};
 use crate::sys::tokio::Handle;
 use crate::timer::{self, Clock};
 
@@ -20,6 +20,7 @@ pub(super) fn new_runtime(
         tokio,
         root: Ref::Static(Root::of_process()),
         stand_in: None,
+        ending: Ending::default(),
         notify_watchdog: || inspect::keep_watch(Root::of_process()),
     })
 }

@@ -9,7 +9,7 @@ use crate::job::{
     Body, CancelCause, Cancelled, Ended, ErrorValue, JobId, Origin, Split, Undelivered,
 };
 use crate::sys::unwind::{self, Payload};
-use crate::sys::{WakerId, tokio};
+use crate::sys::{WakerId, coop};
 
 /// A body, and where its value goes.
 pub(super) struct WithOutput<'a, B, T, S> {
@@ -273,7 +273,7 @@ impl Active<'_> {
             return Poll::Pending;
         }
         // With tokio's budget spent, its `select!` polls none of its branches.
-        let may_have_missed_one = !tokio::has_budget_remaining();
+        let may_have_missed_one = !coop::has_budget_remaining();
         let waits =
             self.frame.awaits_members(self.has_answer.get(), may_have_missed_one, cx.waker());
         if waits { Poll::Pending } else { Poll::Ready(()) }

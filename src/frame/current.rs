@@ -7,7 +7,7 @@ use std::task::{Context as TaskContext, Poll, Waker};
 
 use super::active::{self, Active, innermost};
 use super::{Role, waits};
-use crate::dispatch::{default_env, default_now};
+use crate::dispatch::{default_env, default_now, keep_open};
 use crate::job::{
     CancelCause, Cancelled, Context, Env, ErrorValue, JobId, Node, Noted, Origin, Runtime, Site,
     Undelivered, dispatched,
@@ -214,6 +214,7 @@ pub(crate) fn with_parent<T>(f: impl FnOnce(Option<&Node>, bool) -> T) -> T {
 /// Makes the frame around the running code wait for `subscriber`, whose owner is being dropped.
 pub(crate) fn hand_over(subscriber: &Node) {
     with_own_node(|dropper| subscriber.hand_over(dropper));
+    subscriber.shared_env().inspect(|env| keep_open(&env.runtime));
 }
 
 /// Runs `run` as code that belongs to no coroutine.

@@ -343,8 +343,11 @@ impl Active<'_> {
     /// For a holder that suspends in a foreign set, which polled it with `foreign`.
     pub(super) fn join_members(&self, poller: &Active<'_>, foreign: &Waker) {
         let relay = self.frame.extras_to_fill().relay.get_or_init(|| Relay::new(foreign));
-        let is_waiting_for_proof = self.link == Link::Unproven && !self.frame.role.is_shield();
-        let node = self.node().filter(|_| is_waiting_for_proof).cloned();
+        let has_shield = || {
+            self.frame.role.is_shield()
+                || self.owner.is_some_and(|owner| owner.parent_for_inside().1)
+        };
+        let node = self.node().filter(|_| self.link == Link::Unproven && !has_shield()).cloned();
         poller.frame.with_members(|members| members.add(relay, node));
     }
 

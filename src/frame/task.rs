@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use super::active::{self, Active};
 use super::body::{Progress, WithOutput};
 use super::{FrameState, Rare, Role};
-use crate::dispatch::default_env;
+use crate::dispatch::{default_env, keep_open};
 use crate::job::{
     Body, Drive, Edge, Ended, Env, Group, Kind, NewTask, NodeOptions, Running, Site, Split,
     Undelivered, WakeReason,
@@ -102,4 +102,5 @@ pub(crate) fn spawn_cleanup(
         task.parallel::<(), _, _>(work, InFrame(|result| result))
     });
     orphan.into_iter().for_each(|orphan| orphan.dispatch(WakeReason::Launch));
+    keep_open(&env.runtime);
 }

@@ -1,13 +1,16 @@
-//! Makes a loop over always-ready operations yield, and so notice cancellation.
+//! Makes a loop over always-ready operations yield, and so notice cancellation and let others run.
+//!
+//! A poll has coscope's budget and tokio's. Coscope's refills when it runs out, so the next branch of a join
+//! has one too. Tokio's does not, which [`FairShare`] makes up for.
 
 use std::cell::Cell;
 use std::task::{Context, Poll};
 
+use crate::sys::coop;
 use crate::sys::sync::const_thread_local;
 
-/// A value of a flow costs one, being that much quicker than an operation on a channel or a lock.
-const OPERATION: u32 = 8;
-const PER_POLL: u32 = 128 * OPERATION;
+/// As many as tokio allows. A value of a flow is one, since its collector may take any time over it.
+const PER_POLL: u32 = 128;
 
 struct Budget {
     left: Cell<u32>,
@@ -33,42 +36,26 @@ pub(crate) fn refill() {
 
 /// Makes this thread's polls yield sooner until one has, as if it were preempted; `None` undoes that.
 pub(crate) fn limit_to(operations: Option<u32>) {
-    let allowance = operations.map_or(PER_POLL, |count| count * OPERATION);
+    let allowance = operations.unwrap_or(PER_POLL);
     BUDGET.with(|budget| budget.allowance.set(allowance));
 }
 
+/// If this is false, [`spend`] is pending.
 #[inline]
-fn try_pay(cost: u32) -> bool {
+pub(crate) fn try_spend() -> bool {
     BUDGET
-        .with(|budget| budget.left.get().checked_sub(cost).map(|rest| budget.left.set(rest)))
+        .with(|budget| budget.left.get().checked_sub(1).map(|rest| budget.left.set(rest)))
         .is_some()
-}
-
-#[inline]
-fn pay(cost: u32, cx: &Context<'_>) -> Poll<()> {
-    if try_pay(cost) {
-        return Poll::Ready(());
-    }
-    ask_for_another_turn(cx);
-    Poll::Pending
 }
 
 /// Call it before an operation that would complete without waiting.
 #[inline]
 pub(crate) fn spend(cx: &Context<'_>) -> Poll<()> {
-    pay(OPERATION, cx)
-}
-
-/// Like [`spend`], for a value of a flow.
-#[inline]
-pub(crate) fn spend_on_value(cx: &Context<'_>) -> Poll<()> {
-    pay(1, cx)
-}
-
-/// If this is false, `spend_on_value` is pending.
-#[inline]
-pub(crate) fn try_spend_on_value() -> bool {
-    try_pay(1)
+    if try_spend() {
+        return Poll::Ready(());
+    }
+    ask_for_another_turn(cx);
+    Poll::Pending
 }
 
 #[cold]
@@ -77,8 +64,13 @@ fn ask_for_another_turn(cx: &Context<'_>) {
     limit_to(None);
     // A foreign executor never refills it.
     refill();
+    note_running_out();
+    coop::wake_after_reactor(cx.waker());
+}
+
+#[inline]
+fn note_running_out() {
     BUDGET.with(|budget| budget.yields.set(budget.yields.get().wrapping_add(1)));
-    cx.waker().wake_by_ref();
 }
 
 /// Suspends an operation that could complete, so that a cancellation can stop its caller first.
@@ -112,6 +104,12 @@ impl Turn {
         Self { yields: yields(), rounds_left: 256 }
     }
 
+    /// Whether something has run out of either budget since it began.
+    #[inline]
+    pub(crate) fn is_over(&self) -> bool {
+        self.yields != yields() || !coop::has_budget_remaining()
+    }
+
     /// If this is pending, the caller has been woken.
     #[inline]
     pub(crate) fn go_on(&mut self, cx: &Context<'_>) -> Poll<()> {
@@ -119,7 +117,29 @@ impl Turn {
         if self.rounds_left > 0 && self.yields == yields() {
             return Poll::Ready(());
         }
-        cx.waker().wake_by_ref();
+        coop::wake_after_reactor(cx.waker());
         Poll::Pending
+    }
+}
+
+/// Keeps one of several futures in a task from spending tokio's whole budget in every poll, so that those
+/// after it never get any. Once it has done that, it gets back what it spends whenever it is pending.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct FairShare {
+    is_greedy: bool,
+}
+
+impl FairShare {
+    #[inline(always)]
+    pub(crate) fn poll<T>(&mut self, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
+        let refund = self.is_greedy.then(coop::Refund::begin).flatten();
+        let polled = poll();
+        if polled.is_ready() {
+            refund.inspect(coop::Refund::forgo);
+        } else if !coop::has_budget_remaining() {
+            self.is_greedy = true;
+            note_running_out();
+        }
+        polled
     }
 }

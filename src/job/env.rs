@@ -41,6 +41,13 @@ impl Env {
         Self::new(self.context.merged(additions), self.runtime.clone())
     }
 
+    /// The same context in another runtime, unless that has ended too. The default dispatcher changes with it.
+    pub(crate) fn moved_to(&self, runtime: &Arc<Runtime>) -> Option<Arc<Self>> {
+        let is_default = self.dispatcher() == dispatcher_of(&self.runtime.base);
+        let base = if is_default { runtime.base.clone() } else { Context::new() };
+        (!runtime.has_ended()).then(|| Self::new(self.context.merged(base), runtime.clone()))
+    }
+
     /// Calls `f` with the environment of a block that goes to `dispatcher`.
     #[inline]
     pub(crate) fn on<T>(&self, dispatcher: Dispatcher, f: impl FnOnce(&Self) -> T) -> T {

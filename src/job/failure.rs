@@ -28,7 +28,8 @@ enum Fault {
     Error(Box<dyn ErrorValue>),
     /// The payload is kept apart, where a handler can look at it.
     Panic(Panic, Payload),
-    RuntimeGone,
+    /// With what became of the work.
+    RuntimeGone(&'static str),
 }
 
 /// An error or a panic that no caller could receive, as a [`FailureHandler`] sees it.
@@ -50,7 +51,7 @@ impl Failure {
         match &self.fault {
             Fault::Error(error) => (&**error as &dyn Any).downcast_ref(),
             Fault::Panic(_, payload) => payload.downcast_ref(),
-            Fault::RuntimeGone => None,
+            Fault::RuntimeGone(_) => None,
         }
     }
 
@@ -92,7 +93,7 @@ impl fmt::Display for Failure {
         match &self.fault {
             Fault::Error(error) => write!(f, " failed: {error:?}"),
             Fault::Panic(panic, _) => write!(f, " panicked: {:?}", panic.message()),
-            Fault::RuntimeGone => f.write_str(" was dropped unfinished: its runtime is gone"),
+            Fault::RuntimeGone(fate) => write!(f, " was {fate} unfinished: its runtime is gone"),
         }
     }
 }
@@ -158,10 +159,6 @@ impl Undelivered {
         self
     }
 
-    pub(super) fn runtime_gone(node: &Node) -> Self {
-        Self::new(Fault::RuntimeGone, node.origin(node.shared_env().as_deref()))
-    }
-
     /// How a bystander sees this ending.
     pub(crate) fn seen_from_outside(&self) -> Outcome {
         match self.0.as_ref().and_then(|held| held.0.as_panic()) {
@@ -223,6 +220,10 @@ impl Node {
             Some(Err(failure)) => self.fail_job(failure).map(Err),
             ended => ended,
         }
+    }
+
+    pub(crate) fn report_unfinished(&self, fate: &'static str) {
+        drop(Undelivered::new(Fault::RuntimeGone(fate), self.origin(self.shared_env().as_deref())));
     }
 
     pub(crate) fn origin<'a>(&self, env: Option<&'a Env>) -> Origin<'a> {

@@ -38,7 +38,7 @@ pub(crate) use raw::{
     dispatched,
 };
 pub(crate) use root::Root;
-pub(crate) use runtime::Runtime;
+pub(crate) use runtime::{Ending, Runtime};
 pub(crate) use state::Snapshot;
 pub(crate) use watch::{Finished, LazyChildren};
 pub(crate) use watchdog::{WILL_LOOK, expect_late_cycles};

@@ -1,7 +1,9 @@
 //! What a coroutine's surroundings provide: a tokio runtime, a clock, and a root for strays.
 
 use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use super::{Context, Env, Executor, Ref, Root};
 use crate::sys::tokio::{self, EnterGuard, Handle, Id};
@@ -24,20 +26,39 @@ pub(crate) struct Runtime {
     pub(crate) stand_in: Option<Executor>,
     /// See [`Node::may_get_stuck`](super::Node::may_get_stuck).
     pub(crate) notify_watchdog: fn(),
+    pub(crate) ending: Ending,
+}
+
+/// See `dispatch/ending.rs`.
+#[derive(Default)]
+pub(crate) struct Ending {
+    began: OnceLock<Instant>,
+    pub(crate) is_awaited: AtomicBool,
+    pub(crate) has_reported: AtomicBool,
 }
 
 impl Runtime {
+    /// Notes that its tokio runtime is ending, and gives when that began.
+    pub(crate) fn end(&self) -> Instant {
+        *self.ending.began.get_or_init(Instant::now)
+    }
+
+    #[inline]
+    pub(crate) fn has_ended(&self) -> bool {
+        self.ending.began.get().is_some()
+    }
+
     pub(crate) fn base_env(self: Arc<Self>) -> Arc<Env> {
         Env::new(self.base.clone(), self)
     }
 
     pub(crate) fn tokio(&self) -> &Handle {
-        self.tokio.as_ref().unwrap_or_else(|| tokio::side_runtime())
+        self.tokio.as_ref().filter(|_| !self.has_ended()).unwrap_or_else(|| tokio::side_runtime())
     }
 
     /// The time on its clock, from any thread.
     pub(crate) fn now_from_outside(&self) -> u64 {
-        let _tokio = self.tokio.as_ref().and_then(tokio::enter);
+        let _tokio = self.tokio.as_ref().filter(|_| !self.has_ended()).and_then(tokio::enter);
         self.clock.now()
     }
 
@@ -45,8 +66,8 @@ impl Runtime {
     /// runs between coroutines, such as a completion callback, has their clock.
     pub(crate) fn enter(self: &Arc<Self>) -> Entered<'_> {
         // A task can run from a thread-local's destructor, when the others may be gone.
-        let tokio = tokio::enter(self.tokio());
-        let entry = Some((self.tokio().id(), self.clone()));
+        let handle = self.tokio();
+        let (tokio, entry) = (tokio::enter(handle), Some((handle.id(), self.clone())));
         Entered { outer: ENTERED.try_with(|entered| entered.replace(entry)).ok().flatten(), tokio }
     }
 

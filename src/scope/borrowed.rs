@@ -10,15 +10,16 @@
 
 use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::task::{Context, Waker};
+use std::task::{Context, Poll, Waker};
 
 use smallvec::SmallVec;
 
 use super::Spawner;
 use super::policy::sealed::Policy;
 use crate::frame::InFrame;
+use crate::job::budget::{FairShare, Turn};
 use crate::job::{Inbox, Kind, MaybeJoiner, Node, Output, Split, Start};
-use crate::sys::tokio::has_budget_remaining;
+use crate::sys::coop;
 
 /// So many children share the scope's waker, and are polled whenever it is. That spares them the trip
 /// through its inbox, and lets them share a timer.
@@ -32,27 +33,32 @@ pub(super) struct BorrowedChildren<'env> {
     few: SmallVec<[Node; FEW]>,
     /// Those of the others that have been woken.
     woken: VecDeque<Node>,
+    /// For each child, and for the body.
+    pub(super) share: FairShare,
 }
 
 impl BorrowedChildren<'_> {
     #[inline]
     pub(super) fn new() -> Self {
-        Self { borrows: Borrows(PhantomData), few: SmallVec::new(), woken: VecDeque::new() }
+        let (few, woken, share) = Default::default();
+        Self { borrows: Borrows(PhantomData), few, woken, share }
     }
 
-    /// Returns whether it goes on. With no `waker`, it is dropped.
+    /// With no `waker`, it is dropped.
     #[inline]
-    fn poll_child(child: &Node, waker: Option<&Waker>) -> bool {
+    fn poll_child(child: &Node, waker: Option<&Waker>) -> Poll<()> {
         child.claim_borrowed();
         // SAFETY: passed once, so we are its poller; one lifetime, so `self` keeps its borrows alive.
-        unsafe { child.poll_borrowed(waker) }.is_pending()
+        unsafe { child.poll_borrowed(waker) }
     }
 
     /// Polls the children that it has. `scope` is its own scope's node, here and below.
     #[inline]
     pub(super) fn poll_all(&mut self, scope: &Node, cx: &Context<'_>) {
         if !self.few.is_empty() {
-            self.few.retain(|child| Self::poll_child(child, Some(cx.waker())));
+            self.few.retain(|child| {
+                self.share.poll(|| Self::poll_child(child, Some(cx.waker()))).is_pending()
+            });
         }
         self.poll_posted(scope, cx);
     }
@@ -69,20 +75,21 @@ impl BorrowedChildren<'_> {
         for child in posted {
             if self.few.contains(&child) {
                 // It may have been cancelled or started since it was polled.
-                if !Self::poll_child(&child, Some(cx.waker())) {
+                if Self::poll_child(&child, Some(cx.waker())).is_ready() {
                     self.few.retain(|other| *other != child);
                 }
             } else if self.few.len() == FEW || !self.woken.is_empty() {
                 self.woken.push_back(child);
-            } else if Self::poll_child(&child, Some(cx.waker())) {
+            } else if Self::poll_child(&child, Some(cx.waker())).is_pending() {
                 self.few.push(child);
             }
         }
+        let turn = Turn::begin();
         while let Some(child) = self.woken.pop_front() {
-            child.with_waker(|own| Self::poll_child(&child, Some(own)));
+            let _ = self.share.poll(|| child.with_waker(|own| Self::poll_child(&child, Some(own))));
             // Each of the rest might only ask to be polled again, which would take quadratic time.
-            if !has_budget_remaining() && !self.woken.is_empty() {
-                return cx.waker().wake_by_ref();
+            if turn.is_over() && !self.woken.is_empty() {
+                return coop::wake_after_reactor(cx.waker());
             }
         }
     }
@@ -94,7 +101,7 @@ impl BorrowedChildren<'_> {
         let is_claimed = |it: &Node| it.kind() == Kind::Borrowed && !it.state().is_unclaimed();
         let claimed = scope.children().into_iter().filter(is_claimed);
         for child in claimed.chain(self.few.drain(..)).chain(self.woken.drain(..)).chain(posted) {
-            Self::poll_child(&child, None);
+            let _ = Self::poll_child(&child, None);
         }
     }
 }

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::panic::Location;
 use std::pin::pin;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::block::Framed;
 use crate::dispatch::{self, EventLoop, Park, standalone};
@@ -21,7 +22,11 @@ use crate::sys::tokio;
 /// It is also how a plain thread waits for a job: `run_blocking(deferred)`.
 ///
 /// Called inside a coroutine on the pool, or a task of a multi-thread tokio runtime, it first hands
-/// that thread's other work to another. The body is a new tree, and is not cancelled with the caller.
+/// that thread's other work to another. The body has the caller's context, but is a new tree, and is not
+/// cancelled with the caller.
+///
+/// On the main thread it then waits for cleanup that has no other owner, for up to
+/// [`exit_grace`](crate::PoolBuilder::exit_grace).
 ///
 /// # Panics
 /// If the body panics, or cancels its own job. Also where blocking could deadlock: inside another
@@ -32,12 +37,16 @@ use crate::sys::tokio;
 #[track_caller]
 pub fn run_blocking<T>(body: impl Future<Output = T>) -> T {
     let site = Location::caller();
+    let inherited = current::shared_env().map(|env| env.context.clone() + Dispatcher::cpu());
     let ended = on_this_thread(|event_loop| {
         let runtime = standalone();
         let _tokio = runtime.enter();
-        let ended = event_loop
-            .block_on(main_job(runtime.clone().base_env(), site, body), &mut Park::default());
+        let env = Env::new(inherited.unwrap_or_else(|| runtime.base.clone()), runtime.clone());
+        let ended = event_loop.block_on(main_job(env, site, body), &mut Park::default());
         event_loop.finish_local_tasks(Root::of_process(), &mut Park::default());
+        if std::thread::current().name() == Some("main") {
+            dispatch::wait_for_cleanup(&runtime, Instant::now());
+        }
         ended
     });
     match ended {

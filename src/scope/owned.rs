@@ -20,8 +20,8 @@ use crate::sys::sync::Mutex;
 /// as a [`Spawner`]; dropping it cancels its children.
 ///
 /// Their cleanup still runs after the drop. The job that dropped it waits for that, or else
-/// [`shutdown`](crate::shutdown) does. It belongs to the runtime that it was made in, and inherits
-/// no other context.
+/// [`shutdown`](crate::shutdown) does. Its children run in the runtime that it was made in, or once
+/// that has ended, in their launcher's. It inherits no other context.
 ///
 /// ```
 /// use coscope::{Name, OwnedScope, time::Ticker};
@@ -68,7 +68,7 @@ impl OwnedScope {
         let open = at_root(Kind::Block, &base);
         let env = base.with(context.into() + Context::of(UntilDrain(open.node().clone())));
         let group = at_root(Kind::Owned, &env);
-        let spawner = Spawner::new(Some(group.node().clone()), env.binds);
+        let spawner = Spawner::new(Some(group.node().clone()), true);
         Self { spawner, group, open: Mutex::new(Some(open)) }
     }
 

@@ -25,7 +25,8 @@ pub fn global_scope(_: Unstructured) -> Spawner<Supervised> {
 }
 
 /// Waits for the work that has no other owner: jobs of the [`global_scope`], and cleanup whose
-/// owner was dropped outside any job. Call it at the end of `main`.
+/// owner was dropped outside any job. The end of a runtime waits only for cleanup, so call this
+/// to let those jobs finish.
 ///
 /// When `grace` runs out, it cancels what can still be cancelled and names what is left. Call it
 /// again to wait for their cleanup.

@@ -200,7 +200,7 @@ impl<'env, P: Policy, M: FnOnce(Scope<'env, P>) -> F, F: Future> Body
                 None => self.children.poll_all(scope, cx),
             }
             self.has_polled_children = true;
-            let polled = Body::poll(&mut self.body, cx);
+            let polled = self.children.share.poll(|| Body::poll(&mut self.body, cx));
             if polled.is_pending() {
                 self.children.poll_posted(scope, cx);
             }

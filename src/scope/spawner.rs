@@ -38,15 +38,22 @@ pub struct Spawner<P = Plain> {
     pub(crate) node: Option<Node>,
     context: Context,
     pub(super) start: Start,
-    /// Whether the scope's context has thread-bound values, which may each make a copy for a child.
-    binds: bool,
+    /// Whether a child may need an environment of its own: the scope's has thread-bound values, or may
+    /// outlive its runtime.
+    checks_env: bool,
     policy: PhantomData<fn() -> P>,
 }
 
 impl<P: Policy> Spawner<P> {
     #[inline]
-    pub(super) fn new(node: Option<Node>, binds: bool) -> Self {
-        Self { node, context: Context::new(), start: Start::Default, binds, policy: PhantomData }
+    pub(super) fn new(node: Option<Node>, checks_env: bool) -> Self {
+        Self {
+            node,
+            context: Context::new(),
+            start: Start::Default,
+            checks_env,
+            policy: PhantomData,
+        }
     }
 
     /// A spawner whose children also get `context`: a dispatcher, a name, or several elements.
@@ -149,9 +156,15 @@ impl<P: Policy> Spawner<P> {
             (true, false) => OnFailure::Report,
         };
         let (parent, mut env) = (self.node.as_ref(), None);
-        if !self.context.is_empty() || self.binds || is_in_span() {
+        if !self.context.is_empty() || self.checks_env || is_in_span() {
             let inherited = parent.and_then(Node::shared_env).unwrap_or_else(current::base_env);
-            env = inherited.for_child(&self.context);
+            // A scope in a static can outlive the runtime that it was made in.
+            let moved = inherited
+                .runtime
+                .has_ended()
+                .then(|| inherited.moved_to(&current::base_env().runtime))
+                .flatten();
+            env = moved.as_ref().unwrap_or(&inherited).for_child(&self.context).or(moved);
         }
         let options = NodeOptions::new(kind, Edge::CHILD, site, env.as_deref());
         let options = NodeOptions { on_failure, start: self.start, ..options };
@@ -204,7 +217,7 @@ impl<P> Spawner<P> {
 impl<P> Clone for Spawner<P> {
     fn clone(&self) -> Self {
         let (node, context) = (self.node.clone(), self.context.clone());
-        Self { node, context, start: self.start, binds: self.binds, policy: PhantomData }
+        Self { node, context, start: self.start, checks_env: self.checks_env, policy: PhantomData }
     }
 }
 

@@ -64,7 +64,7 @@ where
     /// Each caller that shared a failed load gets a clone of its error.
     ///
     /// # Panics
-    /// If the load panics, or its runtime is gone.
+    /// If the load panics, or its runtime ends before it does.
     ///
     /// # Cancellation
     /// The load goes on, for the other callers and for the cache.

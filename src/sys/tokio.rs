@@ -1,4 +1,4 @@
-//! Everything that coscope asks of tokio. No other module names it.
+//! What coscope asks of tokio. Only this module and `coop` name it.
 
 use std::cell::Cell;
 use std::future::poll_fn;
@@ -9,7 +9,6 @@ use std::time::Instant;
 use futures_util::task::AtomicWaker;
 use tokio::runtime::{Builder, Runtime, RuntimeFlavor};
 pub(crate) use tokio::runtime::{EnterGuard, Handle, Id};
-pub(crate) use tokio::task::coop::has_budget_remaining;
 
 use super::give_way::give_way;
 use super::unwind;
@@ -61,6 +60,11 @@ pub(crate) fn enter(runtime: &Handle) -> Option<EnterGuard<'_>> {
     (!is_gone).then(|| runtime.enter())
 }
 
+/// The entered runtime, unless one of its tasks is running.
+pub(crate) fn current_between_tasks() -> Option<Handle> {
+    Handle::try_current().ok().filter(|_| tokio::task::try_id().is_none())
+}
+
 /// Tokio lets only a current-thread runtime pause its clock.
 pub(crate) fn can_pause(runtime: &Handle) -> bool {
     runtime.runtime_flavor() == RuntimeFlavor::CurrentThread
@@ -71,10 +75,15 @@ pub(crate) fn now() -> Instant {
     tokio::time::Instant::now().into_std()
 }
 
-/// Whether a test has paused or advanced the entered runtime's clock. Tokio has no query for it.
+/// Whether a test has paused or advanced the entered runtime's clock. Tokio has no query for it, so this
+/// checks that the clock keeps up with the real one. A paused one can match one reading, but not two.
 pub(crate) fn clock_is_simulated() -> bool {
-    let (before, tokio, after) = (Instant::now(), now(), Instant::now());
-    !(before..=after).contains(&tokio)
+    let (before, first) = (Instant::now(), now());
+    let mut after = Instant::now();
+    while after == first {
+        after = Instant::now();
+    }
+    !(before..after).contains(&first) || now() < after
 }
 
 pub(crate) fn sleep_until(deadline: Instant) -> impl Future<Output = ()> + Send {

@@ -147,6 +147,7 @@ fn create(event_loop: &EventLoop, faults: &Arc<Faults>) -> (Arc<World>, Arc<Runt
             stand_in: Some(event_loop.executor()),
             // A test finds its own hangs.
             notify_watchdog: || {},
+            ending: Default::default(),
         })
     };
     world.background_runtime.get_or_init(|| runtime(Ground::Back));

@@ -24,7 +24,7 @@ fn a_launch_into_a_finished_test_is_cancelled_and_leaves_io_free() {
 }
 
 #[test]
-fn work_on_the_pool_under_a_paused_clock_is_reported_when_its_runtime_goes() {
+fn work_on_the_pool_under_a_paused_clock_is_cancelled_when_its_runtime_goes() {
     within_time_limit(|| {
         let log = Log::new();
         let mut builder = tokio::runtime::Builder::new_current_thread();
@@ -37,7 +37,7 @@ fn work_on_the_pool_under_a_paused_clock_is_reported_when_its_runtime_goes() {
         });
         drop(tokio);
         run_blocking(job.join());
-        assert!(matches!(&log.texts()[..], [report] if report.ends_with("its runtime is gone")));
+        assert_eq!((job.state(), log.texts().len()), (JobState::Cancelled, 0));
     });
 }
 

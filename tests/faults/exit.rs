@@ -79,7 +79,7 @@ fn a_writer_is_stopped_before_its_store_and_a_late_launch_is_cancelled() {
 }
 
 #[test]
-fn the_end_of_a_tokio_main_flushes_with_shutdown_and_reports_the_loss_without() {
+fn the_end_of_a_tokio_main_flushes_with_or_without_shutdown() {
     own_process::run(|| {
         for calls_shutdown in [true, false] {
             let (log, (store, stored)) = (Log::new(), channel::unbounded());
@@ -91,8 +91,7 @@ fn the_end_of_a_tokio_main_flushes_with_shutdown_and_reports_the_loss_without() 
                 }
             });
             drop(tokio);
-            let reported = log.texts().iter().any(|text| text.ends_with("its runtime is gone"));
-            assert_eq!((stored.try_recv().is_ok(), reported), (calls_shutdown, !calls_shutdown));
+            assert_eq!((stored.try_recv().ok(), log.texts().len()), (Some("flushed"), 0));
         }
     });
 }

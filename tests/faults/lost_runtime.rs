@@ -28,13 +28,13 @@ fn a_job_still_waits_for_its_blocking_call() {
             drop(returned);
         }));
         start.recv().unwrap();
-        drop(tokio);
-        assert_eq!(job.state(), JobState::Cancelling);
+        tokio.shutdown_background();
+        while job.state() != JobState::Cancelling {
+            std::thread::yield_now();
+        }
         resume.send(()).unwrap();
         run_blocking(job.join());
-        let [report, last] = &log.texts()[..] else { panic!("{:?}", log.texts()) };
-        assert!(report.ends_with("its runtime is gone"), "{report}");
-        assert_eq!(last, "returned");
+        assert_eq!(log.texts(), ["returned"]);
     });
 }
 
@@ -82,9 +82,7 @@ fn a_busy_tree_ends_and_is_freed_whenever_its_runtime_goes() {
             run_blocking(shutdown(ms(60_000))).unwrap();
             assert_eq!(jobs.map(|job| job.state()), [JobState::Cancelled; 8]);
             assert_eq!(Arc::strong_count(&alive), 1);
-            let reports = Vec::from_iter(reports.try_iter());
-            let all_named = reports.iter().all(|report| report.ends_with("its runtime is gone"));
-            assert!(reports.len() >= 8 && all_named, "{reports:#?}");
+            assert_eq!(reports.try_iter().next(), None);
         }
     });
 }

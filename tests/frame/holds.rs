@@ -380,3 +380,13 @@ async fn a_borrowed_join_that_a_cancellation_meets_between_its_branches_can_be_r
     .await;
     assert_eq!(both.await, (1, 2));
 }
+
+#[coscope::test]
+async fn a_shield_around_a_foreign_set_covers_a_scope_from_its_first_poll() {
+    let log = Log::new();
+    let children = coscope::scope(async |s| drop(s.launch(log.after(20, "child"))));
+    let set = FuturesUnordered::from_iter([children]);
+    let shielded = coscope::defer_cancellation(set.collect::<()>());
+    time_out(&log, 10, shielded.then(|()| forever())).await;
+    assert_eq!(log.timed(), ["child@20", "timed out@20"]);
+}

@@ -11,7 +11,7 @@ use crate::program::*;
 pub(crate) fn program(seed: u64) -> Step {
     let mut generator = Generator(Rng::with_seed(seed));
     let size = generator.0.usize(2..40);
-    generator.step(Rules { size, first_lock: 0, doomed: false, in_frame: true })
+    generator.step(Rules { size, first_lock: 0, doomed: false, in_frame: true, in_set: false })
 }
 
 /// What may stand in one place.
@@ -24,6 +24,8 @@ struct Rules {
     doomed: bool,
     /// A block around this place waits for what a foreign drop leaves. A flow need not be one.
     in_frame: bool,
+    /// A `resumable` in another crate's set does not unwind with its maker.
+    in_set: bool,
 }
 
 impl Rules {
@@ -128,7 +130,9 @@ impl Generator {
             }
             27..30 if rules.in_frame => {
                 use {GiveUpBy::*, Lending::*};
-                let lending = self.one_of([Directly, InSet, Resumable]);
+                let lending =
+                    self.one_of([Directly, InSet, if rules.in_set { InSet } else { Resumable }]);
+                let rules = Rules { in_set: rules.in_set || matches!(lending, InSet), ..rules };
                 Op::Kept(lending, self.one_of([Race, Select, Timeout]), self.step(rules))
             }
             30 if rules.in_frame => {

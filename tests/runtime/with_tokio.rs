@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use coscope::{
     Dispatcher, JobState, OwnedScope, blocking, defer_cancellation, delay, finally, race,
-    run_blocking, scope, shutdown, time, with_dispatcher, with_timeout, yield_now,
+    run_blocking, scope, time, with_dispatcher, with_timeout, yield_now,
 };
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -147,7 +147,7 @@ fn a_spent_budget_does_not_get_a_holder_dropped() {
 }
 
 #[test]
-fn jobs_that_outlive_their_runtime_are_dropped_and_reported() {
+fn jobs_that_outlive_their_runtime_are_cancelled() {
     for host in [Host::MultiThread, Host::CurrentThread, Host::Paused] {
         alone(move || {
             let (runtime, dropped) = (host.tokio(), Arc::new(()));
@@ -165,38 +165,15 @@ fn jobs_that_outlive_their_runtime_are_dropped_and_reported() {
                     }
                 })
             };
-            let mut jobs = vec![child(false), child(true)];
+            let jobs = [child(false), child(true)];
             runtime.block_on(tokio::task::yield_now());
             drop(runtime);
-            jobs.push(child(false));
             run_blocking(owner.join());
             for job in jobs {
                 assert_eq!(job.state(), JobState::Cancelled, "{host:?}");
             }
             assert_eq!(Arc::strong_count(&dropped), 1);
-            let gone = reports.try_iter().map(|report| report.ends_with("its runtime is gone"));
-            assert_eq!(gone.collect::<Vec<_>>(), [true; 3], "{host:?}");
-        });
-    }
-}
-
-#[test]
-fn cleanup_that_outlives_its_runtime_is_dropped_and_reported() {
-    for host in [Host::MultiThread, Host::CurrentThread] {
-        alone(move || {
-            let (runtime, log) = (host.tokio(), Log::new());
-            let (started, start) = tokio::sync::oneshot::channel();
-            let body = async {
-                started.send(()).unwrap();
-                pending::<()>().await;
-            };
-            let guarded = finally(body, log.after(1, "cleanup"));
-            runtime.spawn(coscope::with_context(log.handler(), guarded));
-            runtime.block_on(start).unwrap();
-            drop(runtime);
-            run_blocking(shutdown(ms(30_000))).unwrap();
-            let events = log.texts();
-            assert!(matches!(&events[..], [one] if one.ends_with("runtime is gone")), "{events:?}");
+            assert_eq!(reports.try_iter().next(), None, "{host:?}");
         });
     }
 }

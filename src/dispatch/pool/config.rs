@@ -31,11 +31,14 @@ const IO: Size = Size {
 };
 
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
+const EXIT_GRACE: Duration = Duration::from_secs(5);
 
 pub(super) struct Settings {
     pub(super) cpu: usize,
     pub(super) io: usize,
     pub(super) keep_alive: Duration,
+    pub(super) exit_grace: Duration,
+    pub(super) stack_size: Option<usize>,
 }
 
 static SETTINGS: OnceLock<Settings> = OnceLock::new();
@@ -57,6 +60,8 @@ pub(super) fn is_settled() -> bool {
 /// | [`cpu_threads`](Self::cpu_threads) | `COSCOPE_CPU_THREADS` | the cores, and at least 2 | 1 to 4096 |
 /// | [`io_threads`](Self::io_threads) | `COSCOPE_IO_THREADS` | the cores, and at least 64 | 1 to 65,536 |
 /// | [`keep_alive`](Self::keep_alive) | | 60 s | any |
+/// | [`stack_size`](Self::stack_size) | `RUST_MIN_STACK` | the standard library's, 2 MiB | any |
+/// | [`exit_grace`](Self::exit_grace) | | 5 s | any |
 ///
 /// A value given here wins over its variable, and an empty variable counts as unset. Without a
 /// builder, a bad variable is a panic that names it, at the first use of the pool.
@@ -71,6 +76,8 @@ pub struct PoolBuilder {
     cpu: Option<usize>,
     io: Option<usize>,
     keep_alive: Option<Duration>,
+    exit_grace: Option<Duration>,
+    stack_size: Option<usize>,
 }
 
 impl PoolBuilder {
@@ -94,6 +101,16 @@ impl PoolBuilder {
         Self { keep_alive: Some(keep_alive), ..self }
     }
 
+    /// The stack of each of the pool's threads, in bytes. Tokio's `thread_stack_size` does not reach them.
+    pub fn stack_size(self, bytes: usize) -> Self {
+        Self { stack_size: Some(bytes), ..self }
+    }
+
+    /// How long the end of a tokio runtime, or of `run_blocking` on the main thread, waits for cleanup.
+    pub fn exit_grace(self, grace: Duration) -> Self {
+        Self { exit_grace: Some(grace), ..self }
+    }
+
     /// Fixes the pool's settings for the rest of the process.
     ///
     /// # Errors
@@ -108,8 +125,13 @@ impl PoolBuilder {
     }
 
     fn settle(self) -> Result<Settings, PoolError> {
-        let keep_alive = self.keep_alive.unwrap_or(KEEP_ALIVE);
-        Ok(Settings { cpu: CPU.settle(self.cpu)?, io: IO.settle(self.io)?, keep_alive })
+        Ok(Settings {
+            cpu: CPU.settle(self.cpu)?,
+            io: IO.settle(self.io)?,
+            keep_alive: self.keep_alive.unwrap_or(KEEP_ALIVE),
+            exit_grace: self.exit_grace.unwrap_or(EXIT_GRACE),
+            stack_size: self.stack_size,
+        })
     }
 }
 

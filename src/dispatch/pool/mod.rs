@@ -25,6 +25,7 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::{self, Thread};
+use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 
@@ -153,8 +154,11 @@ impl Pool {
     }
 
     fn start_worker(&'static self) -> io::Result<()> {
-        let (thread, alive) =
+        let (mut thread, alive) =
             (thread::Builder::new().name("coscope-worker".into()), self.workers.clone());
+        if let Some(bytes) = settings().stack_size {
+            thread = thread.stack_size(bytes);
+        }
         let started = thread.spawn(move || {
             let _alive = alive;
             worker::run(self, settings().keep_alive);
@@ -282,6 +286,14 @@ impl Side {
 
 pub(super) fn serves(executor: &Executor) -> bool {
     [&CPU, &BLOCKING].into_iter().any(|side| *executor == Executor::Static(side))
+}
+
+pub(super) fn may_block(executor: &Executor) -> bool {
+    *executor == Executor::Static(&BLOCKING)
+}
+
+pub(super) fn exit_grace() -> Duration {
+    settings().exit_grace
 }
 
 impl Dispatcher {

@@ -12,6 +12,7 @@ use super::{Assignment, POOL, Pool};
 use crate::dispatch::next_task::NextTask;
 use crate::job::WakeReason;
 use crate::job::{Runnable, Runtime};
+use crate::sys::coop;
 use crate::sys::give_way::give_way;
 use crate::sys::thread_probe::ThreadProbe;
 use crate::sys::unwind;
@@ -172,7 +173,7 @@ impl Worker {
             work = match work {
                 Work::Cpu(task) => {
                     let family = task.family();
-                    let polled = task.poll();
+                    let polled = coop::with_budget(|| task.poll());
                     self.ended_family = family.filter(|_| polled.has_ended());
                     self.next(polled.settle())
                 }

@@ -6,10 +6,11 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 
 use super::queue::{Place, Queue};
-use crate::combine::{BudgetFairness, Part, Set};
+use crate::combine::{Part, Set};
 use crate::flow::Flow;
 use crate::flow::engine::{Fresh, Running, Sink, Stage};
 use crate::frame::{Frame, Role, current};
+use crate::job::budget::FairShare;
 use crate::job::{CancelCause, Undelivered};
 
 pin_project! {
@@ -18,7 +19,7 @@ pin_project! {
         #[pin]
         flow: Option<F>,
         stage: Fresh<Stage>,
-        fairness: BudgetFairness,
+        fairness: FairShare,
         place: Option<Place>,
         is_running: bool,
     }
@@ -60,8 +61,7 @@ impl<F: Flow> Lane<F> {
         let running = &mut Running(this.flow, sink);
         let stage = this.stage.get();
         stage.frame.set_role(Role::Lane);
-        let poll = |stage: &mut Stage, cx: &mut Context<'_>| stage.poll(cx, running);
-        let exit = ready!(this.fairness.poll(cx, stage, |stage| &mut stage.frame, poll));
+        let exit = ready!(this.fairness.poll(|| stage.poll(cx, running)));
         *this.is_running = false;
         Poll::Ready(exit.failure())
     }

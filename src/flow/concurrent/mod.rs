@@ -24,8 +24,8 @@ use pin_project_lite::pin_project;
 use self::queue::{Buffering, Queue};
 use super::engine::{Exit, Flowed, Fresh, Halt, Handled, Sink, Stage, Stop, clone_recipe, give_up};
 use super::{Flow, FlowError};
-use crate::combine::BudgetFairness;
 use crate::frame::{Role, current, park};
+use crate::job::budget::FairShare;
 use crate::job::{Body, CancelCause, Undelivered, budget};
 
 pub trait Producers<T> {
@@ -62,7 +62,7 @@ struct Progress<T> {
     queue: Queue<T>,
     draining: Stage,
     filling: Stage,
-    fairness: BudgetFairness,
+    fairness: FairShare,
     /// The first failure, and how the drain has ended.
     halt: Halt,
     was_cancelled: bool,
@@ -118,12 +118,10 @@ impl<T> Progress<T> {
         sink: &mut impl Sink<D::Item>,
         cx: &mut Context<'_>,
     ) {
-        let fill = |filling: &mut Stage, cx: &mut Context<'_>| {
-            filling.poll(cx, &mut Filling(producers, &mut self.queue))
-        };
         if !self.filling.frame.has_ended()
-            && let Poll::Ready(exit) =
-                self.fairness.poll(cx, &mut self.filling, |it| &mut it.frame, fill)
+            && let Poll::Ready(exit) = self
+                .fairness
+                .poll(|| self.filling.poll(cx, &mut Filling(producers, &mut self.queue)))
         {
             self.producers_ended(exit);
         }

@@ -118,7 +118,7 @@ impl From<Undelivered> for Halt {
 /// get their turn.
 #[inline]
 pub(super) fn checkpoint(cx: &Context<'_>) -> Poll<()> {
-    if current::must_stop(cx) { park(cx) } else { budget::spend_on_value(cx) }
+    if current::must_stop(cx) { park(cx) } else { budget::spend(cx) }
 }
 
 /// For a caller in a flow that was cancelled: parks it, unless it is in a shield, which would wait

@@ -79,7 +79,7 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
                 && let Some(value) = self.reader.lend()
             {
                 ready!(sink.emit(value.clone(), cx))?;
-                ready!(budget::spend_on_value(cx));
+                ready!(budget::spend(cx));
             }
         }
         Poll::Ready(Ok(()))

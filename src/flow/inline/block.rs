@@ -345,7 +345,7 @@ impl<S> Server<'_, S> {
         S: Sink<T>,
     {
         match self.outlet.note(|| self.sink.emit(item, cx)) {
-            Poll::Ready(Ok(())) if budget::try_spend_on_value() => Reply::Done,
+            Poll::Ready(Ok(())) if budget::try_spend() => Reply::Done,
             Poll::Ready(Ok(())) => self.yield_turn(cx),
             handled => self.reply(handled, cx),
         }
@@ -354,7 +354,7 @@ impl<S> Server<'_, S> {
     #[cold]
     #[inline(never)]
     fn yield_turn(&self, cx: &Context<'_>) -> Reply {
-        budget::spend_on_value(cx).into()
+        budget::spend(cx).into()
     }
 
     #[inline(never)]

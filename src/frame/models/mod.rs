@@ -15,8 +15,8 @@ use std::task::{Context, Poll, Wake, Waker};
 
 use super::InFrame;
 use crate::job::{
-    CancelCause, Dispatcher, Edge, Env, Execute, Executor, Group, Joiner, Kind, Limit, NewTask,
-    Node, NodeOptions, Output, Ref, Root, Runnable, Runtime, Start, WakeReason,
+    CancelCause, Dispatcher, Edge, Ending, Env, Execute, Executor, Group, Joiner, Kind, Limit,
+    NewTask, Node, NodeOptions, Output, Ref, Root, Runnable, Runtime, Start, WakeReason,
 };
 use crate::sys::sync::Ordering::{AcqRel, Relaxed};
 use crate::sys::sync::{AtomicBool, AtomicUsize, Mutex, model};
@@ -57,6 +57,7 @@ impl World {
             root: Ref::Shared(Arc::new(Root::new(1))),
             stand_in: None,
             notify_watchdog: || {},
+            ending: Ending::default(),
         };
         Self { env: Arc::new(runtime).base_env(), queue }
     }

@@ -6,9 +6,10 @@
 //!   only once its own list is empty. So the ancestors of a linked node are linked, and alive.
 //! - *Lists are locked*: a node's lock guards its list, and its children's links. A parent is locked
 //!   before its child, and no `Node` is dropped under a lock.
-//! - *Stable parent*: only a subscriber changes its parent, while it is `MOVING` and under its own lock.
-//!   It cannot finish meanwhile. So the parent is stable for whoever moves the node, finishes it, or
-//!   has its lock before it has finished; and always for an awaited child.
+//! - *Stable parent*: only a subscriber changes its parent, while it is `MOVING`, and it cannot finish
+//!   meanwhile. The mover keeps the old parent alive until it has had the node's lock. So the parent can be
+//!   used by whoever moves the node, finishes it, or has its lock before it has finished; and always for an
+//!   awaited child.
 //! - *Borrowed environment*: a node's `Env` is valid while the node is linked, and for as long as it
 //!   lives if it owns a count. One that does not borrows its parent's, and takes a count to move.
 #![allow(unsafe_code)]

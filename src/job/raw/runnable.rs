@@ -11,7 +11,7 @@ use std::task::Poll;
 
 use super::dispatched;
 use super::node::{Header, Node};
-use crate::job::{CancelCause, Env, Kind, Limit, Ref, Undelivered, WakeReason, budget};
+use crate::job::{CancelCause, Env, Kind, Limit, Ref, WakeReason, budget};
 use crate::sys::sync::Ordering;
 use crate::sys::trampoline::{Trampoline, trampoline};
 use crate::sys::unwind;
@@ -235,9 +235,9 @@ impl Scheduled {
 
 impl Node {
     /// Makes this task's next poll drop its future, whatever holds it, and reports the lost work.
-    pub(crate) fn lose_runtime(&self) {
+    fn lose_runtime(&self) {
         if !self.is_cancelled() {
-            drop(Undelivered::runtime_gone(self));
+            self.report_unfinished("dropped");
         }
         self.word().abandon();
         self.cancel(CancelCause::Shutdown);

@@ -228,7 +228,6 @@ impl Node {
                 self.word().set_edge(edge, above.kind() == Kind::Root);
                 // SAFETY: it was removed above, and still counts the tree's reference.
                 unsafe { siblings.link(self) };
-                let _no_reader = self.lock();
                 self.header().parent.store(parent.pointer().as_ptr(), Ordering::Release);
             })
         };
@@ -239,6 +238,7 @@ impl Node {
             self.cancel_from_above(to.cancellation());
         }
 
+        // Whoever read the old parent under this lock is done with it before we drop `from`.
         let guarded = self.lock();
         self.word().end_move();
         if edge.is_awaited && self.header().vtable.task.is_none() {

@@ -1,0 +1,62 @@
+//! Clocks, stacks and contexts that tokio's idiom takes for granted.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use coscope::sync::SingleFlight;
+use coscope::{
+    Context, Name, OwnedScope, PoolBuilder, blocking, delay, run_blocking, scope, with_context,
+};
+
+use crate::runtime;
+use crate::support::{ms, own_process, within_time_limit};
+
+#[test]
+fn a_paused_clock_is_not_taken_for_a_real_one_when_the_two_cross() {
+    within_time_limit(|| {
+        for _ in 0..100 {
+            let mut builder = tokio::runtime::Builder::new_current_thread();
+            builder.enable_time().start_paused(true).build().unwrap().block_on(async {
+                delay(ms(2)).await;
+                let hour = || delay(Duration::from_secs(3600));
+                scope(async |s| (0..1000).for_each(|_| drop(s.launch(hour())))).await;
+            });
+        }
+    });
+}
+
+#[test]
+fn a_scope_and_a_cache_serve_one_runtime_after_another() {
+    within_time_limit(|| {
+        let (owner, cache) =
+            runtime(0).block_on(async { (OwnedScope::new(), SingleFlight::new()) });
+        for workers in [0, 2, 0] {
+            let answer =
+                move || async move { (tokio::time::sleep(ms(1)).await, Ok::<_, ()>(workers)).1 };
+            runtime(workers).block_on(async {
+                assert_eq!(owner.spawn(answer()).await.ok(), Some(workers));
+                assert_eq!(cache.get(workers, answer).await, Ok(workers));
+            });
+        }
+    });
+}
+
+#[test]
+fn run_blocking_inside_a_blocking_call_has_its_context() {
+    let callback = || {
+        run_blocking(async {
+            Context::with_current(|it| (it.get::<u8>().copied(), it.get::<Name>().is_some()))
+        })
+    };
+    let call = with_context(Name::new("request") + Context::of(7_u8), blocking(callback));
+    assert_eq!(within_time_limit(|| runtime(2).block_on(call)), (Some(7), true));
+}
+
+#[test]
+fn the_pool_has_the_stack_that_it_was_given() {
+    own_process::run(|| {
+        PoolBuilder::new().stack_size(32 << 20).install().unwrap();
+        let deep = || black_box(&[black_box(1_u8); 4 << 20])[0];
+        assert_eq!(runtime(2).block_on(blocking(deep)), 1);
+    });
+}
