@@ -149,7 +149,7 @@ where
         total: A,
         consume: C,
         deliver: fn(Result<A, Undelivered>) -> R,
-    ) -> InGroup<Running<S, W, Branch<P, Fut, T>, T, A, C>, A, R>
+    ) -> Folding<S, W, Branch<P, Fut, T>, T, A, C, R>
     where
         C: FnMut(&mut A, T),
     {
@@ -263,3 +263,5 @@ where
         this.total.take().map_or(Poll::Pending, Poll::Ready)
     }
 }
+
+type Folding<S, W, B, T, A, C, R> = InGroup<Running<S, W, B, T, A, C>, A, R>;

@@ -61,7 +61,7 @@ impl Execute for Queue {
             && *runnable.env().dispatcher() == Dispatcher::main_immediate()
             && self.is_this_threads()
         {
-            return unconfined::run_inline(Task::new(runnable));
+            return unconfined::run_inline(runnable);
         }
         let mut line = self.line.lock();
         // A local task must not leave its thread, so it is leaked.

@@ -1,26 +1,36 @@
 //! Running a coroutine on whichever thread makes it ready.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 
 use super::Task;
-use crate::job::Runnable;
 use crate::job::{Dispatcher, Execute, Executor, WakeReason};
+use crate::job::{Node, Runnable};
+use crate::sys::coop;
+use crate::sys::tokio::Handle;
 use crate::sys::trampoline::{Trampoline, trampoline};
-use crate::sys::{coop, tokio};
 
-trampoline!(static INLINE: Task);
+trampoline!(static INLINE: (Node, Task));
 
 thread_local! {
-    /// Whether a coroutine has run out of tokio's budget here, and tokio has kept its waker for later.
-    static MAY_BE_DEFERRED: Cell<bool> = const { Cell::new(false) };
+    /// Those that ran out of tokio's budget on this thread, so that tokio has kept their wakers for later.
+    static DEFERRED: RefCell<Vec<Node>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Runs `task` now or, inside another such run, after it, so that the stack stays flat.
-pub(super) fn run_inline(task: Task) {
-    Trampoline::bounce(&INLINE, task, |task| {
+/// Runs `runnable` now or, inside another such run, after it, so that the stack stays flat.
+pub(super) fn run_inline(runnable: Runnable) {
+    bounce((runnable.node().clone(), Task::new(runnable)));
+}
+
+fn bounce(step: (Node, Task)) {
+    Trampoline::bounce(&INLINE, step, |(node, task)| {
         let ran_out = coop::with_budget(|| (task.run(), !coop::has_budget_remaining()).1);
         if ran_out && coop::defers_wakes() {
-            MAY_BE_DEFERRED.set(true);
+            let _ = DEFERRED.try_with(|deferred| {
+                let mut all = deferred.take();
+                all.retain(|other| !other.is_finished() && *other != node);
+                all.push(node);
+                deferred.replace(all);
+            });
         }
     });
 }
@@ -32,11 +42,15 @@ static UNCONFINED: Unconfined = Unconfined("unconfined");
 
 impl Execute for Unconfined {
     fn execute(&self, runnable: Runnable, _: WakeReason) {
-        let task = Task::new(runnable);
+        let was_deferred =
+            DEFERRED.try_with(|all| all.borrow().contains(runnable.node())) == Ok(true);
         // Tokio panics if it is given a waker to keep while it is waking those that it kept.
-        match MAY_BE_DEFERRED.get().then(tokio::current_between_tasks).flatten() {
-            Some(tokio) => drop(tokio.spawn(async { run_inline(task) })),
-            None => run_inline(task),
+        match was_deferred.then(Handle::try_current) {
+            Some(Ok(tokio)) => {
+                let step = (runnable.node().clone(), Task::new(runnable));
+                tokio.spawn(async { bounce(step) });
+            }
+            _ => run_inline(runnable),
         }
     }
 

@@ -112,9 +112,10 @@ pub(crate) fn wake_after_reactor(waker: &Waker) {
         && let Ok(runtime) = tokio::runtime::Handle::try_current()
     {
         let learn = move |cx: &mut Context<'_>| {
-            OF_TASKS.store(vtable(cx.waker()), Ordering::Relaxed).into()
+            OF_TASKS.store(vtable(cx.waker()), Ordering::Relaxed);
+            Poll::Ready(())
         };
-        runtime.spawn(poll_fn::<(), _>(learn));
+        runtime.spawn(poll_fn(learn));
     }
     waker.wake_by_ref();
 }

@@ -60,11 +60,6 @@ pub(crate) fn enter(runtime: &Handle) -> Option<EnterGuard<'_>> {
     (!is_gone).then(|| runtime.enter())
 }
 
-/// The entered runtime, unless one of its tasks is running.
-pub(crate) fn current_between_tasks() -> Option<Handle> {
-    Handle::try_current().ok().filter(|_| tokio::task::try_id().is_none())
-}
-
 /// Tokio lets only a current-thread runtime pause its clock.
 pub(crate) fn can_pause(runtime: &Handle) -> bool {
     runtime.runtime_flavor() == RuntimeFlavor::CurrentThread

@@ -153,7 +153,7 @@ fn shutting_down_in_the_background_waits_for_nothing() {
         for workers in [0, 1, 2] {
             let (log, (done, is_done)) = (Log::new(), mpsc::channel());
             let (runtime, _release) = with_stuck_cleanup(workers, &log);
-            std::thread::spawn(move || done.send(runtime.shutdown_background()));
+            std::thread::spawn(move || (runtime.shutdown_background(), done.send(())));
             assert_eq!(is_done.recv_timeout(ms(20_000)), Ok(()));
         }
     });

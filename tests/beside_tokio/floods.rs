@@ -91,11 +91,11 @@ fn a_blocking_call_has_no_budget() {
     assert!(within_time_limit(move || run_blocking(coscope::blocking(many_reads))));
 }
 
+/// A loop that calls its argument for each value.
+type Load = fn(Arc<dyn Fn() + Send + Sync>) -> BoxFuture<'static, ()>;
+
 /// How many values the only worker handles between a byte's arrival and a plain task's reading it.
-fn values_before_a_socket_is_read(
-    in_child: bool,
-    busy: fn(Arc<dyn Fn() + Send + Sync>) -> BoxFuture<'static, ()>,
-) -> u64 {
+fn values_before_a_socket_is_read(in_child: bool, busy: Load) -> u64 {
     const SENT_AT: u64 = 20_000;
     let (runtime, count) = (runtime(1), Arc::new(AtomicU64::new(0)));
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -115,7 +115,7 @@ fn values_before_a_socket_is_read(
 
 #[test]
 fn a_busy_flow_channel_or_loop_delays_a_socket_no_more_than_tokios_channel() {
-    let loads: [fn(Arc<dyn Fn() + Send + Sync>) -> BoxFuture<'static, ()>; 5] = [
+    let loads: [Load; 5] = [
         |work| {
             async move {
                 let (sender, mut receiver) = mpsc::unbounded_channel();

@@ -304,7 +304,7 @@ async fn a_holder_is_cancelled_with_the_async_block_that_polled_it_last() {
     let log = Log::new();
     let mut held = pin!(holder(&log, 5, "cleanup"));
     assert!(poll!(&mut held).is_pending());
-    time_out(&log, 10, async { held.await }).await;
+    time_out(&log, 10, async { held.as_mut().await }).await;
     assert_eq!(log.timed(), ["cleanup@15", "timed out@15"]);
 }
 
