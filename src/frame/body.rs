@@ -5,11 +5,12 @@ use std::task::{Context, Poll, Waker, ready};
 use super::active::{self, Active, Link};
 use super::foreign_set::Relayed;
 use super::{Checkpoint, FrameState, Phase, Role, current};
+use crate::job::budget::Turn;
 use crate::job::{
     Body, CancelCause, Cancelled, Ended, ErrorValue, JobId, Origin, Split, Undelivered,
 };
+use crate::sys::WakerId;
 use crate::sys::unwind::{self, Payload};
-use crate::sys::{WakerId, coop};
 
 /// A body, and where its value goes.
 pub(super) struct WithOutput<'a, B, T, S> {
@@ -265,6 +266,7 @@ impl Active<'_> {
         self.has_answer.set(false);
         self.forget_waits();
 
+        let turn = Turn::begin();
         if poll(&mut Context::from_waker(waker)).is_ready() || !self.frame.has_holders() {
             return Poll::Ready(());
         }
@@ -272,8 +274,8 @@ impl Active<'_> {
             cx.waker().wake_by_ref();
             return Poll::Pending;
         }
-        // With tokio's budget spent, its `select!` polls none of its branches.
-        let may_have_missed_one = !coop::has_budget_remaining();
+        // With a budget spent, a select polls none of its branches.
+        let may_have_missed_one = turn.is_over();
         let waits =
             self.frame.awaits_members(self.has_answer.get(), may_have_missed_one, cx.waker());
         if waits { Poll::Pending } else { Poll::Ready(()) }
