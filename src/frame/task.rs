@@ -9,7 +9,7 @@ use super::{FrameState, Rare, Role};
 use crate::dispatch::{default_env, keep_open};
 use crate::job::{
     Body, Drive, Edge, Ended, Env, Group, Kind, NewTask, NodeOptions, Running, Site, Split,
-    Undelivered, WakeReason,
+    Undelivered, WakeReason, is_in_span,
 };
 use crate::sys::{WakerId, unwind};
 
@@ -95,8 +95,10 @@ pub(crate) fn spawn_cleanup(
     env: &Env,
     work: impl Future<Output = Split<()>> + Send + 'static,
 ) {
+    let in_span = is_in_span().then(|| env.with(env.context.with_ambient(Default::default())));
     let (_, orphan) = active::innermost(|dropper| {
-        let options = NodeOptions::new(Kind::Orphan, Edge::ORPHAN, site, Some(env));
+        let options =
+            NodeOptions::new(Kind::Orphan, Edge::ORPHAN, site, in_span.as_deref().or(Some(env)));
         let task =
             NewTask { parent: dropper.map(Active::open_node), options, fallback: default_env };
         task.parallel::<(), _, _>(work, InFrame(|result| result))

@@ -41,6 +41,11 @@ impl Env {
         Self::new(self.context.merged(additions), self.runtime.clone())
     }
 
+    #[cold]
+    pub(super) fn without_bound_values(&self) -> Arc<Self> {
+        Self::new(self.context.without_bound_values(), self.runtime.clone())
+    }
+
     /// The same context in another runtime, unless that has ended too. The default dispatcher changes with it.
     pub(crate) fn moved_to(&self, runtime: &Arc<Runtime>) -> Option<Arc<Self>> {
         let is_default = self.dispatcher() == dispatcher_of(&self.runtime.base);

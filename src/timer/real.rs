@@ -1,8 +1,10 @@
 //! Timers on the wall clock. A thread of their own fires them, so that they keep firing when every
 //! worker is stuck.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
-use std::thread;
+use std::task::{Wake, Waker};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::{TimerQueue, to_nanos};
@@ -46,14 +48,16 @@ pub(super) fn queue() -> &'static Arc<TimerQueue> {
             .name("coscope-timer".into())
             .spawn(|| drive(QUEUES.wait()))
             .unwrap_or_else(|error| panic!("coscope could not start its timer thread: {error}"));
-        let driver = sys::unparker(driver.thread().clone());
+        let driver = Waker::from(Arc::new(Driver(driver.thread().clone())));
         (0..sys::shards()).map(|_| TimerQueue::new(START, driver.clone(), false)).collect()
     }))
 }
 
 fn drive(queues: &[Arc<TimerQueue>]) {
     loop {
-        match queues.iter().filter_map(|queue| queue.fire_due(now()).1).min() {
+        let next = queues.iter().filter_map(|queue| queue.fire_due(now()).1).min();
+        match next {
+            _ if HAS_NEWS.swap(false, Ordering::AcqRel) => {}
             Some(next) => thread::park_timeout(Duration::from_nanos(next.saturating_sub(now()))),
             None => thread::park(),
         }
@@ -70,5 +74,17 @@ pub(crate) fn fire_due_on_this_thread() {
         if queue.next_check() <= now {
             queue.fire_due(now);
         }
+    }
+}
+
+/// The timer thread runs wakers, which may park and so use up its token. This keeps the wake.
+static HAS_NEWS: AtomicBool = AtomicBool::new(false);
+
+struct Driver(Thread);
+
+impl Wake for Driver {
+    fn wake(self: Arc<Self>) {
+        HAS_NEWS.swap(true, Ordering::AcqRel);
+        self.0.unpark();
     }
 }

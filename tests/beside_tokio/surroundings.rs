@@ -1,12 +1,15 @@
 //! Clocks, stacks and contexts that tokio's idiom takes for granted.
 
 use std::hint::black_box;
+use std::pin::pin;
 use std::time::Duration;
 
 use coscope::sync::SingleFlight;
 use coscope::{
-    Context, Name, OwnedScope, PoolBuilder, blocking, delay, run_blocking, scope, with_context,
+    Context, Dispatcher, Name, OwnedScope, PoolBuilder, blocking, delay, run_blocking, scope,
+    with_context, with_dispatcher,
 };
+use futures_util::poll;
 
 use crate::runtime;
 use crate::support::{ms, own_process, within_time_limit};
@@ -58,5 +61,21 @@ fn the_pool_has_the_stack_that_it_was_given() {
         PoolBuilder::new().stack_size(32 << 20).install().unwrap();
         let deep = || black_box(&[black_box(1_u8); 4 << 20])[0];
         assert_eq!(runtime(2).block_on(blocking(deep)), 1);
+    });
+}
+
+#[test]
+fn a_waker_that_parks_the_timer_thread_does_not_stall_later_delays() {
+    own_process::run(|| {
+        let sleeper = async {
+            for _ in 0..20 {
+                delay(ms(1)).await;
+                let mut next = pin!(delay(ms(1)));
+                assert!(poll!(next.as_mut()).is_pending());
+                std::thread::park_timeout(Duration::ZERO);
+                next.await;
+            }
+        };
+        run_blocking(with_dispatcher(Dispatcher::unconfined(), sleeper));
     });
 }

@@ -3,7 +3,10 @@
 use std::sync::Once;
 
 use coscope::{Context, NoSpan, scope};
+use futures_util::FutureExt;
 use tracing::{Instrument, Span, info_span};
+use tracing_subscriber::layer::{Identity, SubscriberExt};
+use tracing_subscriber::registry::{LookupSpan, Registry};
 
 use crate::fixtures::in_real_time;
 use crate::inheritance::assert_seen_everywhere;
@@ -15,7 +18,9 @@ fn span() -> String {
 fn in_request(test: impl Future<Output = ()> + Send + 'static) {
     static SUBSCRIBER: Once = Once::new();
     SUBSCRIBER.call_once(|| {
-        tracing::subscriber::set_global_default(tracing_subscriber::registry()).unwrap();
+        // A registry forgets a closed span only when it has a layer.
+        let subscriber = tracing_subscriber::registry().with(Identity::new());
+        tracing::subscriber::set_global_default(subscriber).unwrap();
     });
     in_real_time(async || {
         test.instrument(info_span!("request")).await;
@@ -48,4 +53,36 @@ fn no_span_detaches_a_subtree_until_it_is_removed() {
             assert_eq!(coscope::await_all(children).await, ["none", "job"]);
         }));
     }));
+}
+
+#[test]
+fn a_handle_does_not_keep_the_span_of_a_finished_child_open() {
+    in_request(async {
+        let query = info_span!("query");
+        let id = query.id().unwrap();
+        let mut job = None;
+        scope(async |s| job = Some(query.in_scope(|| s.launch(async {})))).await;
+        drop(query);
+        let is_open = || {
+            tracing::dispatcher::get_default(|it| {
+                it.downcast_ref::<Registry>().unwrap().span(&id).is_some()
+            })
+        };
+        // The child's thread lets go just after it has left its scope.
+        while is_open() {
+            coscope::yield_now().await;
+        }
+        assert!(job.unwrap().is_finished());
+    });
+}
+
+#[test]
+fn cleanup_keeps_its_span_after_a_foreign_drop() {
+    in_request(async {
+        let (sender, seen) = tokio::sync::oneshot::channel();
+        let guarded =
+            coscope::finally(std::future::pending::<()>(), async { sender.send(span()).unwrap() });
+        assert_eq!(guarded.instrument(info_span!("query")).now_or_never(), None);
+        assert_eq!(seen.await.unwrap(), "query");
+    });
 }

@@ -238,24 +238,27 @@ async fn a_lent_future_keeps_its_own_deadline_and_shields_still_shield() {
     assert_eq!(log.timed(), ["step@20"]);
 }
 
-#[test]
-fn a_select_that_has_run_out_of_budget_does_not_abandon_the_holder_that_it_borrows() {
-    for spent in 120..130 {
-        coscope::test::run_test(async {
-            let log = Log::new();
-            let owner = async {
-                let _local = log.on_drop("local");
-                let mut kept = pin!(holder(&log, 5, "cleanup"));
-                let (sender, receiver) = coscope::channel::unbounded();
-                (0..spent).for_each(|_| sender.try_send(()).unwrap());
-                let busy = async {
-                    delay(ms(10)).await;
-                    while receiver.recv().await.is_ok() {}
-                };
-                futures_util::future::join(busy, select((kept.as_mut(), forever()))).await
-            };
-            time_out(&log, 10, owner).await;
-            assert_eq!(log.timed(), ["cleanup@15", "local@15", "timed out@15"], "{spent}");
-        });
-    }
+#[coscope::test]
+async fn a_select_that_has_run_out_of_budget_does_not_abandon_the_holder_that_it_borrows() {
+    let log = Log::new();
+    let owner = async {
+        let _local = log.on_drop("local");
+        let mut kept = pin!(resumable(holder(&log, 5, "cleanup")));
+        let mut selecting = pin!(select((async { kept.as_mut().await }, forever())));
+        let ((sender, receiver), mut has_spent) = (coscope::channel::unbounded(), false);
+        std::future::poll_fn(|cx| {
+            if !coscope::is_active() && !std::mem::replace(&mut has_spent, true) {
+                let receive =
+                    || sender.try_send(()).is_ok() && receiver.recv().now_or_never().is_some();
+                // The first refusal refills the budget, and the count tells how large that is.
+                while receive() {}
+                let budget = std::iter::from_fn(|| receive().then_some(())).count();
+                (0..budget).for_each(|_| assert!(receive()));
+            }
+            selecting.as_mut().poll(cx)
+        })
+        .await
+    };
+    time_out(&log, 10, owner).await;
+    assert_eq!(log.timed(), ["cleanup@15", "local@15", "timed out@15"]);
 }

@@ -141,6 +141,12 @@ impl Context {
         values.filter_map(|entry| Some((entry.key, entry.value.as_ref()?, entry.binding?)))
     }
 
+    pub(crate) fn without_bound_values(&self) -> Self {
+        let mut elements = self.0.as_deref().cloned().unwrap_or_default();
+        elements.values.retain(|value| value.binding.is_none());
+        Self(Some(Arc::new(elements)))
+    }
+
     pub(crate) fn has_bound_values(&self) -> bool {
         self.bound_values().next().is_some()
     }

@@ -30,7 +30,7 @@ pub(super) struct Header {
     pub(super) parent: AtomicPtr<Header>,
     siblings: Links<Header>,
     guarded: Mutex<Guarded>,
-    /// It is written only before the node is linked.
+    /// It is written only before the node is linked, and under its lock once it has been unlinked.
     pub(super) env: Cell<*const Env>,
     id: JobId,
     site: Site,
@@ -179,7 +179,7 @@ impl Node {
     }
 
     /// # Safety
-    /// The node must be linked, or own its environment, for as long as the result is used.
+    /// The node must be linked, locked and the owner of a count, or a hop, for as long as the result is used.
     #[inline]
     pub(super) unsafe fn env(&self) -> &Env {
         // SAFETY: borrowed environment, by the caller's promise.

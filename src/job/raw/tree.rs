@@ -302,6 +302,23 @@ impl Node {
         Leaving { node: unsafe { Self::from_raw(self.pointer()) }, may_have_subscribers }
     }
 
+    /// For a job that has just been unlinked. Its handles may be kept for long, and must not keep a
+    /// tracing span open.
+    #[inline]
+    fn release_bound_values(&self) {
+        let state = self.state();
+        // SAFETY: it owns a count, which only this call replaces.
+        let owned = (state.owns_env() && state.kind().is_job()).then(|| unsafe { self.env() });
+        let Some(bare) = owned.filter(|env| env.binds).map(Env::without_bound_values) else {
+            return;
+        };
+        let no_reader = self.lock();
+        let earlier = self.header().env.replace(Arc::into_raw(bare));
+        drop(no_reader);
+        // SAFETY: that was its count. It has finished, so only `shared_env` reads it, under the lock.
+        unwind::contain(|| drop(unsafe { Arc::from_raw(earlier) }));
+    }
+
     /// Ends a removal from this node's list. Gives this node, if it must now leave too. Otherwise a
     /// sibling may free it once it is unlocked, so it is not used after that.
     #[inline(always)]
@@ -350,6 +367,7 @@ impl Leaving {
             } else {
                 // A root lives as long as its child's environment, so the child is dropped last.
                 next = parent.child_has_left(siblings);
+                node.release_bound_values();
                 drop(node);
             }
         }

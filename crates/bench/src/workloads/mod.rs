@@ -24,6 +24,7 @@ pub(crate) const ALL: &[Workload] = &[
     programs::HANDLER_SCOPE,
     programs::ETL,
     programs::ECHO,
+    programs::NEIGHBOUR,
     launch_join::LAUNCH_JOIN,
     tree::TREE,
     request::REQUEST,

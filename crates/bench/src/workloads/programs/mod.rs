@@ -5,10 +5,12 @@
 mod echo;
 mod etl;
 mod handler;
+mod neighbour;
 
 pub(super) use echo::ECHO;
 pub(super) use etl::ETL;
 pub(super) use handler::{HANDLER, HANDLER_SCOPE};
+pub(super) use neighbour::NEIGHBOUR;
 
 use std::time::Duration;
 
