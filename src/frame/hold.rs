@@ -78,7 +78,11 @@ impl FrameState {
     /// Whether it is a holder.
     #[inline(always)]
     pub(super) fn is_held(&self) -> bool {
-        self.role.always_holds() || self.phase.get() == Phase::Draining || self.has_holders()
+        let awaits_orphans = || self.group().is_some_and(|group| group.node().awaits_children());
+        self.role.always_holds()
+            || self.phase.get() == Phase::Draining
+            || self.has_holders()
+            || (self.has_adopted.get() && awaits_orphans())
     }
 
     /// Stops being a holder, and stops showing in the dumps of this poll.

@@ -25,7 +25,7 @@
 //! | 1 | Tokio drops the `finally`, which cancels its frame and drops its body inside that |
 //! | 2 | The scope cancels its node. The `finally`'s frame gets a node, to wait for the scope's |
 //! | 3 | The `finally` hands that node to *F*, with an *orphan*: a task that waits for it and then runs `cleanup` |
-//! | 4 | The drop returns. *F* has got a node too, and does not end until both have finished |
+//! | 4 | The drop returns. *F* has got a node too, is a holder, and does not end until both have finished |
 //!
 //! # What a frame cancels
 //!
@@ -103,6 +103,8 @@ struct FrameState {
     is_simple: Cell<bool>,
     has_extras: Cell<bool>,
     has_seen_to_deadline: Cell<bool>,
+    /// Whether a foreign drop has ever left it work.
+    has_adopted: Cell<bool>,
     /// What its holders know it by. Zero until it has had one.
     id: Cell<u32>,
     /// Those that it polls with its own waker. It is too high if one has moved away or leaked.
@@ -150,6 +152,7 @@ impl FrameState {
             is_simple: Cell::new(!role.has_node()),
             has_extras: Cell::new(false),
             has_seen_to_deadline: Cell::new(false),
+            has_adopted: Cell::new(false),
             id: Cell::new(0),
             holders: Cell::new(0),
             hold: Hold::default(),

@@ -87,6 +87,12 @@ impl<'a> Active<'a> {
         self.node().unwrap_or_else(|| self.new_node())
     }
 
+    /// Its node, for work that a foreign drop leaves to it.
+    pub(super) fn adopter(&self) -> &'a Node {
+        self.frame.has_adopted.set(true);
+        self.open_node()
+    }
+
     fn new_node(&self) -> &'a Node {
         let ((parent, is_shielded), frame) = (self.parent(), self.frame);
         let kind = if frame.role == Role::Main { Kind::Main } else { Kind::Block };

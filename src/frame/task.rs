@@ -99,8 +99,7 @@ pub(crate) fn spawn_cleanup(
     let (_, orphan) = active::innermost(|dropper| {
         let options =
             NodeOptions::new(Kind::Orphan, Edge::ORPHAN, site, in_span.as_deref().or(Some(env)));
-        let task =
-            NewTask { parent: dropper.map(Active::open_node), options, fallback: default_env };
+        let task = NewTask { parent: dropper.map(Active::adopter), options, fallback: default_env };
         task.parallel::<(), _, _>(work, InFrame(|result| result))
     });
     orphan.into_iter().for_each(|orphan| orphan.dispatch(WakeReason::Launch));

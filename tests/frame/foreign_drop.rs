@@ -166,3 +166,18 @@ async fn an_error_that_catch_was_given_is_not_dropped_unseen_by_cancellation() {
     scope(async |s| drop(s.launch_borrowed(async { _ = caught.await }))).await;
     assert_eq!(log.timed(), ["broken@0"]);
 }
+
+#[coscope::test]
+async fn a_block_that_waits_for_an_orphan_holds_the_locals_around_it() {
+    let log = Log::new();
+    let owner = async {
+        let _local = log.on_drop("local");
+        let inside = async {
+            drop_after(5, holder(&log, 20, "cleanup")).await;
+            forever().await;
+        };
+        coscope::with_context(coscope::Context::new(), inside).await;
+    };
+    crate::support::work::time_out(&log, 10, owner).await;
+    assert_eq!(log.timed(), ["cleanup@25", "local@25", "timed out@25"]);
+}

@@ -146,6 +146,10 @@ impl Node {
         (parent.kind() != Kind::Root).then(|| Node::clone(&parent))
     }
 
+    pub(crate) fn awaits_children(&self) -> bool {
+        self.lock().has_awaited_children()
+    }
+
     /// Calls `visit` under this node's lock.
     pub(in crate::job) fn for_each_child(&self, mut visit: impl FnMut(&Node)) {
         let guarded = self.lock();
