@@ -69,15 +69,21 @@ impl Drop for Full {
     }
 }
 
-/// Runs `poll` with the budget that a task of tokio's gets, and then restores the thread's.
+/// Gives the thread the budget that a task of tokio's gets, until the `without_budget` around it returns.
+#[inline]
+pub(crate) fn refill() {
+    thread_local!(static FULL: Full = Full::new());
+    let _ = FULL.try_with(|full| {
+        drop(full.0.take());
+        full.0.set(save_budget());
+    });
+}
+
+/// Runs `poll` with a full budget, and then restores the thread's.
 #[inline]
 pub(crate) fn with_budget<T>(poll: impl FnOnce() -> T) -> T {
-    thread_local!(static FULL: Full = Full::new());
     without_budget(|| {
-        let _ = FULL.try_with(|full| {
-            drop(full.0.take());
-            full.0.set(save_budget());
-        });
+        refill();
         poll()
     })
 }

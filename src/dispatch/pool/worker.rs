@@ -119,7 +119,7 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
             let runtime = work.task().env().runtime.clone();
             // If the side runtime cannot start, only the tasks that use tokio need fail.
             let _entered = unwind::catch(|| runtime.enter());
-            next = worker.run_for(&runtime, work);
+            next = coop::without_budget(|| worker.run_for(&runtime, work));
         }
     }
 }
@@ -173,7 +173,8 @@ impl Worker {
             work = match work {
                 Work::Cpu(task) => {
                     let family = task.family();
-                    let polled = coop::with_budget(|| task.poll());
+                    coop::refill();
+                    let polled = task.poll();
                     self.ended_family = family.filter(|_| polled.has_ended());
                     self.next(polled.settle())
                 }
@@ -289,7 +290,7 @@ impl Worker {
         self.calls = self.calls.wrapping_add(1);
         let is_timed = loan.is_none() || self.calls.is_multiple_of(QUICK_CALLS_PER_TIMING);
         let began = is_timed.then(Instant::now);
-        let polled = task.poll();
+        let polled = coop::without_budget(|| task.poll());
         if let Some(began) = began {
             pool.predictor.record(call, began.elapsed());
         }

@@ -12,7 +12,7 @@ use crate::measure::{Scale, timed};
 use crate::workloads::Workload;
 
 pub(in crate::workloads) const ECHO: Workload =
-    Workload::timed("echo", 1.05, sides!(run, Ours, Tokio))
+    Workload::timed("echo", 1.05, sides!(run, Ours, Tokio, "ref:no-timeouts" => Unlimited))
         .per("A loopback round trip, with a timeout on each read and write");
 
 const CONNECTIONS: u64 = 32;
@@ -41,6 +41,17 @@ impl Limit for Tokio {
         operation: impl Future<Output = io::Result<T>> + Send,
     ) -> io::Result<T> {
         tokio::time::timeout(PATIENCE, operation).await?
+    }
+}
+
+/// What no timeout can beat.
+struct Unlimited;
+
+impl Limit for Unlimited {
+    async fn limit<T: Send>(
+        operation: impl Future<Output = io::Result<T>> + Send,
+    ) -> io::Result<T> {
+        operation.await
     }
 }
 

@@ -18,9 +18,9 @@ use std::time::Duration;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A program's implementations. `$run` takes the library that runs its loops, and then `$ours` or
-/// `$theirs`, which is how they do their work.
+/// `$theirs`, which is how they do their work. Any other way is context, and runs in tokio's tasks.
 macro_rules! sides {
-    ($run:ident, $ours:ty, $theirs:ty) => {{
+    ($run:ident, $ours:ty, $theirs:ty $(, $name:literal => $other:ty)?) => {{
         use $crate::hosts::{on_pool, on_tokio};
         use $crate::libraries::{Coscope, TokioSpawn};
         use $crate::record::{IN_CHILD, IN_TASK};
@@ -30,6 +30,7 @@ macro_rules! sides {
             Impl(IN_TASK, |scale| on_tokio($run::<TokioSpawn, $ours>(scale))),
             Impl("tokio", |scale| on_tokio($run::<TokioSpawn, $theirs>(scale))),
             Impl("ref:pool", |scale| on_pool($run::<Coscope, $ours>(scale))),
+            $(Impl($name, |scale| on_tokio($run::<TokioSpawn, $other>(scale))),)?
         ]
     }};
 }
