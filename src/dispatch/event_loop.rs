@@ -1,9 +1,6 @@
 //! A loop that runs coroutines on one thread, first in, first out.
 //!
-//! *Local tasks stay home*: a local task's home is the queue of the loop that was running on its thread
-//! when it was made. Only that loop takes from the queue, and the task keeps the queue alive, so the task
-//! is run on that thread or leaked.
-#![allow(unsafe_code)]
+//! Only the loop's own thread takes from its queue, which is what makes it a home for local tasks.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -15,8 +12,7 @@ use std::thread::{self, Thread};
 
 use super::{Task, unconfined};
 use crate::job::{
-    CancelCause, Dispatcher, Drive, Execute, Executor, Finished, Kind, MaybeJoiner, NewTask,
-    Output, Root, Runnable, WakeReason,
+    CancelCause, Dispatcher, Execute, Executor, Finished, Kind, Root, Runnable, WakeReason,
 };
 use crate::sys::coop;
 use crate::sys::sync::Mutex;
@@ -27,6 +23,11 @@ thread_local! {
 
 fn this_threads_home() -> Option<Arc<Home>> {
     HOME.try_with(|home| home.borrow().upgrade()).ok()?
+}
+
+/// The executor for a new local task, if this thread runs a loop.
+pub(super) fn home() -> Option<Executor> {
+    this_threads_home().map(|home| Executor::Shared(home))
 }
 
 enum Turn {
@@ -276,31 +277,5 @@ impl Idle for Park {
         } else {
             self.backoff.snooze();
         }
-    }
-}
-
-/// This thread's loop, as the home of a new local task.
-pub(crate) struct LocalHome(Arc<Home>, PhantomData<*const ()>);
-
-impl LocalHome {
-    #[track_caller]
-    pub(crate) fn here() -> Self {
-        let Some(home) = this_threads_home() else {
-            panic!(
-                "`launch_local` and `spawn_local` need a thread-bound loop: call them from the body of \
-                 `run_blocking`, a local child or a `MainLoop`'s thread, or use `launch` with a future that is `Send`"
-            )
-        };
-        Self(home, PhantomData)
-    }
-
-    pub(crate) fn new_task<J: MaybeJoiner, R, T: 'static>(
-        self,
-        task: &NewTask<'_>,
-        future: impl Future<Output = R> + 'static,
-        driver: impl Drive<R, Value = T> + 'static,
-    ) -> (Output<T>, Option<Runnable>) {
-        // SAFETY: local tasks stay home; `self` cannot leave this thread, whose loop it is.
-        unsafe { task.local::<J, _, _>(future, driver, Executor::Shared(self.0)) }
     }
 }

@@ -4,6 +4,7 @@ mod custom;
 mod ending;
 mod event_loop;
 mod hosted;
+mod local;
 mod main_loop;
 mod next_task;
 mod pool;
@@ -15,8 +16,9 @@ mod view;
 
 pub use custom::{Executor, Task};
 pub(crate) use ending::{keep_open, wait_for_cleanup};
-pub(crate) use event_loop::{EventLoop, Idle, LocalHome, Park};
+pub(crate) use event_loop::{EventLoop, Idle, Park};
 pub(crate) use hosted::queued_in_tokio;
+pub(crate) use local::LocalHome;
 pub use main_loop::{InstallError, MainLoop};
 pub(crate) use pool::load as pool_load;
 pub use pool::{PoolBuilder, PoolError};

@@ -12,6 +12,8 @@ use crate::job::{JobId, Root, Runnable, Site, describe};
 use crate::sys::thread_probe::ThreadProbe;
 
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(10);
+/// A longer gap between two samples means that the whole process was stopped.
+const LONGEST_GAP: Duration = Duration::from_millis(500);
 
 /// What a thread has been given to poll. The parts agree once that poll has lasted a while.
 #[derive(Default)]
@@ -57,6 +59,9 @@ impl Stall {
             return;
         }
         self.sampled += unsampled;
+        if unsampled > LONGEST_GAP {
+            self.since += unsampled;
+        }
         let Some((id, site)) = JobId::new(polling.id.load()).zip(polling.site.load()) else {
             return;
         };

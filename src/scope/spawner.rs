@@ -107,8 +107,8 @@ impl<P: Policy> Spawner<P> {
     /// whatever the dispatcher, and is cancelled if the thread's loop ends first.
     ///
     /// # Panics
-    /// Unless this thread is in [`run_blocking`](crate::run_blocking) or
-    /// [`run_test`](crate::test::run_test), or has a [`MainLoop`](crate::MainLoop).
+    /// Unless this thread is in [`run_blocking`](crate::run_blocking),
+    /// [`run_test`](crate::test::run_test) or tokio's `LocalSet`, or has a [`MainLoop`](crate::MainLoop).
     #[track_caller]
     pub fn launch_local<R>(&self, child: impl Future<Output = R> + 'static) -> Job
     where

@@ -60,6 +60,11 @@ pub(crate) fn enter(runtime: &Handle) -> Option<EnterGuard<'_>> {
     (!is_gone).then(|| runtime.enter())
 }
 
+/// Returns whether there was a `LocalSet` to spawn on. Tokio has no query for that, only a panic.
+pub(crate) fn spawn_local(task: impl Future<Output = ()> + 'static) -> bool {
+    Handle::try_current().is_ok() && unwind::catch(|| tokio::task::spawn_local(task)).is_ok()
+}
+
 /// Tokio lets only a current-thread runtime pause its clock.
 pub(crate) fn can_pause(runtime: &Handle) -> bool {
     runtime.runtime_flavor() == RuntimeFlavor::CurrentThread

@@ -5,6 +5,7 @@ mod support;
 
 mod endings;
 mod floods;
+mod local_sets;
 mod surroundings;
 
 use tokio::runtime::{Builder, Runtime};

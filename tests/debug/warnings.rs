@@ -94,6 +94,22 @@ mod on_linux {
     }
 
     #[test]
+    fn a_process_that_was_stopped_has_not_been_computing() {
+        let stopped_in_a_poll = scope(async |s| {
+            s.launch(async {
+                let pause = "sleep 0.1; kill -STOP $PPID; sleep 2; kill -CONT $PPID; sleep 0.1";
+                let mut shell =
+                    std::process::Command::new("sh").args(["-c", pause]).spawn().unwrap();
+                while shell.try_wait().unwrap().is_none() {}
+            });
+        });
+        assert_silent(
+            Warnings::new().blocked_after(ms(1500)).computing_after(ms(1500)),
+            stopped_in_a_poll,
+        );
+    }
+
+    #[test]
     fn with_no_subscriber_each_site_is_warned_of_once_on_standard_error() {
         let errors = own_process::run_with(&[], || {
             run_blocking(scope(async |s| {

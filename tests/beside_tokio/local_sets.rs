@@ -1,0 +1,54 @@
+//! Children that are not `Send`, in a `LocalSet`.
+
+use std::future::pending;
+use std::rc::Rc;
+
+use coscope::{OwnedScope, Start, blocking, finally, scope, yield_now};
+use tokio::task::LocalSet;
+
+use crate::support::{Log, ms, within_time_limit};
+use crate::{Idiom, compare, runtime};
+
+#[test]
+fn a_local_child_runs_in_the_set_and_lets_it_end() {
+    compare(7, |idiom, runtime| {
+        let (set, shared) = (LocalSet::new(), Rc::new(3));
+        let child = async move {
+            yield_now().await;
+            tokio::time::sleep(ms(1)).await;
+            *shared + blocking(|| 4).await
+        };
+        let sum = set.block_on(&runtime, async {
+            match idiom {
+                Idiom::Tokio => tokio::task::spawn_local(child).await.unwrap(),
+                Idiom::Coscope => {
+                    scope(|s| {
+                        s.starting(Start::Lazy).launch_local(pending::<()>());
+                        s.spawn_local(child)
+                    })
+                    .await
+                }
+            }
+        });
+        runtime.block_on(set);
+        sum
+    });
+}
+
+#[test]
+fn dropping_the_set_drops_its_children_and_their_cleanup_goes_on() {
+    within_time_limit(|| {
+        let (runtime, set, log, shared) = (runtime(0), LocalSet::new(), Log::new(), Rc::new(()));
+        let owner = set.block_on(&runtime, async {
+            let (owner, held) = (OwnedScope::with_context(log.handler()), shared.clone());
+            let body = async move { (pending::<()>().await, drop(held)).0 };
+            owner.launch_local(finally(body, log.after(1, "cleanup")));
+            tokio::task::yield_now().await;
+            owner
+        });
+        drop(set);
+        assert_eq!(Rc::strong_count(&shared), 1);
+        runtime.block_on(owner.join());
+        assert_eq!(log.texts(), ["cleanup"]);
+    });
+}
