@@ -132,3 +132,25 @@ async fn the_deadline_is_the_earliest_one_and_does_not_enter_a_shield() {
     let child = async move { assert_eq!(read().await, Some(ms(50))) };
     assert_eq!(with_timeout(ms(50), parent_of([child])).await, Ok(()));
 }
+
+#[test]
+fn nested_timeouts_share_one_timer() {
+    use std::sync::Arc;
+    use std::task::{Context, Wake, Waker};
+
+    struct Unused;
+
+    impl Wake for Unused {
+        fn wake(self: Arc<Self>) {}
+    }
+
+    let call = |millis| with_timeout(ms(millis), std::future::pending::<()>());
+    let calls = coscope::join((call(70_000), call(50_000), call(90_000)));
+    let mut nested = Box::pin(with_timeout(ms(80_000), with_timeout(ms(60_000), calls)));
+    let counted = Arc::new(Unused);
+    assert!(
+        nested.as_mut().poll(&mut Context::from_waker(&Waker::from(counted.clone()))).is_pending()
+    );
+    // Each armed timer keeps a waker.
+    assert_eq!(Arc::strong_count(&counted), 2);
+}
