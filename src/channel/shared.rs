@@ -6,9 +6,8 @@ use std::task::{Context, Poll, ready};
 use super::state::{Mode, Offer, State};
 use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
 use crate::frame::current;
-use crate::job::{Job, Origin, Undelivered, Waiting, budget};
+use crate::job::{Job, Waiting, budget};
 use crate::sys::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
-use crate::sys::unwind;
 use crate::wait::{Key, NeedsWaker, WakerSource, Wakes, with_waker};
 
 pub(super) type Hook<T> = Box<dyn Fn(T) + Send + Sync>;
@@ -33,10 +32,7 @@ pub(crate) struct Shared<T> {
 /// Runs a callback whose caller is not to blame for its panic.
 #[track_caller]
 fn guarded(callback: impl FnOnce()) {
-    let site = Location::caller();
-    if let Err(panic) = unwind::catch(callback) {
-        drop(current::with_env(|env| Undelivered::panic(panic, Origin::at(site, env))));
-    }
+    current::report_panic(Location::caller(), callback);
 }
 
 impl<T> Shared<T> {
