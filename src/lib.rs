@@ -73,6 +73,7 @@ mod frame;
 mod inspect;
 mod interop;
 mod job;
+pub mod retry;
 mod scope;
 pub mod select;
 pub mod sync;

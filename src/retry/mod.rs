@@ -1,0 +1,1 @@
+//! Trying again after a failure.
