@@ -54,7 +54,6 @@ pub use hot::{
     SharedFlow, SharingCommand, SharingStarted, StateFlow, Subscription, WhileSubscribed,
 };
 pub use inline::block::{Emitter, flow};
-pub use inline::retry::Backoff;
 pub use inline::source::{
     empty, fail, from_async, from_channel, from_stream, iter, try_from_async,
 };
@@ -65,3 +64,5 @@ pub use stream::FlowStream;
 
 #[doc(no_inline)]
 pub use crate::channel::Overflow;
+#[doc(no_inline)]
+pub use crate::retry::Backoff;

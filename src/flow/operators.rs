@@ -26,7 +26,7 @@ use super::inline::chain::{Catch, Chain, MapErr};
 use super::inline::completion::OnCompletion;
 use super::inline::expand::{Expanded, Labelled, ToBlock, ToEffect, ToFlow, ToFuture, ToVerdict};
 use super::inline::once::{Ends, Fallible, Kept, Once, Optional, Passed, Value};
-use super::inline::retry::Retry;
+use super::inline::retry::{Recovers, Retry, Waits};
 use super::inline::step::Stepped;
 use super::inline::steps::{
     Chunked, Distinct, DistinctKey, Filter, FilterMap, Fold, Map, Numbered, OnEach, Reduce,
@@ -48,7 +48,10 @@ use crate::block::TimedOut;
 use crate::channel::{Overflow, Receiver};
 use crate::job::Context;
 use crate::job::{Job, Outcome};
+use crate::retry::Rules;
+use crate::retry::rules::Decides;
 use crate::scope::Spawner;
+use crate::time::Delay;
 
 /// A cold sequence of values, which may wait between them and may end in a failure.
 ///
@@ -417,23 +420,56 @@ pub trait Flow: Sized {
     }
 
     /// Collects the upstream again, from its beginning, when it fails: as often as a count says, or
-    /// with the waits of a [`Backoff`]. Panics, cancellation and failures further down are not retried.
+    /// as a [`Backoff`] does. Panics, cancellation and failures further down are not retried.
     /// An attempt that fails while it is being cancelled fails the flow.
-    fn retry(self, backoff: impl Into<Backoff>) -> Retry<Self, Backoff>
+    ///
+    /// The count and the waits start afresh after a [healthy attempt](Backoff::reset_after), so a feed that
+    /// loses its connection now and then goes on for ever.
+    fn retry<R>(self, backoff: impl Into<Backoff<R>>) -> Retry<Self, R, Waits, Delay, Self::Item>
     where
         Self: Clone,
+        R: Rules<Self::Error>,
     {
-        Retry::new(self, backoff.into())
+        Retry::new(self, backoff.into(), Waits)
     }
 
-    /// Like [`retry`](Self::retry). `decide` gets the failure and the number of retries so far, and
-    /// gives the wait, or `None` to fail.
-    fn retry_when<C>(self, decide: C) -> Retry<Self, C>
+    /// Like [`retry`](Self::retry). `decide` gets the failure and the number of retries since the last healthy
+    /// attempt, and gives the wait, or `None` to fail.
+    fn retry_when<C>(self, decide: C) -> Retry<Self, Decides<C>, Waits, Delay, Self::Item>
     where
         Self: Clone,
         C: FnMut(&Self::Error, u32) -> Option<Duration>,
     {
-        Retry::new(self, decide)
+        self.retry(Backoff::from(u32::MAX).with_rules(|()| Decides(decide)))
+    }
+
+    /// Like [`retry_when`](Self::retry_when), for a block that may await and emit. The next attempt begins when
+    /// it returns `Ok`, and an `Err` fails the flow.
+    ///
+    /// ```
+    /// use coscope::flow::{self, Flow};
+    /// use std::time::Duration;
+    ///
+    /// # coscope::test::run_test(async {
+    /// let feed = flow::iter(["news"]).chain(flow::fail("offline"));
+    /// let shown = feed.retry_when_async(async |error, retries, out| {
+    ///     if retries == 1 {
+    ///         return Err(error);
+    ///     }
+    ///     out.emit("reconnecting").await;
+    ///     coscope::delay(Duration::from_secs(1)).await;
+    ///     Ok(())
+    /// });
+    /// assert_eq!(shown.take(3).to_vec().await, Ok(vec!["news", "reconnecting", "news"]));
+    /// # });
+    /// ```
+    fn retry_when_async<C, Fut>(self, recover: C) -> Retry<Self, (), Recovers<C>, Fut, Self::Item>
+    where
+        Self: Clone,
+        C: FnMut(Self::Error, u32, Emitter<Self::Item>) -> Fut,
+        Fut: Future<Output = Result<(), Self::Error>>,
+    {
+        Retry::new(self, u32::MAX.into(), Recovers(recover))
     }
 
     /// Lets the upstream run on while the collector is busy, until `capacity` values are waiting and

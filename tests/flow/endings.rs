@@ -130,7 +130,7 @@ async fn an_attempt_cleans_up_before_the_wait_and_the_wait_can_be_cancelled() {
     let attempt =
         flow::<(), _, _, _>(|_| finally(after(10, Err("broken")), log.after(5, "closed")));
     let retried = attempt.retry(Backoff::fixed(9, ms(100)));
-    assert!(with_timeout(ms(200), retried.count()).await.is_err());
+    coscope::race((async { _ = retried.count().await }, after(200, ()))).await;
     assert_eq!((log.timed().join(" "), log.elapsed_ms()), ("closed@15 closed@130".into(), 200));
 }
 
@@ -140,14 +140,42 @@ async fn an_attempt_that_fails_while_it_is_being_cancelled_is_the_last() {
     assert_eq!(with_timeout(ms(10), attempt.retry(9).count()).await, Ok(Err("broken")));
 }
 
-#[test]
-fn a_backoff_stays_within_its_bounds() {
-    assert_eq!(Backoff::fixed(9, ms(100)).at_most(ms(1000)).wait(3), Some(ms(100)));
-    assert_eq!(Backoff::exponential(9, Duration::ZERO).wait(8), Some(Duration::ZERO));
-    let endless = Backoff::exponential(u32::MAX, ms(1));
-    assert_eq!(endless.wait(u32::MAX - 1), Some(Duration::MAX));
-    assert!(endless.with_jitter().wait(500) >= Some(Duration::MAX / 4));
-    let waits = [0; 100].map(|n| Backoff::fixed(1, ms(100)).with_jitter().wait(n).unwrap());
-    assert!(waits.iter().all(|wait| (ms(50)..=ms(100)).contains(wait)));
-    assert!(waits.iter().any(|&wait| wait != waits[0]));
+#[coscope::test]
+async fn a_feed_starts_afresh_after_a_healthy_attempt() {
+    const MINUTE: u64 = 60_000;
+    let backoff = Backoff::exponential(2, ms(100));
+    let feed = |lasts| breaking(&[(1, 0)], lasts);
+    assert_eq!(trace(feed(MINUTE).retry(backoff).skip(9).take(1), 0).await, "1@540900 end@540900");
+    assert_eq!(feed(MINUTE - 1).retry(backoff).take(4).count().await, Err("broken"));
+    let deciding = feed(MINUTE).retry_when(|_, retries| backoff.wait(retries));
+    assert_eq!(deciding.take(9).count().await, Ok(9));
+    let never = backoff.reset_after(Duration::MAX);
+    assert_eq!(feed(60 * MINUTE).retry(never).take(4).count().await, Err("broken"));
+    assert_eq!(feed(10).retry(backoff.reset_after(ms(10))).take(9).count().await, Ok(9));
+
+    let silent = |lasts| with_timeout(ms(99 * MINUTE), feed(lasts).skip(1).retry(backoff).count());
+    assert_eq!(silent(5 * MINUTE).await, Ok(Err("broken")));
+    assert!(silent(10 * MINUTE).await.is_err());
+}
+
+#[coscope::test]
+async fn a_flow_follows_the_whole_policy_and_does_not_wait_into_its_deadline() {
+    let log = &Log::new();
+    let policy = Backoff::from(9)
+        .retry_after(|_| Some(ms(40)))
+        .on_retry(|error: &&str, wait| log.push(format!("{error} {wait:?}")));
+    let flaky = breaking(&[(1, 0)], 10);
+    assert_eq!(with_timeout(ms(150), flaky.clone().retry(policy).count()).await, Ok(Err("broken")));
+    assert_eq!(log.timed(), ["broken 40ms@10", "broken 40ms@60"]);
+    assert_eq!(trace(flaky.retry(policy.when(|_| false)), 0).await, "1@0 failed@10");
+}
+
+#[coscope::test]
+async fn a_block_between_attempts_may_wait_emit_and_give_up() {
+    let retried = breaking(&[(1, 0)], 10).retry_when_async(async |error, retries, out| {
+        out.emit(after(5, -1).await).await;
+        if retries < 1 { Ok(()) } else { Err(error) }
+    });
+    assert_eq!(trace(retried.clone(), 0).await, "1@0 -1@15 1@15 -1@30 failed@30");
+    assert_eq!(trace(retried.take(2), 1).await, "1@0 -1@15 end@16");
 }

@@ -2,9 +2,9 @@
 
 use std::future::{pending, ready};
 
-use coscope::flow::{self, Backoff, Flow, Never, flow};
-use coscope::test::{assert_emits, current_time, timed};
-use coscope::{delay, finally, with_timeout};
+use coscope::flow::{self, Flow, Never, flow};
+use coscope::test::{assert_emits, timed};
+use coscope::{delay, finally};
 
 use crate::support::{Log, ms};
 
@@ -57,18 +57,4 @@ async fn calls_under_way_finish_before_an_upstream_failure() {
     let rows = flow::iter([1, 2, 3]).chain(flow::fail("bad line")).map_concurrent(8, slowly);
     let marked = rows.catch(async |_, out| out.emit(0).await);
     assert_emits(timed(marked), [(100, 1), (100, 2), (100, 3), (100, 0)]).await;
-}
-
-#[coscope::test]
-async fn one_call_is_retried_with_its_waits_until_it_succeeds_or_gives_up() {
-    let mut tries = 0;
-    let mut third_time_lucky = || {
-        tries += 1;
-        ready(if tries % 3 == 0 { Ok(tries) } else { Err(tries) })
-    };
-    assert_eq!(Backoff::exponential(5, ms(100)).retry(&mut third_time_lucky).await, Ok(3));
-    assert_eq!(current_time(), ms(300));
-    assert_eq!(Backoff::from(1).retry(&mut third_time_lucky).await, Err(5));
-    let for_ever = Backoff::fixed(u32::MAX, ms(10)).retry(|| ready(Err::<(), _>(())));
-    assert!(with_timeout(ms(25), for_ever).await.is_err());
 }

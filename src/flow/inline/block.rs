@@ -83,6 +83,11 @@ enum Request<T> {
 }
 
 impl<T> Emitter<T> {
+    #[inline]
+    pub(super) fn new() -> Self {
+        Self(ScopedCallback::new())
+    }
+
     /// Hands `value` to the collector, and returns when that has dealt with it.
     ///
     /// # Panics
@@ -256,8 +261,13 @@ clone_recipe!(Emitting<F; T, E> { inside, out, progress, error });
 impl<F, T, E> Emitting<F, T, E> {
     #[inline]
     pub(in crate::flow) fn new(inside: impl FnOnce(Emitter<T>) -> F) -> Self {
-        let out = Emitter(ScopedCallback::new());
-        Self { inside: Some(inside(out)), out, progress: Fresh::default(), error: PhantomData }
+        let out = Emitter::new();
+        Self::with(out, inside(out))
+    }
+
+    #[inline]
+    pub(super) fn with(out: Emitter<T>, inside: F) -> Self {
+        Self { inside: Some(inside), out, progress: Fresh::default(), error: PhantomData }
     }
 }
 
