@@ -3,14 +3,14 @@
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pin_project_lite::pin_project;
 
-use super::wait_nanos;
+use super::{now, wait_nanos};
 use crate::frame::current;
 use crate::job::{Waiting, budget};
-use crate::timer::Timer;
+use crate::timer::{NEVER, Timer, to_nanos};
 
 /// Suspends for at least `duration`, counted from the first poll, without blocking the thread.
 ///
@@ -25,6 +25,15 @@ pub fn delay(duration: Duration) -> Delay {
     Delay { timer: Timer::new(wait_nanos(duration)) }
 }
 
+/// Suspends until [`now`](super::now) has reached `instant`. One that has passed returns at once.
+///
+/// # Cancellation
+/// It stops waiting, and its timer is removed.
+#[doc(alias = "sleep_until")]
+pub async fn delay_until(instant: Instant) {
+    Delay { timer: Timer::new(to_nanos(instant.saturating_duration_since(now()))) }.await;
+}
+
 pin_project! {
     /// The future of [`delay`].
     #[must_use = "futures do nothing unless awaited"]
@@ -36,9 +45,9 @@ pin_project! {
 }
 
 impl Delay {
-    /// Without rounding.
-    pub(crate) fn from_nanos(nanos: u64) -> Self {
-        Self { timer: Timer::new(nanos) }
+    /// For a caller that polls it at once.
+    pub(super) fn until_nanos(at: u64) -> Self {
+        Self { timer: Timer::new(if at == NEVER { at } else { at.saturating_sub(current::now()) }) }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Clocks, deadlines and tickers.
 //!
 //! Time is real, except under [`run_test`](crate::test::run_test) and under a paused tokio clock.
-//! Waits are whole milliseconds, rounded up, and one of 584 years or more never ends.
+//! Waits are whole milliseconds, rounded up, and one of 584 years or more never ends. Periods and instants are
+//! not rounded, so they do not drift.
 
 mod alarm;
 mod delay;
@@ -10,7 +11,7 @@ mod ticker;
 use std::time::{Duration, Instant};
 
 pub(crate) use self::alarm::Alarm;
-pub use self::delay::{Delay, delay};
+pub use self::delay::{Delay, delay, delay_until};
 pub use self::ticker::Ticker;
 use crate::frame::current::{self, with_clock};
 use crate::timer::to_nanos;

@@ -1,9 +1,13 @@
 //! Doing something at intervals.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::{Delay, now, wait_nanos};
+use super::Delay;
+use crate::frame::current::now;
 use crate::timer::to_nanos;
+
+/// How late a timer may be without a stall. Tokio's, which are the coarsest, round up to a millisecond twice.
+const TIMER_SLACK: u64 = 2_000_000;
 
 /// Ticks at intervals. The first tick is one period after the ticker is made.
 ///
@@ -24,15 +28,19 @@ use crate::timer::to_nanos;
 #[doc(alias = "interval")]
 #[derive(Debug)]
 pub struct Ticker {
-    period: Duration,
+    /// In nanoseconds, as times are.
+    period: u64,
     keeps_rate: bool,
     /// When the present interval began. `None` begins one at the next call of `tick`.
-    since: Option<Instant>,
+    since: Option<u64>,
 }
 
 impl Ticker {
     /// Ticks at whole multiples of `period`. After a stall it ticks once at once, and then returns
     /// to its beat: missed ticks never come in a burst.
+    ///
+    /// Timers are coarser than a very short period, so a tick that is less than 2 ms late has not been
+    /// missed. Such ticks come in small groups, and the rate is kept.
     ///
     /// # Panics
     /// If `period` is zero.
@@ -53,7 +61,7 @@ impl Ticker {
     #[track_caller]
     fn new(period: Duration, keeps_rate: bool) -> Self {
         assert!(!period.is_zero(), "a ticker's period must not be zero");
-        Self { period: Duration::from_nanos(wait_nanos(period)), keeps_rate, since: Some(now()) }
+        Self { period: to_nanos(period), keeps_rate, since: Some(now()) }
     }
 
     /// Waits for the next tick.
@@ -62,12 +70,16 @@ impl Ticker {
     /// No tick is lost: the next call waits for the same one.
     pub async fn tick(&mut self) {
         let since = *self.since.get_or_insert_with(now);
-        let never = to_nanos(self.period) == u64::MAX;
-        let left = if never { self.period } else { self.period.saturating_sub(now() - since) };
-        Delay::from_nanos(to_nanos(left)).await;
-        self.since = self.keeps_rate.then(|| {
-            let now = now();
-            now - Duration::from_nanos(to_nanos(now - since) % to_nanos(self.period))
+        let due = since.saturating_add(self.period);
+        Delay::until_nanos(due).await;
+        self.since = self.keeps_rate.then(|| match now().saturating_sub(due) {
+            late if late < TIMER_SLACK => due,
+            late => due + (late - late % self.period),
         });
+    }
+
+    /// Makes the next tick come one period from now, and the beat go on from there.
+    pub fn reset(&mut self) {
+        self.since = Some(now());
     }
 }

@@ -98,6 +98,61 @@ async fn missed_ticks_never_come_in_a_burst() {
     assert_eq!(ticks(Ticker::fixed_delay(ms(100)), 350, 0, 560).await, [350, 450, 550]);
 }
 
+async fn keeps_the_rate() {
+    for (period, count) in [(Duration::from_secs(1) / 60, 600), (Duration::from_micros(200), 5000)]
+    {
+        let mut ticker = Ticker::fixed_rate(period);
+        let all = time_of(async {
+            for _ in 0..count {
+                ticker.tick().await;
+            }
+        });
+        let all = all.await;
+        assert!((period * count..period * count + ms(2)).contains(&all), "{period:?}: {all:?}");
+    }
+}
+
+#[coscope::test]
+async fn a_rate_does_not_drift_however_fine_its_period() {
+    keeps_the_rate().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_does_not_drift_on_tokios_coarser_clock() {
+    keeps_the_rate().await;
+}
+
+#[coscope::test]
+async fn a_fine_period_has_no_burst_after_a_stall() {
+    let mut ticker = Ticker::fixed_rate(Duration::from_micros(200));
+    delay(ms(3)).await;
+    assert_eq!(time_of(ticker.tick()).await, Duration::ZERO);
+    assert_eq!(time_of(ticker.tick()).await, Duration::from_micros(250));
+}
+
+#[coscope::test]
+async fn a_reset_moves_the_beat() {
+    for new in TICKERS {
+        let mut ticker = new(ms(100));
+        for away in [70, 350] {
+            delay(ms(away)).await;
+            ticker.reset();
+            assert_eq!(time_of(ticker.tick()).await, ms(100));
+            assert_eq!(time_of(ticker.tick()).await, ms(100));
+        }
+    }
+}
+
+#[coscope::test]
+async fn a_wait_for_an_instant_ends_then_whenever_it_is_first_polled() {
+    let start = time::now();
+    let wait = time::delay_until(start + ms(100));
+    delay(ms(30)).await;
+    assert_eq!(time_of(wait).await, ms(70));
+    assert_eq!(time_of(time::delay_until(start)).await, Duration::ZERO);
+    assert!(with_timeout(CENTURY, time::delay_until(start + ENDLESS[0])).await.is_err());
+}
+
 const TICKERS: [fn(Duration) -> Ticker; 2] = [Ticker::fixed_rate, Ticker::fixed_delay];
 
 #[coscope::test]
@@ -115,7 +170,10 @@ async fn a_cancelled_wait_loses_no_tick() {
 fn tickers_take_tiny_huge_and_endless_periods() {
     for new in TICKERS {
         run_test(async {
-            assert_eq!(ticks(new(Duration::from_nanos(1)), 0, 0, 4).await, [1, 2, 3]);
+            assert_eq!(
+                time_of(new(Duration::from_nanos(1)).tick()).await,
+                Duration::from_micros(250)
+            );
             assert_eq!(time_of(new(CENTURY).tick()).await, CENTURY);
             for endless in ENDLESS {
                 assert!(with_timeout(CENTURY, new(endless).tick()).await.is_err());

@@ -13,6 +13,7 @@ use crate::channel::Overflow;
 use crate::flow::engine::{Flowed, Fresh, Handled, Sink, checkpoint};
 use crate::frame::current;
 use crate::time::{Alarm, wait_nanos};
+use crate::timer::to_nanos;
 
 /// Enough values to make a switch between the two sides cheap.
 const PLENTY: usize = 128;
@@ -197,7 +198,7 @@ pub struct Sample<T> {
 impl<T> Sample<T> {
     pub(in crate::flow) fn new(period: Duration) -> Self {
         Self {
-            period: wait_nanos(period),
+            period: to_nanos(period),
             latest: Fresh::default(),
             next_tick: None,
             is_asleep: false,
@@ -240,7 +241,10 @@ impl<T> Window<T> for Sample<T> {
     }
 
     fn take(&mut self, now: u64) -> Option<T> {
-        self.next_tick = Some(now.saturating_add(self.period));
+        // A timer that is late by less than a millisecond does not shift the beat. A busy collector does.
+        let is_on_time = |tick: &u64| now.saturating_sub(*tick) < self.period.min(1_000_000);
+        let beat = self.next_tick.filter(is_on_time).unwrap_or(now);
+        self.next_tick = Some(beat.saturating_add(self.period));
         self.latest.get().take()
     }
 
@@ -260,7 +264,7 @@ pub struct Throttle<T> {
 impl<T> Throttle<T> {
     pub(in crate::flow) fn new(period: Duration, too_soon: Overflow) -> Self {
         Self {
-            period: wait_nanos(period),
+            period: to_nanos(period),
             too_soon,
             next: Fresh::default(),
             has_next: false,
