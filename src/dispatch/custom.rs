@@ -1,15 +1,15 @@
 //! Dispatchers on executors that coscope does not own.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 
 use super::{default_env, standalone};
 use crate::job::{
-    self, Body, CancelCause, Dispatcher, Drive, Edge, Ended, Execute, Job, Kind, NewTask,
+    self, Body, CancelCause, Dispatcher, Drive, Edge, Ended, Env, Execute, Job, Kind, NewTask,
     NodeOptions, Runnable, Running, WakeReason,
 };
-use crate::sys::unwind;
+use crate::sys::{coop, unwind};
 use crate::timer::{Clock, HoldReason, IgnoredByClock, Pause};
 
 /// Anything that can run a [`Task`] later, and so serve as a [`Dispatcher`]. Closures implement it.
@@ -55,11 +55,12 @@ impl Task {
 
     /// Runs it on the real pool, also from a test, where `dispatcher` would stand for the test's loop.
     pub(crate) fn run_on_pool(mut self, dispatcher: Dispatcher) {
+        static BASE: LazyLock<Arc<Env>> = LazyLock::new(|| standalone().base_env());
         // Apart, so that a pool with no thread drops the runnable and does not come back here.
         let (Some(runnable), hold) = (self.0.take(), self.1.take()) else { return };
         let site = runnable.node().site();
         let step = async move { Self(Some(runnable), hold).run() };
-        let (_, on_pool) = standalone().base_env().on(dispatcher, |env| {
+        let (_, on_pool) = BASE.on(dispatcher, |env| {
             let options = NodeOptions::new(Kind::Orphan, Edge::ORPHAN, site, Some(env));
             NewTask { parent: None, options, fallback: default_env }
                 .parallel::<(), _, _>(step, OneStep)
@@ -73,7 +74,7 @@ impl Task {
         let runtime = runnable.env().runtime.clone();
         // As on the pool, the task runs even if the side runtime cannot start.
         let entered = unwind::catch(|| runtime.enter());
-        let again = runnable.run();
+        let again = coop::with_budget(|| runnable.run());
         drop(entered);
         if let Some(again) = again {
             again.dispatch(WakeReason::Yield);

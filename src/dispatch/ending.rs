@@ -1,29 +1,30 @@
-//! The end of a runtime: an application's tokio runtime is dropped, or the `run_blocking` of `main` returns.
+//! The end of a runtime: an application's tokio runtime is dropped, or the main thread has left
+//! `run_blocking` and exits.
 //!
-//! Coroutines that tokio was running are cancelled. They unwind on the pool, where the side runtime takes
-//! the place of theirs, so no future is dropped inside a wake. The end then waits: for blocking calls that
-//! have started, however long they take, and for cleanup until the grace period is over.
+//! The runtime's coroutines are cancelled. Those that tokio was running unwind on the pool, where the side
+//! runtime takes the place of theirs, so no future is dropped inside a wake. The end then waits: for
+//! blocking calls that have started, however long they take, and for cleanup until the grace period is over.
 //!
 //! Tokio has no hook for its end, and drops its tasks in any order. So whoever leaves work behind makes
 //! sure that one of the threads which `Runtime::drop` waits for is waiting for that work. Those are the
 //! threads that `shutdown_timeout` and `shutdown_background` stop waiting for.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Task, pool};
-use crate::job::{CancelCause, Dispatcher, Kind, Node, Runnable, Runtime};
-use crate::sys::tokio::{self, Handle};
-use crate::sys::unwind;
+use super::{Task, pool, standalone};
+use crate::job::{CancelCause, Dispatcher, Env, Kind, Node, Runnable, Runtime};
+use crate::sys::tokio;
+use crate::sys::unwind::{self, OnDrop};
 
 /// Runs the next step of a task whose tokio runtime has ended.
 pub(super) fn move_to_pool(task: Runnable) {
     let runtime = task.env().runtime.clone();
     // A task of another runtime may have been given this one's dispatcher.
-    if task.env().executor == runtime.clone().base_env().executor {
+    if runtime.base.get::<Dispatcher>().is_some_and(|base| base.executor == task.env().executor) {
         runtime.end();
     }
     cancel_unless_cleanup(task.node());
@@ -31,7 +32,7 @@ pub(super) fn move_to_pool(task: Runnable) {
     keep_open(&runtime);
 }
 
-pub(super) fn cancel_unless_cleanup(node: &Node) {
+fn cancel_unless_cleanup(node: &Node) {
     if !node.is_cancelled()
         && !node.lineage().any(|above| above.state().is_shielded() || above.kind() == Kind::Orphan)
     {
@@ -39,16 +40,24 @@ pub(super) fn cancel_unless_cleanup(node: &Node) {
     }
 }
 
-/// The topmost work of `runtime` that is being cancelled, or is cleanup.
-fn unwinding(runtime: &Arc<Runtime>) -> Vec<Node> {
+/// Cancels the tasks whose environment `is_doomed`. Gives the topmost work of `runtime` that is being
+/// cancelled, or is cleanup.
+pub(super) fn unwind_tasks(runtime: &Arc<Runtime>, is_doomed: impl Fn(&Env) -> bool) -> Vec<Node> {
     let mut left = Vec::new();
-    Node::walk(runtime.root.children(), |node| {
-        let is_ours = node.shared_env().is_some_and(|env| Arc::ptr_eq(&env.runtime, runtime));
+    Node::walk(runtime.tops(), |node| {
+        let Some(env) = node.kind().is_dispatched().then(|| node.shared_env()).flatten() else {
+            return true;
+        };
+        if !node.state().has_body_ended() && is_doomed(&env) {
+            cancel_unless_cleanup(node);
+        }
         let is_unwinding = node.is_cancelled() || node.kind() == Kind::Orphan;
-        let is_left = is_ours && is_unwinding && node.kind().is_dispatched();
-        left.extend((is_left && !node.is_finished()).then(|| node.clone()));
-        is_ours && !is_left
+        let is_left = is_unwinding && !node.is_finished() && Arc::ptr_eq(&env.runtime, runtime);
+        left.extend(is_left.then(|| node.clone()));
+        !is_left
     });
+    let given_up = runtime.ending.given_up.lock().unwrap_or_else(PoisonError::into_inner);
+    left.retain(|node| !given_up.contains(&node.id()));
     left
 }
 
@@ -64,24 +73,23 @@ fn is_in_blocking_call(node: &Node) -> bool {
 }
 
 /// Blocks until nothing of `runtime` is unwinding, or its grace since `ended` is over. Reports what is left.
-pub(crate) fn wait_for_cleanup(runtime: &Arc<Runtime>, ended: Instant) {
+fn wait_for_cleanup(runtime: &Arc<Runtime>, ended: Instant) {
     const LONGEST_PAUSE: Duration = Duration::from_millis(5);
-    let (mut pause, mut left) = (Duration::from_micros(50), unwinding(runtime));
+    let unwinding = || unwind_tasks(runtime, |_| false);
+    let (mut pause, mut left) = (Duration::from_micros(50), unwinding());
     while !left.is_empty() {
-        let has_reported = runtime.ending.has_reported.load(Ordering::Relaxed);
-        if (has_reported || ended.elapsed() >= pool::exit_grace())
-            && !left.iter().any(is_in_blocking_call)
-        {
-            if !runtime.ending.has_reported.swap(true, Ordering::Relaxed) {
-                left.iter().for_each(|node| node.report_unfinished("left"));
-            }
-            return;
+        if ended.elapsed() >= pool::exit_grace() && !left.iter().any(is_in_blocking_call) {
+            let mut given_up =
+                runtime.ending.given_up.lock().unwrap_or_else(PoisonError::into_inner);
+            left.retain(|node| given_up.insert(node.id()));
+            drop(given_up);
+            return left.iter().for_each(|node| node.report_unfinished("left"));
         }
         thread::sleep(pause);
         pause = (pause * 2).min(LONGEST_PAUSE);
         left.retain(|node| !node.is_finished());
         if left.is_empty() {
-            left = unwinding(runtime);
+            left = unwinding();
         }
     }
 }
@@ -100,36 +108,56 @@ impl Drop for Waiter {
 
 /// For whoever has just left work behind: if its runtime is ending, has that wait for it.
 pub(crate) fn keep_open(runtime: &Arc<Runtime>) {
-    thread_local!(static AT_THREAD_EXIT: RefCell<Option<Waiter>> = const { RefCell::new(None) });
+    thread_local!(static AT_THREAD_EXIT: RefCell<Vec<Waiter>> = const { RefCell::new(Vec::new()) });
 
     let Some(tokio) = runtime.tokio.as_ref().filter(|_| runtime.has_ended()) else { return };
-    // Tokio drops its tasks on threads that have entered it. Coscope's own go to the side runtime now.
-    if !Handle::try_current().is_ok_and(|entered| entered.id() == tokio.id()) {
+    if !tokio::is_in_task_of(tokio) || runtime.ending.is_awaited.swap(true, Ordering::SeqCst) {
         return;
     }
-    if !tokio::can_pause(tokio) {
-        let _ = AT_THREAD_EXIT.try_with(|waiter| {
-            waiter.borrow_mut().get_or_insert_with(|| Waiter(runtime.clone()));
-        });
-    } else if !runtime.ending.is_awaited.swap(true, Ordering::SeqCst) {
+    if tokio::is_multi_thread(tokio) {
+        let mut waiter = Some(Waiter(runtime.clone()));
+        if !runtime.ending.has_had_timer.swap(true, Ordering::Relaxed) {
+            waiter = waiter.and_then(tokio::drop_after_tasks);
+        }
+        // The last resort, since `shutdown_timeout` does not give up on a thread that is exiting.
+        let _ = AT_THREAD_EXIT.try_with(|waiters| waiters.borrow_mut().extend(waiter));
+    } else {
         // Tokio waits only for a blocking call that has started. One that it refuses is dropped.
         let (runtime, (started, start)) = (runtime.clone(), mpsc::channel::<()>());
-        let wait = move || drop((started, Waiter(runtime)));
+        let wait = move || {
+            drop(started);
+            drop(Waiter(runtime));
+        };
         if unwind::catch(|| tokio.spawn_blocking(wait)).is_ok() {
             let _ = start.recv();
         }
     }
 }
 
-/// For the one task that coscope keeps on a runtime, when that is dropped.
-pub(super) fn await_unwinding(runtime: &Arc<Runtime>) {
-    if unwinding(runtime).is_empty() {
-        return;
+/// Calls `run`, which is a `run_blocking`. On the main thread it then waits for cleanup. The program may go
+/// on, so what still runs is cancelled only when that thread exits.
+pub(crate) fn as_possible_main<T>(run: impl FnOnce() -> T) -> T {
+    /// Whether the thread has left `run_blocking`. If it has not, it is in `process::exit`.
+    struct AtExit(Cell<bool>);
+
+    impl Drop for AtExit {
+        fn drop(&mut self) {
+            // Windows has stopped the other threads by now.
+            if self.0.get() && cfg!(not(windows)) {
+                let runtime = standalone();
+                unwind_tasks(&runtime, |env| Arc::ptr_eq(&env.runtime, &runtime));
+                wait_for_cleanup(&runtime, Instant::now());
+            }
+        }
     }
-    keep_open(runtime);
-    // `shutdown_timeout` can give up on a worker here, but not once its thread is exiting. A lone worker
-    // has tasks left to drop, which the cleanup may be waiting for.
-    if runtime.tokio.as_ref().is_some_and(|tokio| tokio.metrics().num_workers() > 1) {
-        wait_for_cleanup(runtime, runtime.end());
+
+    thread_local!(static AT_EXIT: AtExit = const { AtExit(Cell::new(false)) });
+    if thread::current().name() != Some("main") {
+        return run();
     }
+    let _ = AT_EXIT.try_with(|at_exit| at_exit.0.set(false));
+    let _left = OnDrop(|| _ = AT_EXIT.try_with(|at_exit| at_exit.0.set(true)));
+    let output = run();
+    wait_for_cleanup(&standalone(), Instant::now());
+    output
 }

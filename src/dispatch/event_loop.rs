@@ -62,7 +62,7 @@ impl Execute for Queue {
             && *runnable.env().dispatcher() == Dispatcher::main_immediate()
             && self.is_this_threads()
         {
-            return unconfined::run_inline(runnable);
+            return unconfined::run_inline(Task::new(runnable));
         }
         let mut line = self.line.lock();
         // A local task must not leave its thread, so it is leaked.
@@ -213,9 +213,7 @@ impl EventLoop {
                 queue.line.lock().has_main = false;
                 return coop::with_budget(|| main.poll(&mut Context::from_waker(waker)));
             }
-            Turn::Task(task) if queue.notify.is_some() => {
-                coop::with_budget(|| Task::new(task).run())
-            }
+            Turn::Task(task) if queue.notify.is_some() => Task::new(task).run(),
             Turn::Task(task) => {
                 if let Some(again) = coop::with_budget(|| task.run()) {
                     queue.line.lock().turns.push_back(Turn::Task(again));

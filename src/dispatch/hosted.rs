@@ -13,7 +13,7 @@ use std::task::{Poll, Wake};
 use super::runner::TokioExecutor;
 use super::runtime::new_runtime;
 use super::{ending, pool};
-use crate::job::{Env, Root, Runnable, Runtime};
+use crate::job::{Env, Runnable, Runtime};
 use crate::job::{Execute, Executor, WakeReason};
 use crate::sys::sync::{AtomicWaker, Mutex};
 use crate::sys::tokio::{self, Handle, Id};
@@ -60,7 +60,9 @@ pub(super) fn env() -> Option<Arc<Env>> {
     let cached = LATEST.try_with(|latest| {
         latest.borrow().as_ref().filter(|(latest, _)| *latest == id).map(|(_, env)| env.clone())
     });
-    Some(cached.ok().flatten().unwrap_or_else(|| {
+    // Tokio may give the id of a runtime that has ended to a new one.
+    let is_current = |env: &Arc<Env>| !env.runtime.has_ended() || tokio::is_closed(&tokio);
+    Some(cached.ok().flatten().filter(is_current).unwrap_or_else(|| {
         let env = runtime_for(&tokio).base_env();
         let _ = LATEST.try_with(|latest| latest.replace(Some((id, env.clone()))));
         env
@@ -137,27 +139,23 @@ impl Sentinel {
 }
 
 impl Drop for Sentinel {
-    /// Wakes the runtime's suspended coroutines. Tokio now drops whatever it is given, so each is
-    /// dropped and reported, and nothing waits for it for ever.
+    /// Cancels the runtime's coroutines, since nothing may ever wake them.
     fn drop(&mut self) {
         let known = RUNTIMES.lock().remove(&self.id);
         drop(known);
         self.runtime.end();
-        Root::of_process().for_each(|node| {
-            let is_running = node.kind().is_dispatched() && !node.state().has_body_ended();
-            let Some(env) = is_running.then(|| node.shared_env()).flatten() else { return };
+        let left = ending::unwind_tasks(&self.runtime, |env| {
             let chosen = &env.dispatcher().executor;
             let holds_clock = pool::serves(chosen) && env.executor != *chosen;
-            if env.executor == self.executor
+            env.executor == self.executor
                 || (holds_clock && Arc::ptr_eq(&env.runtime, &self.runtime))
-            {
-                ending::cancel_unless_cleanup(node);
-            }
         });
         if let Clock::Tokio(queue) = &self.runtime.clock {
             // They were set on a paused clock, which would have jumped to them.
             queue.fire_due(NEVER);
         }
-        ending::await_unwinding(&self.runtime);
+        if !left.is_empty() {
+            ending::keep_open(&self.runtime);
+        }
     }
 }

@@ -13,11 +13,12 @@ use std::thread::{self, ThreadId};
 
 use super::{Task, event_loop};
 use crate::job::{
-    CancelCause, Drive, Execute, Executor, Finished, MaybeJoiner, NewTask, Node, Output, Runnable,
-    WakeReason,
+    CancelCause, Dispatcher, Drive, Execute, Executor, Finished, MaybeJoiner, NewTask, Node,
+    Output, Runnable, WakeReason, dispatched,
 };
 use crate::sys::sync::{AtomicWaker, Mutex};
-use crate::sys::{tokio, unwind};
+use crate::sys::tokio::{self, Handle};
+use crate::sys::unwind;
 
 /// The home of one new local task. It cannot leave its thread.
 pub(crate) struct LocalHome {
@@ -29,20 +30,23 @@ pub(crate) struct LocalHome {
 impl LocalHome {
     #[track_caller]
     pub(crate) fn here() -> Self {
-        let in_loop = event_loop::home().map(|executor| Self { executor, task: None });
-        in_loop.or_else(Self::in_local_set).expect(
+        if let Some(executor) = event_loop::home() {
+            return Self { executor, task: None };
+        }
+        // Tokio has no query for a `LocalSet`. Where there may be one, its own panic names the cause.
+        let is_inline = |dispatcher: &Dispatcher| *dispatcher == Dispatcher::unconfined();
+        assert!(
+            Handle::try_current().is_ok() && dispatched::with_dispatcher(is_inline) != Some(false),
             "`launch_local` and `spawn_local` need a thread-bound loop: call them from the body of \
              `run_blocking`, a local child, a `LocalSet` or a `MainLoop`'s thread, or use `launch` with a \
              future that is `Send`",
-        )
-    }
-
-    fn in_local_set() -> Option<Self> {
+        );
         let (woken, driver) = Default::default();
         let home = Arc::new(InLocalSet { woken, driver, thread: thread::current().id() });
         let driver = Driver { home: home.clone(), task: Rc::default() };
         let task = Some(driver.task.clone());
-        tokio::spawn_local(driver.run()).then(|| Self { executor: Executor::Shared(home), task })
+        tokio::spawn_local(driver.run());
+        Self { executor: Executor::Shared(home), task }
     }
 
     pub(crate) fn new_task<J: MaybeJoiner, R, T: 'static>(

@@ -15,7 +15,7 @@ mod unconfined;
 mod view;
 
 pub use custom::{Executor, Task};
-pub(crate) use ending::{keep_open, wait_for_cleanup};
+pub(crate) use ending::{as_possible_main, keep_open};
 pub(crate) use event_loop::{EventLoop, Idle, Park};
 pub(crate) use hosted::queued_in_tokio;
 pub(crate) use local::LocalHome;

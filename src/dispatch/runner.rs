@@ -1,12 +1,14 @@
 //! Running coroutines as tokio tasks.
 //!
-//! Ready coroutines wait in a queue, which *runners* drain: tokio tasks that each poll a few of them in a
-//! turn. A suspended coroutine costs tokio nothing. Tokio's task hooks and console see the runners.
+//! Ready coroutines wait in a queue, which *runners* drain: tokio tasks that poll one of them in a
+//! turn, or a batch if there is a backlog. A suspended coroutine costs tokio nothing. Tokio's task hooks and console see the runners.
 //!
 //! - *Enough runners*: a queue has one runner scheduled for each coroutine in it, up to one more than
 //!   tokio has workers. Such a runner is not running, and each worker can keep only one from being
 //!   stolen. So nobody waits behind a coroutine that computes, or is in `block_in_place`, while a worker
 //!   is free.
+//! - *Nobody behind a batch*: a tokio task that a coroutine wakes may go to its worker's LIFO slot, which
+//!   no other worker can steal from. So a batch runs only in a turn that has that slot switched off.
 //! - *Dropped at shutdown*: tokio drops a runner early only when it shuts down. That closes the queue,
 //!   and whatever is in it or comes later goes on on the pool; see `ending.rs`.
 
@@ -22,15 +24,17 @@ use crossbeam_utils::CachePadded;
 use super::ending;
 use super::next_task::NextTask;
 use crate::job::budget::Turn;
-use crate::job::{Execute, Runnable, WakeReason};
+use crate::job::{Execute, Executor, Runnable, Runtime, WakeReason};
 use crate::sys::coop;
 use crate::sys::sync::{Mutex, MutexGuard};
-use crate::sys::tokio::{Handle, Id};
+use crate::sys::tokio::{self, Handle, Id};
 
 /// Idle runners kept for each queue, since waking one is cheaper than a spawn.
 const SPARES: usize = 64;
 /// How many polls may share one turn of tokio's.
-const POLLS_PER_TURN: u32 = 16;
+const POLLS_PER_BATCH: u32 = 32;
+/// With this many coroutines waiting, a batch saves more than it costs to prepare.
+const BACKLOG: usize = 8;
 /// A queue that held a burst gives the memory back when it is empty.
 const KEPT_CAPACITY: usize = 1024;
 
@@ -52,6 +56,7 @@ pub(super) fn release_next_task() {
 struct Queue {
     tokio: Handle,
     most_scheduled: usize,
+    has_lifo_slots: bool,
     state: CachePadded<Mutex<QueueState>>,
 }
 
@@ -75,7 +80,7 @@ impl Queue {
         match spare {
             Some(spare) => spare.wake(),
             None => {
-                self.tokio.spawn(Runner { queue: Some(self.clone()), yielded: None });
+                self.tokio.spawn(Runner { queue: Some(self.clone()), next: Next::Scheduled });
             }
         }
     }
@@ -91,17 +96,24 @@ impl Queue {
         task
     }
 
+    fn has_backlog(&self) -> bool {
+        self.state.lock().waiting.len() >= BACKLOG
+    }
+
     /// Runs `task`, then whichever its end woke, then those who wait. Gives one that needs a new turn, and
     /// whether this one was long.
     fn run_batch(self: &Arc<Self>, mut task: Runnable) -> Option<(Runnable, bool)> {
         let turn = Turn::begin();
-        for _ in 0..POLLS_PER_TURN {
+        for _ in 0..POLLS_PER_BATCH {
             let polled = task.poll();
             BETWEEN_POLLS.set(Some(self.tokio.id()));
             let yielded = polled.settle();
             if let Some(yielded) = yielded {
-                release_next_task();
-                return Some((yielded, turn.is_over()));
+                if turn.is_over() || !self.has_backlog() {
+                    release_next_task();
+                    return Some((yielded, turn.is_over()));
+                }
+                yielded.execute(WakeReason::Yield);
             }
             BETWEEN_POLLS.set(None);
             task = NEXT_TASK.with(NextTask::take).or_else(|| self.pop(false))?;
@@ -122,7 +134,8 @@ impl TokioExecutor {
     pub(super) fn new(tokio: Handle) -> Self {
         let most_scheduled = tokio.metrics().num_workers() + 1;
         let queue = |_| {
-            Arc::new(Queue { tokio: tokio.clone(), most_scheduled, state: CachePadded::default() })
+            let (has_lifo_slots, state) = (tokio::is_multi_thread(&tokio), CachePadded::default());
+            Arc::new(Queue { tokio: tokio.clone(), most_scheduled, has_lifo_slots, state })
         };
         Self { queues: (0..crate::sys::shards()).map(queue).collect() }
     }
@@ -154,6 +167,13 @@ impl Execute for TokioExecutor {
         self.queues.iter().map(|queue| queue.state.lock().waiting.len()).sum()
     }
 
+    fn stand_in(&self, runtime: &Runtime) -> Option<Executor> {
+        if runtime.tokio.as_ref().is_none_or(|tokio| tokio.id() != self.queues[0].tokio.id()) {
+            Runtime::note_mixing();
+        }
+        None
+    }
+
     fn may_linger(&self) -> bool {
         true
     }
@@ -167,8 +187,18 @@ impl Execute for TokioExecutor {
 struct Runner {
     /// `None` once it has retired.
     queue: Option<Arc<Queue>>,
-    /// It goes behind tokio's other tasks, with this runner.
-    yielded: Option<Runnable>,
+    next: Next,
+}
+
+/// What a runner does in its next turn.
+enum Next {
+    /// It is one of the queue's scheduled runners, or a spare.
+    Scheduled,
+    /// Goes on with a coroutine that went behind tokio's other tasks.
+    Resume(Runnable),
+    /// It has yielded, as `wake_without_lifo_slot` needs.
+    PrepareBatch,
+    Batch,
 }
 
 impl Future for Runner {
@@ -177,9 +207,23 @@ impl Future for Runner {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let this = self.get_mut();
         let Some(queue) = &this.queue else { return Poll::Ready(()) };
-        let first = this.yielded.take().or_else(|| queue.pop(true));
-        if let Some((task, was_long)) = first.and_then(|task| queue.run_batch(task)) {
-            this.yielded = Some(task);
+        let (first, may_batch) = match mem::replace(&mut this.next, Next::Scheduled) {
+            Next::Scheduled => (queue.pop(true), !queue.has_lifo_slots),
+            Next::Resume(task) => (Some(task), !queue.has_lifo_slots),
+            Next::PrepareBatch if queue.has_backlog() => {
+                this.next = Next::Batch;
+                tokio::wake_without_lifo_slot(cx.waker().clone());
+                return Poll::Pending;
+            }
+            Next::PrepareBatch => (None, false),
+            Next::Batch => (queue.pop(false), true),
+        };
+        let run = |task: Runnable| {
+            let turn = Turn::begin();
+            if may_batch { queue.run_batch(task) } else { Some((task.run()?, turn.is_over())) }
+        };
+        if let Some((task, was_long)) = first.and_then(run) {
+            this.next = Next::Resume(task);
             if was_long {
                 coop::wake_after_reactor(cx.waker())
             } else {
@@ -188,6 +232,12 @@ impl Future for Runner {
             return Poll::Pending;
         }
         let mut state = queue.state.lock();
+        if !may_batch && state.waiting.len() >= BACKLOG {
+            drop(state);
+            this.next = Next::PrepareBatch;
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         if state.spares.len() < SPARES {
             // The waker is tokio's own, so cloning it here runs no user code.
             state.spares.push(cx.waker().clone());
@@ -205,7 +255,10 @@ impl Drop for Runner {
         if let Some(queue) = &self.queue {
             let closed = QueueState { closed: true, ..QueueState::default() };
             let stranded = mem::replace(&mut *queue.state.lock(), closed);
-            self.yielded.take().into_iter().chain(stranded.waiting).for_each(ending::move_to_pool);
+            if let Next::Resume(task) = mem::replace(&mut self.next, Next::Scheduled) {
+                ending::move_to_pool(task);
+            }
+            stranded.waiting.into_iter().for_each(ending::move_to_pool);
         }
     }
 }

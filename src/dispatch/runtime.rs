@@ -14,11 +14,15 @@ pub(super) fn new_runtime(
     dispatcher: Dispatcher,
     tokio: Option<Handle>,
 ) -> Arc<Runtime> {
+    let root = match tokio {
+        Some(_) => Ref::Shared(Root::new_in_process()),
+        None => Ref::Static(Root::of_process()),
+    };
     Arc::new(Runtime {
         clock,
         base: dispatcher.into(),
         tokio,
-        root: Ref::Static(Root::of_process()),
+        root,
         stand_in: None,
         ending: Ending::default(),
         notify_watchdog: || inspect::keep_watch(Root::of_process()),

@@ -36,6 +36,11 @@ impl Polling {
     pub(crate) fn clear(&self) {
         self.site.store(None);
     }
+
+    /// Whether its thread sleeps in a poll, if the system says.
+    pub(crate) fn is_asleep(&self) -> Option<bool> {
+        self.site.load().map_or(Some(false), |_| self.thread.load().is_asleep())
+    }
 }
 
 /// One poll that the pool's monitor has seen more than once.

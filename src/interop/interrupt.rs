@@ -14,6 +14,7 @@ use crate::block::{ensure_active, with_dispatcher};
 use crate::frame::current;
 use crate::job::Dispatcher;
 use crate::job::{Edge, Group, Kind, NodeOptions};
+use crate::sys::coop;
 use crate::sys::unwind::{self, Payload};
 
 /// Calls a blocking function on `dispatcher`, and gives it the means to be cut short. Rust cannot
@@ -55,7 +56,7 @@ pub fn interruptible<T: Send + 'static>(
             let options = NodeOptions::new(Kind::Block, Edge::subscriber(false), site, None);
             let interrupt =
                 Interrupt::new(current::with_coroutine(|hop| Group::new(hop, &options)));
-            (call(&interrupt), interrupt.finish())
+            (coop::without_budget(|| call(&interrupt)), interrupt.finish())
         };
         if interrupted {
             ensure_active().await;

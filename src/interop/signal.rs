@@ -2,7 +2,6 @@
 
 use std::io;
 
-use crate::frame::current;
 use crate::sys::tokio;
 
 /// Starts listening for Ctrl-C and, on Unix, `SIGTERM`, and gives a future that waits for either.
@@ -11,12 +10,10 @@ use crate::sys::tokio;
 /// From this call on, neither signal ends the process by itself.
 ///
 /// # Errors
-/// If the system refuses a signal handler.
+/// If the system refuses a signal handler, or the thread that listens.
 ///
 /// # Cancellation
 /// It stops waiting; the default action of the signals does not come back.
 pub fn shutdown_signal() -> io::Result<impl Future<Output = ()> + Send + 'static> {
-    let runtime = current::base_env().runtime.clone();
-    let _entered = runtime.enter();
     tokio::stop_signal()
 }

@@ -1,11 +1,12 @@
 //! What a coroutine's surroundings provide: a tokio runtime, a clock, and a root for strays.
 
 use std::cell::RefCell;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use super::{Context, Env, Executor, Ref, Root};
+use super::{Context, Env, Executor, JobId, Node, Ref, Root};
 use crate::sys::tokio::{self, EnterGuard, Handle, Id};
 use crate::sys::unwind;
 use crate::timer::Clock;
@@ -34,8 +35,13 @@ pub(crate) struct Runtime {
 pub(crate) struct Ending {
     began: OnceLock<Instant>,
     pub(crate) is_awaited: AtomicBool,
-    pub(crate) has_reported: AtomicBool,
+    pub(crate) has_had_timer: AtomicBool,
+    /// Work that has outlasted its grace, and has been reported.
+    pub(crate) given_up: Mutex<HashSet<JobId>>,
 }
+
+/// Whether any runtime has ever had work outside its own root.
+static HAVE_MIXED: AtomicBool = AtomicBool::new(false);
 
 impl Runtime {
     /// Notes that its tokio runtime is ending, and gives when that began.
@@ -46,6 +52,28 @@ impl Runtime {
     #[inline]
     pub(crate) fn has_ended(&self) -> bool {
         self.ending.began.get().is_some()
+    }
+
+    /// Notes that a node of this runtime hangs under one of `other`.
+    #[inline]
+    pub(super) fn note_parent(&self, other: &Self) {
+        if !std::ptr::eq(self, other) {
+            Self::note_mixing();
+        }
+    }
+
+    #[cold]
+    pub(crate) fn note_mixing() {
+        HAVE_MIXED.store(true, Ordering::Relaxed);
+    }
+
+    /// Nodes that have all of its work under them.
+    pub(crate) fn tops(&self) -> Vec<Node> {
+        if HAVE_MIXED.load(Ordering::Relaxed) {
+            self.root.children()
+        } else {
+            self.root.own_children()
+        }
     }
 
     pub(crate) fn base_env(self: Arc<Self>) -> Arc<Env> {

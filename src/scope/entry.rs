@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::panic::Location;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Instant;
 
 use crate::block::Framed;
 use crate::dispatch::{self, EventLoop, Park, standalone};
@@ -26,7 +25,8 @@ use crate::sys::tokio;
 /// cancelled with the caller.
 ///
 /// On the main thread it then waits for cleanup that has no other owner, for up to
-/// [`exit_grace`](crate::PoolBuilder::exit_grace).
+/// [`exit_grace`](crate::PoolBuilder::exit_grace). When that thread exits, the jobs that still run are
+/// cancelled, and their cleanup is waited for in the same way.
 ///
 /// # Panics
 /// If the body panics, or cancels its own job. Also where blocking could deadlock: inside another
@@ -42,12 +42,11 @@ pub fn run_blocking<T>(body: impl Future<Output = T>) -> T {
         let runtime = standalone();
         let _tokio = runtime.enter();
         let env = Env::new(inherited.unwrap_or_else(|| runtime.base.clone()), runtime.clone());
-        let ended = event_loop.block_on(main_job(env, site, body), &mut Park::default());
-        event_loop.finish_local_tasks(Root::of_process(), &mut Park::default());
-        if std::thread::current().name() == Some("main") {
-            dispatch::wait_for_cleanup(&runtime, Instant::now());
-        }
-        ended
+        dispatch::as_possible_main(|| {
+            let ended = event_loop.block_on(main_job(env, site, body), &mut Park::default());
+            event_loop.finish_local_tasks(Root::of_process(), &mut Park::default());
+            ended
+        })
     });
     match ended {
         Some(Ok(value)) => value,

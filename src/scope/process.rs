@@ -17,7 +17,7 @@ pub struct Unstructured;
 /// Launches jobs that belong to no scope. Prefer a scope or an [`OwnedScope`](crate::OwnedScope).
 ///
 /// Such a job inherits no context and no cancellation, and its failure goes to the failure handler.
-/// It ends with the process, unless [`shutdown`] waits for it. The spawner keeps no list of them, so
+/// The end of the program cancels it, unless [`shutdown`] waits for it. The spawner keeps no list of them, so
 /// its `children` is empty.
 #[doc(alias = "GlobalScope")]
 pub fn global_scope(_: Unstructured) -> Spawner<Supervised> {

@@ -1,17 +1,16 @@
-//! Tokio's budget, which makes its always-ready sockets and channels yield; and yielding to its reactor.
+//! Tokio's budget, which makes its always-ready sockets and channels yield.
 
 use std::cell::Cell;
 use std::future::poll_fn;
 use std::pin::pin;
-use std::ptr;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, Waker};
 
+use tokio::task::LocalSet;
 pub(crate) use tokio::task::coop::has_budget_remaining;
 use tokio::task::coop::{RestoreOnPending, poll_proceed, unconstrained};
-use tokio::task::{LocalSet, try_id, yield_now};
+
+pub(crate) use super::defer::wake_after_reactor;
 
 /// Spends one unit. Dropping the result sets the thread's budget to what it was before that.
 #[inline]
@@ -55,6 +54,9 @@ struct Full(Cell<Option<RestoreOnPending>>);
 impl Full {
     /// Tokio hands out budgets only to its tasks. A `LocalSet` runs one without a runtime.
     fn new() -> Self {
+        if super::tokio::is_gone() {
+            return Self(Cell::new(None));
+        }
         let (tasks, saved) = (LocalSet::new(), Rc::new(Cell::new(None)));
         let kept = saved.clone();
         tasks.spawn_local(async move { kept.set(save_budget()) });
@@ -86,42 +88,4 @@ pub(crate) fn with_budget<T>(poll: impl FnOnce() -> T) -> T {
         refill();
         poll()
     })
-}
-
-/// Whether this thread's scheduler keeps the waker of a future that yields, and wakes it later.
-pub(crate) fn defers_wakes() -> bool {
-    struct Probe;
-
-    impl Wake for Probe {
-        fn wake(self: Arc<Self>) {}
-    }
-
-    let probe = Arc::new(Probe);
-    let _ = pin!(yield_now()).poll(&mut Context::from_waker(&probe.clone().into()));
-    Arc::strong_count(&probe) > 1
-}
-
-/// Wakes `waker`. If it is a task of tokio's, that waits until its worker has run its other tasks and has
-/// looked at sockets and timers. Any other might belong to a nested `block_on`, which that would hang.
-pub(crate) fn wake_after_reactor(waker: &Waker) {
-    /// The vtable of the wakers of tokio's tasks, once one has been seen.
-    static OF_TASKS: AtomicUsize = AtomicUsize::new(0);
-    let vtable = |waker: &Waker| ptr::from_ref(waker.vtable()).addr();
-
-    let known = OF_TASKS.load(Ordering::Relaxed);
-    if known == vtable(waker) {
-        let _ = pin!(yield_now()).poll(&mut Context::from_waker(waker));
-        return;
-    }
-    if known == 0
-        && try_id().is_some()
-        && let Ok(runtime) = tokio::runtime::Handle::try_current()
-    {
-        let learn = move |cx: &mut Context<'_>| {
-            OF_TASKS.store(vtable(cx.waker()), Ordering::Relaxed);
-            Poll::Ready(())
-        };
-        runtime.spawn(poll_fn(learn));
-    }
-    waker.wake_by_ref();
 }

@@ -4,6 +4,7 @@
 #[cfg(not(coscope_loom))]
 mod backoff;
 pub(crate) mod coop;
+pub(crate) mod defer;
 pub(crate) mod give_way;
 pub(crate) mod list;
 #[cfg(not(coscope_loom))]

@@ -1,17 +1,21 @@
-//! What coscope asks of tokio. Only this module and `coop` name it.
+//! What coscope asks of tokio. Only this module, `coop` and `defer` name it.
 
 use std::cell::Cell;
-use std::future::poll_fn;
-use std::sync::{LazyLock, OnceLock};
-use std::task::Poll;
-use std::time::Instant;
+use std::future::{pending, poll_fn};
+use std::pin::Pin;
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
 
 use futures_util::task::AtomicWaker;
 use tokio::runtime::{Builder, Runtime, RuntimeFlavor};
 pub(crate) use tokio::runtime::{EnterGuard, Handle, Id};
+pub(crate) use tokio::task::spawn_local;
+use tokio::time::Sleep;
 
 use super::give_way::give_way;
-use super::unwind;
+use super::sync::Mutex;
+use super::{coop, unwind};
 
 /// The runtime whose reactor serves coroutines outside a tokio application. It has worker threads
 /// so that `tokio::spawn` and `block_in_place` behave as they do under `#[tokio::main]`.
@@ -54,20 +58,72 @@ pub(crate) fn rest_reactor_if(is_wise: impl FnOnce() -> bool) {
     }
 }
 
-/// `None` if this thread is exiting, and tokio's state for it is gone.
-pub(crate) fn enter(runtime: &Handle) -> Option<EnterGuard<'_>> {
-    let is_gone = Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed());
-    (!is_gone).then(|| runtime.enter())
+/// Whether this thread is exiting, and tokio's state for it has been destroyed.
+pub(crate) fn is_gone() -> bool {
+    Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed())
 }
 
-/// Returns whether there was a `LocalSet` to spawn on. Tokio has no query for that, only a panic.
-pub(crate) fn spawn_local(task: impl Future<Output = ()> + 'static) -> bool {
-    Handle::try_current().is_ok() && unwind::catch(|| tokio::task::spawn_local(task)).is_ok()
+/// `None` if tokio [is gone](is_gone).
+pub(crate) fn enter(runtime: &Handle) -> Option<EnterGuard<'_>> {
+    (!is_gone()).then(|| runtime.enter())
 }
 
 /// Tokio lets only a current-thread runtime pause its clock.
 pub(crate) fn can_pause(runtime: &Handle) -> bool {
-    runtime.runtime_flavor() == RuntimeFlavor::CurrentThread
+    !is_multi_thread(runtime)
+}
+
+pub(crate) fn is_multi_thread(runtime: &Handle) -> bool {
+    runtime.runtime_flavor() != RuntimeFlavor::CurrentThread
+}
+
+/// Whether `runtime` is shutting down, or has. It then cancels a task as it is spawned.
+pub(crate) fn is_closed(runtime: &Handle) -> bool {
+    let probe = runtime.spawn(pending::<()>());
+    let is_closed = probe.is_finished();
+    probe.abort();
+    is_closed
+}
+
+/// Whether this thread is polling or dropping a task of `runtime`.
+pub(crate) fn is_in_task_of(runtime: &Handle) -> bool {
+    tokio::task::try_id().is_some() && Handle::try_current().is_ok_and(|it| it.id() == runtime.id())
+}
+
+/// For a task of a multi-thread runtime, in the turn after it has yielded. In its next turn, the tasks that it
+/// wakes go where other workers can steal them: a worker switches its LIFO slot off for the third task in a
+/// row that it takes from there.
+pub(crate) fn wake_without_lifo_slot(task: Waker) {
+    tokio::spawn(async { drop(tokio::spawn(async { task.wake() })) });
+}
+
+/// For a worker that is dropping the tasks of its runtime. The last worker drops `value`, when every task
+/// is gone and it fires the remaining timers. Gives `value` back if there are no timers, or none any more.
+pub(crate) fn drop_after_tasks<T: Send + 'static>(value: T) -> Option<T> {
+    /// The waker of its own timer, so that each keeps the other alive until that fires.
+    struct Last<T>(Mutex<Option<(T, Pin<Box<Sleep>>)>>);
+
+    impl<T: Send> Wake for Last<T> {
+        fn wake(self: Arc<Self>) {
+            let armed = self.0.lock().take();
+            drop(armed);
+        }
+    }
+
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    let last = Arc::new(Last(Mutex::new(None)));
+    let mut armed = last.0.lock();
+    // Tokio has no query for its timers, only a panic.
+    let arm = || {
+        let (mut timer, waker) = (Box::pin(tokio::time::sleep(YEAR)), last.clone().into());
+        let _ = coop::without_budget(|| timer.as_mut().poll(&mut Context::from_waker(&waker)));
+        timer
+    };
+    let Some(Ok(timer)) = cfg!(panic = "unwind").then(|| unwind::catch(arm)) else {
+        return Some(value);
+    };
+    *armed = Some((value, timer));
+    None
 }
 
 /// The time on the entered runtime's clock.
@@ -86,6 +142,7 @@ pub(crate) fn clock_is_simulated() -> bool {
     !(before..after).contains(&first) || now() < after
 }
 
+/// It panics if the entered runtime has no timers.
 pub(crate) fn sleep_until(deadline: Instant) -> impl Future<Output = ()> + Send {
     tokio::time::sleep_until(deadline.into())
 }
@@ -93,15 +150,30 @@ pub(crate) fn sleep_until(deadline: Instant) -> impl Future<Output = ()> + Send 
 /// Runs `f` after moving this thread's tokio tasks, if it has any, to another thread. Gives `None`
 /// where tokio cannot: in a task of a current-thread runtime or of a `LocalSet`.
 pub(crate) fn block_in_place<T>(f: impl FnOnce() -> T) -> Option<T> {
+    if is_gone() {
+        return Some(f());
+    }
     let outcome = unwind::catch(|| tokio::task::block_in_place(|| unwind::catch(f))).ok()?;
     Some(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
 }
 
-/// Listens from now on, through the entered runtime.
+/// Signals need a reactor, which the application's runtime may lack, and must be heard after that has ended.
+#[cfg(feature = "signal")]
+fn enter_signal_runtime() -> std::io::Result<EnterGuard<'static>> {
+    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(1).thread_name("coscope-signals").enable_all().build()
+    });
+    let runtime = RUNTIME.as_ref().map_err(|error| std::io::Error::new(error.kind(), error))?;
+    Ok(runtime.enter())
+}
+
+/// Listens from now on.
 #[cfg(all(feature = "signal", unix))]
 pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send + 'static> {
     use tokio::signal::unix::{SignalKind, signal};
 
+    let _entered = enter_signal_runtime()?;
     let mut signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
     Ok(poll_fn(move |cx| {
         let arrived = signals.iter_mut().any(|signal| signal.poll_recv(cx).is_ready());
@@ -111,6 +183,7 @@ pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send +
 
 #[cfg(all(feature = "signal", windows))]
 pub(crate) fn stop_signal() -> std::io::Result<impl Future<Output = ()> + Send + 'static> {
+    let _entered = enter_signal_runtime()?;
     let mut ctrl_c = tokio::signal::windows::ctrl_c()?;
     Ok(async move { _ = ctrl_c.recv().await })
 }

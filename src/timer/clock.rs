@@ -53,7 +53,11 @@ impl Clock {
             return;
         }
         let queue = match self {
-            Self::Tokio(queue) if tokio::clock_is_simulated() => queue,
+            Self::Tokio(queue) if tokio::clock_is_simulated() => {
+                // Only a timer of tokio's can move that clock. With none, the caller gets tokio's panic.
+                drop(tokio::sleep_until(self.instant(at)));
+                queue
+            }
             Self::Real | Self::Tokio(_) => real::queue(),
             Self::Virtual(clock, ground) => clock.queue(*ground),
         };

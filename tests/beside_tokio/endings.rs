@@ -4,7 +4,10 @@ use std::future::pending;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use coscope::{OwnedScope, PoolBuilder, blocking, finally, non_cancellable, scope, with_context};
+use coscope::{
+    OwnedScope, PoolBuilder, Start, Unstructured, blocking, finally, global_scope, non_cancellable,
+    run_blocking, scope, with_context,
+};
 use futures_util::FutureExt;
 use tokio::sync::oneshot;
 
@@ -160,17 +163,96 @@ fn shutting_down_in_the_background_waits_for_nothing() {
 }
 
 #[test]
-fn run_blocking_on_the_main_thread_waits_for_cleanup() {
+fn shutdown_timeout_gives_up_on_stuck_work_whenever_that_was_left() {
+    own_process::run(|| {
+        PoolBuilder::new().exit_grace(Duration::MAX).install().unwrap();
+        for workers in [0, 1, 2].repeat(10) {
+            let (runtime, _release) = with_stuck_cleanup(workers, &Log::new());
+            let ((started, start), (_resume, resumed)) =
+                (oneshot::channel(), mpsc::channel::<()>());
+            runtime.spawn(blocking(move || _ = (started.send(()), resumed.recv())));
+            runtime.block_on(start).unwrap();
+            runtime.shutdown_timeout(ms(5));
+        }
+    });
+}
+
+#[test]
+fn a_runtime_without_timers_waits_for_cleanup_too() {
+    within_time_limit(|| {
+        let (runtime, log) =
+            (tokio::runtime::Builder::new_multi_thread().build().unwrap(), Log::new());
+        let owner = runtime.block_on(async { OwnedScope::new() });
+        owner.starting(Start::Undispatched).launch(finally(pending::<()>(), flush(log.clone())));
+        drop(runtime);
+        assert_eq!(log.texts(), ["flushed"]);
+    });
+}
+
+#[test]
+fn work_under_a_job_of_another_runtime_is_cancelled_and_waited_for() {
     own_process::run(|| {
         let log = Log::new();
-        let kept = log.clone();
-        let main = move || {
-            let global = coscope::global_scope(coscope::Unstructured);
-            coscope::run_blocking(async {
-                global.launch(finally(pending::<()>(), flush(log))).cancel()
-            });
+        // The scope stays with its first runtime, and its children go to the one that launches them.
+        let owner = runtime(0).block_on(async { OwnedScope::new() });
+        for workers in [0, 2] {
+            let child = finally(pending::<()>(), flush(log.clone()));
+            runtime(workers)
+                .block_on(async { _ = owner.starting(Start::Undispatched).launch(child) });
+        }
+        assert_eq!(log.texts(), ["flushed"; 2]);
+    });
+}
+
+#[test]
+fn the_end_of_a_runtime_takes_no_longer_beside_a_busy_one() {
+    own_process::run(|| {
+        let quickest_end = || {
+            let one_end = |_| {
+                let runtime = runtime(0);
+                runtime.block_on(scope(|s| s.spawn(async {})));
+                let began = std::time::Instant::now();
+                drop(runtime);
+                began.elapsed()
+            };
+            (0..20).map(one_end).min().unwrap()
         };
-        std::thread::Builder::new().name("main".into()).spawn(main).unwrap().join().unwrap();
-        assert_eq!(kept.texts(), ["flushed"]);
+        let (alone, busy) = (quickest_end(), runtime(0));
+        let owner = busy.block_on(async { OwnedScope::new() });
+        (0..50_000).for_each(|_| _ = owner.launch(pending::<()>()));
+        let beside = quickest_end();
+        assert!(beside < 20 * alone, "{beside:?} against {alone:?}");
+    });
+}
+
+fn as_main(main: impl FnOnce() + Send + 'static) {
+    std::thread::Builder::new().name("main".into()).spawn(main).unwrap().join().unwrap();
+}
+
+#[test]
+fn run_blocking_on_the_main_thread_waits_for_cleanup() {
+    own_process::run(|| {
+        as_main(|| {
+            let (log, global) = (Log::new(), global_scope(Unstructured));
+            run_blocking(async {
+                global.launch(finally(pending::<()>(), flush(log.clone()))).cancel()
+            });
+            assert_eq!(log.texts(), ["flushed"]);
+        });
+    });
+}
+
+#[test]
+#[cfg(not(windows))]
+fn global_jobs_outlive_run_blocking_and_are_cancelled_when_the_main_thread_exits() {
+    own_process::run(|| {
+        let log = Log::new();
+        let endless = finally(pending::<()>(), flush(log.clone()));
+        as_main(|| {
+            let job = run_blocking(async { global_scope(Unstructured).launch(endless) });
+            run_blocking(coscope::delay(ms(5)));
+            assert!(!job.is_cancelled());
+        });
+        assert_eq!(log.texts(), ["flushed"]);
     });
 }

@@ -6,11 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use coscope::flow::{self, Flow};
 use coscope::select::select;
 use coscope::{
-    Dispatcher, channel, race, run_blocking, scope, try_join, try_scope, with_dispatcher,
-    with_timeout, yield_now,
+    Dispatcher, Task, ThreadPool, channel, interruptible, race, run_blocking, scope, try_join,
+    try_scope, with_dispatcher, with_timeout, yield_now,
 };
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 
@@ -78,6 +79,35 @@ fn a_flood_does_not_hide_a_timer_on_coscopes_threads() {
 }
 
 #[test]
+fn a_timeout_stops_a_flood_on_any_dispatcher() {
+    within_time_limit(|| {
+        let pool = ThreadPool::new("flooded", 1).unwrap();
+        let fresh = Dispatcher::new("fresh", |task: Task| _ = std::thread::spawn(|| task.run()));
+        for dispatcher in [Dispatcher::io(), pool.dispatcher(), fresh] {
+            let (outer, inner) = (dispatcher.clone(), with_timeout(ms(5), flood()));
+            assert!(run_blocking(with_timeout(ms(5), with_dispatcher(outer, flood()))).is_err());
+            assert!(run_blocking(with_dispatcher(dispatcher, inner)).is_err());
+        }
+    });
+}
+
+#[test]
+fn an_unconfined_coroutine_can_use_tokios_yield() {
+    for workers in [0, 1, 2] {
+        let yields = async {
+            for _ in 0..100 {
+                tokio::task::yield_now().await;
+            }
+        };
+        let unconfined = with_dispatcher(Dispatcher::unconfined(), yields);
+        within_time_limit(move || {
+            runtime(workers).block_on(async { tokio::spawn(unconfined).await })
+        })
+        .unwrap();
+    }
+}
+
+#[test]
 fn a_blocking_call_has_no_budget() {
     let many_reads = || {
         let reads = async {
@@ -89,6 +119,8 @@ fn a_blocking_call_has_no_budget() {
     };
     assert!(coscope::test::run_test(coscope::blocking(many_reads)));
     assert!(within_time_limit(move || run_blocking(coscope::blocking(many_reads))));
+    let call = interruptible(Dispatcher::io(), move |_| many_reads());
+    assert!(within_time_limit(|| run_blocking(call)));
 }
 
 /// A loop that calls its argument for each value.
@@ -96,7 +128,7 @@ type Load = fn(Arc<dyn Fn() + Send + Sync>) -> BoxFuture<'static, ()>;
 
 /// How many values the only worker handles between a byte's arrival and a plain task's reading it.
 fn values_before_a_socket_is_read(in_child: bool, busy: Load) -> u64 {
-    const SENT_AT: u64 = 20_000;
+    const SENT_AT: u64 = 2000;
     let (runtime, count) = (runtime(1), Arc::new(AtomicU64::new(0)));
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let mut ours =
@@ -155,4 +187,18 @@ fn a_busy_flow_channel_or_loop_delays_a_socket_no_more_than_tokios_channel() {
             );
         }
     }
+}
+
+#[test]
+fn a_busy_flow_in_another_crates_set_lets_a_socket_be_read() {
+    let load: Load = |work| {
+        let slowly = move |_| {
+            let began = std::time::Instant::now();
+            while began.elapsed().as_micros() < 20 {}
+            work();
+        };
+        FuturesUnordered::from_iter([flow::iter(0_u64..).for_each(slowly)]).collect().boxed()
+    };
+    let values = within_time_limit(move || values_before_a_socket_is_read(false, load));
+    assert!(values <= 4 * 128, "it took {values} values");
 }

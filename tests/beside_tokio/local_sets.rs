@@ -6,7 +6,7 @@ use std::rc::Rc;
 use coscope::{OwnedScope, Start, blocking, finally, scope, yield_now};
 use tokio::task::LocalSet;
 
-use crate::support::{Log, ms, within_time_limit};
+use crate::support::{Log, ms, own_process, panic_message, within_time_limit};
 use crate::{Idiom, compare, runtime};
 
 #[test]
@@ -51,4 +51,22 @@ fn dropping_the_set_drops_its_children_and_their_cleanup_goes_on() {
         runtime.block_on(owner.join());
         assert_eq!(log.texts(), ["cleanup"]);
     });
+}
+
+#[test]
+fn a_local_child_with_no_home_is_one_panic_that_names_the_remedy() {
+    for place in ["task", "child"] {
+        let stderr = own_process::run_with(&[("PLACE", place)], move || {
+            let launch = panic_message(scope(async |s| _ = s.launch_local(async {})));
+            let message = runtime(2).block_on(async {
+                match place {
+                    "task" => tokio::spawn(launch).await.unwrap(),
+                    _ => scope(|s| s.spawn(launch)).await,
+                }
+            });
+            assert!(message.contains("LocalSet"), "{message}");
+        });
+        let Some(stderr) = stderr else { continue };
+        assert_eq!(stderr.matches("panicked at").count(), 1, "{stderr}");
+    }
 }

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod blocked_threads;
 mod endings;
 mod floods;
 mod local_sets;

@@ -46,9 +46,13 @@ impl Gate {
     ) -> Arc<Self> {
         let gate = Arc::new(Self::default());
         for dispatcher in dispatchers.iter().cycle().take(visitors * dispatchers.len()) {
-            let gate = gate.clone();
+            // The pool relieves a thread of `cpu` that sleeps, so those compute.
+            let (gate, computes) = (gate.clone(), format!("{dispatcher:?}") == "cpu");
             s.with(dispatcher.clone()).launch(async move {
                 gate.arrived.fetch_add(1, SeqCst);
+                while computes && gate.opened.get().is_none() {
+                    thread::yield_now();
+                }
                 gate.opened.wait();
             });
         }

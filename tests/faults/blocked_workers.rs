@@ -1,7 +1,8 @@
-//! Every thread that could run CPU work is blocked.
+//! Every thread that could run CPU work is stuck in a computation.
 
 use std::future::pending;
-use std::sync::{Arc, Barrier};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use coscope::{
     Dispatcher, Job, OwnedScope, Start, blocking, finally, run_blocking, scope, with_dispatcher,
@@ -12,9 +13,22 @@ use crate::support::{Log, ms, own_process};
 
 const WORKERS: usize = 2;
 
+/// It spins, since the pool relieves a thread that sleeps.
+#[derive(Default)]
+struct Barrier(AtomicUsize);
+
+impl Barrier {
+    fn wait(&self) {
+        let all = (self.0.fetch_add(1, SeqCst) + 1).next_multiple_of(WORKERS + 1);
+        while self.0.load(SeqCst) < all {
+            std::thread::yield_now();
+        }
+    }
+}
+
 /// Blocks all of `owner`'s threads, until the caller waits at the barrier that this gives.
 fn block_all(owner: &OwnedScope) -> Arc<Barrier> {
-    let barrier = Arc::new(Barrier::new(WORKERS + 1));
+    let barrier = Arc::new(Barrier::default());
     for _ in 0..WORKERS {
         let barrier = barrier.clone();
         owner.launch(async move {

@@ -35,7 +35,16 @@ impl Room {
         let room = Arc::new(Self::default());
         for _ in 0..limit + 8 {
             let room = room.clone();
-            let visitor = async move { room.visit(|| block_until(|| room.open.load(SeqCst))) };
+            // The pool relieves a thread of `cpu` that sleeps, so those compute.
+            let computes = dispatcher == Dispatcher::cpu();
+            let visitor = async move {
+                room.visit(|| {
+                    while computes && !room.open.load(SeqCst) {
+                        std::thread::yield_now();
+                    }
+                    block_until(|| room.open.load(SeqCst));
+                });
+            };
             s.with(dispatcher.clone()).launch(visitor);
         }
         block_until(|| room.peak.load(SeqCst) >= limit);

@@ -56,6 +56,16 @@ impl<T> Injected<T> {
             }
         }
     }
+
+    /// Goes round the lanes once, from the one that `turn` picks.
+    pub(super) fn take_one(&self, turn: usize) -> Option<T> {
+        self.0.iter().cycle().skip(turn % self.0.len()).take(self.0.len()).find_map(|lane| {
+            let mut items = lane.items.lock();
+            let item = items.pop_front();
+            lane.length.store(items.len(), Ordering::Relaxed);
+            item
+        })
+    }
 }
 
 impl<T> Lane<T> {

@@ -14,6 +14,7 @@ mod idle;
 mod injected;
 mod monitor;
 mod predictor;
+mod relief;
 mod run_queue;
 mod slot;
 mod worker;
@@ -34,6 +35,7 @@ pub use self::config::{PoolBuilder, PoolError};
 use self::idle::{Idle, Staffing};
 use self::injected::Injected;
 use self::predictor::Predictor;
+use self::relief::Shift;
 use self::slot::Slot;
 pub(crate) use self::worker::without_slot;
 use crate::job::{Dispatcher, Execute, Executor, Limit, Ref, WakeReason};
@@ -60,6 +62,8 @@ enum Assignment {
     Slot(usize),
     /// Run this task, which may block.
     Blocking(Runnable),
+    /// Run CPU work in the place of a thread that is blocked.
+    Relief(Arc<Shift>),
 }
 
 impl From<usize> for Assignment {
@@ -298,7 +302,8 @@ pub(super) fn exit_grace() -> Duration {
 
 impl Dispatcher {
     /// For computation and for async I/O. It runs as many coroutines at once as the process has
-    /// cores, and at least two. Do not block on it.
+    /// cores, and at least two. Do not block on it: a thread that sleeps there, as in tokio's
+    /// `block_in_place`, is relieved by another only after about 20 ms, or off Linux after a second.
     #[doc(alias = "Default")]
     pub fn cpu() -> Self {
         CPU.executor().into()

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::relief::Roster;
 use super::slot::Glance;
 use super::{Assignment, Pool, worker};
 use crate::inspect::Stall;
@@ -26,6 +27,7 @@ struct Seen {
 pub(super) fn run(pool: &'static Pool) {
     let mut seen = vec![Seen::default(); pool.slots.len()];
     let mut stalls: Vec<Option<Stall>> = pool.slots.iter().map(|_| None).collect();
+    let mut roster = Roster::new(pool);
     let mut period = SHORTEST_PERIOD;
     let mut unmanned_since = None;
     loop {
@@ -44,6 +46,7 @@ pub(super) fn run(pool: &'static Pool) {
                 stalls[index] = None;
             }
         }
+        roster.review(pool);
         retry_refused(pool, &mut unmanned_since);
         if pool.idle.monitor_may_sleep() {
             period = SHORTEST_PERIOD;

@@ -110,6 +110,10 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
         let mut next = match pool.idle.wait(&sleeper, slot.is_none(), keep_alive) {
             None => return,
             Some(Assignment::Blocking(task)) => Some(Work::Blocking(task)),
+            Some(Assignment::Relief(shift)) => {
+                shift.work(pool, worker.thread);
+                None
+            }
             Some(Assignment::Slot(slot)) => {
                 SLOT_STATE.set(SlotState::Holds(slot));
                 worker.search(slot, true)
@@ -290,7 +294,8 @@ impl Worker {
         self.calls = self.calls.wrapping_add(1);
         let is_timed = loan.is_none() || self.calls.is_multiple_of(QUICK_CALLS_PER_TIMING);
         let began = is_timed.then(Instant::now);
-        let polled = coop::without_budget(|| task.poll());
+        coop::refill();
+        let polled = task.poll();
         if let Some(began) = began {
             pool.predictor.record(call, began.elapsed());
         }

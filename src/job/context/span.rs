@@ -1,6 +1,7 @@
 //! Carrying the current `tracing` span into children.
 
 use tracing::Span;
+use tracing::level_filters::LevelFilter;
 use tracing::span::EnteredSpan;
 
 use super::{Context, ThreadBound};
@@ -28,7 +29,7 @@ impl ThreadBound for Inherited {
 /// Whether a launch must look at the span. Without a subscriber this is a load or two.
 #[inline]
 pub(crate) fn is_in_span() -> bool {
-    tracing::dispatcher::has_been_set() && !Span::current().is_none()
+    LevelFilter::current() != LevelFilter::OFF && !Span::current().is_none()
 }
 
 /// `given`, with what a child of `parent` needs in order to have the current span.

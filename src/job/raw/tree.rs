@@ -98,7 +98,11 @@ impl Node {
             return None;
         }
         // SAFETY: the parent is linked, and cannot finish under its lock. A root's children bring one.
-        let env = env.unwrap_or_else(|| unsafe { parent.env() });
+        let inherited = || unsafe { parent.env() };
+        if let Some(env) = env.filter(|_| above.kind() != Kind::Root) {
+            env.runtime.note_parent(&inherited().runtime);
+        }
+        let env = env.unwrap_or_else(inherited);
         // A finished job still knows its name, and a retracted hop's `Runnable` its executor.
         let owns_env = !ptr::eq(env, parent.header().env.get())
             || (env.is_named && options.kind.is_job())
@@ -220,6 +224,7 @@ impl Node {
             // `set_edge` records this count.
             std::mem::forget(env.share());
         }
+        to.and_then(Node::shared_env).inspect(|above| env.runtime.note_parent(&above.runtime));
         let mut siblings = from.lock();
         // SAFETY: lists are locked, and it is this parent's child.
         unsafe { siblings.children.remove(self.pointer()) };

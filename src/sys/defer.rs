@@ -1,0 +1,113 @@
+//! Tokio's list of deferred wakers. A scheduler wakes them, latest first, once it has looked at its sockets
+//! and timers. Any other thread wakes them at once.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+use tokio::task::{try_id, yield_now};
+
+fn defer(waker: &Waker) {
+    let _ = pin!(yield_now()).poll(&mut Context::from_waker(waker));
+}
+
+/// A waker that calls a function. Its count tells whether tokio has kept it.
+struct Marker(fn());
+
+impl Wake for Marker {
+    fn wake(self: Arc<Self>) {
+        self.0();
+    }
+}
+
+impl Marker {
+    fn defer(self: &Arc<Self>) {
+        defer(&self.clone().into());
+    }
+
+    fn is_deferred(self: &Arc<Self>) -> bool {
+        Arc::strong_count(self) > 1
+    }
+}
+
+/// Wakes `waker`, and has this thread's scheduler look at sockets and timers soon.
+///
+/// Only the waker of a tokio task is deferred. Any other might belong to a nested `block_on`, which that
+/// would hang.
+pub(crate) fn wake_after_reactor(waker: &Waker) {
+    /// The vtable of the wakers of tokio's tasks, once one has been seen.
+    static OF_TASKS: AtomicUsize = AtomicUsize::new(0);
+    let vtable = |waker: &Waker| ptr::from_ref(waker.vtable()).addr();
+
+    let known = OF_TASKS.load(Ordering::Relaxed);
+    if known == vtable(waker) {
+        return defer(waker);
+    }
+    if try_id().is_some() {
+        if known == 0 {
+            spawn(poll_fn(move |cx| {
+                OF_TASKS.store(vtable(cx.waker()), Ordering::Relaxed);
+                Poll::Ready(())
+            }));
+        }
+        hasten_reactor();
+    }
+    waker.wake_by_ref();
+}
+
+fn spawn(task: impl Future<Output = ()> + Send + 'static) {
+    drop(Handle::try_current().map(|runtime| runtime.spawn(task)));
+}
+
+/// A scheduler that always has a ready task looks at its reactor only after a number of turns. If the last
+/// look is long ago, this gives it that many empty ones.
+fn hasten_reactor() {
+    /// Tokio's default `event_interval`.
+    const TURNS: usize = 61;
+    /// Many times what those cost.
+    const PATIENCE: Duration = Duration::from_micros(500);
+    thread_local! {
+        static UNTIL_NEXT_LOOK: Arc<Marker> = Arc::new(Marker(|| {}));
+        static WAITING_SINCE: Cell<Option<Instant>> = const { Cell::new(None) };
+    }
+
+    let _ = UNTIL_NEXT_LOOK.try_with(|marker| {
+        if !marker.is_deferred() {
+            marker.defer();
+            WAITING_SINCE.set(marker.is_deferred().then(Instant::now));
+        } else if WAITING_SINCE.get().is_some_and(|since| since.elapsed() >= PATIENCE) {
+            WAITING_SINCE.set(None);
+            (0..TURNS).for_each(|_| spawn(async {}));
+        }
+    });
+}
+
+thread_local! {
+    static IS_WAKING: Cell<bool> = const { Cell::new(false) };
+    /// They are woken before and after whatever was deferred between them.
+    static BRACKETS: [Arc<Marker>; 2] =
+        [Marker(|| IS_WAKING.set(true)), Marker(|| IS_WAKING.set(false))].map(Arc::new);
+}
+
+/// Runs `poll`. If that defers a waker, [`is_waking_deferred`] is true while tokio wakes it.
+pub(crate) fn noting_deferrals(poll: impl FnOnce()) {
+    let is_kept = || BRACKETS.try_with(|[_, last]| last.is_deferred()) == Ok(true);
+    if !is_kept() && !super::tokio::is_gone() {
+        let _ = BRACKETS.try_with(|[_, last]| last.defer());
+    }
+    poll();
+    if is_kept() {
+        BRACKETS.with(|[first, _]| first.defer());
+    }
+}
+
+/// While this is true, tokio panics if it is given another waker to defer.
+pub(crate) fn is_waking_deferred() -> bool {
+    IS_WAKING.get()
+}
