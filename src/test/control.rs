@@ -4,12 +4,12 @@ use std::fmt;
 use std::panic::Location;
 use std::time::Duration;
 
-use super::world::{Goal, World};
+use super::goals::Goal;
+use super::world::World;
 use crate::dispatch::Task;
 use crate::frame::current;
 use crate::interop::suspend_cancellable;
 use crate::job::Dispatcher;
-use crate::job::JobId;
 use crate::scope::policy::Supervised;
 use crate::scope::{OwnedScope, Spawner};
 use crate::time::wait_nanos;
@@ -29,17 +29,17 @@ pub fn current_time() -> Duration {
 fn reach(caller: &str, goal: impl FnOnce(u64) -> Goal + Send) -> impl Future<Output = ()> + Send {
     let world = World::current(caller);
     let reached = suspend_cancellable(move |continuation| {
-        let key = (goal(world.clock.now()), JobId::next());
-        world.goals.lock().insert(key, continuation);
+        let key = world.goals.lock().add(goal(world.clock.now()), continuation);
         move || {
-            let withdrawn = world.goals.lock().remove(&key);
+            let withdrawn = world.goals.lock().remove(key);
             drop(withdrawn);
         }
     });
     async { reached.await.unwrap_or_default() }
 }
 
-/// Runs everything that is ready or due now, and whatever that makes ready. The clock stays.
+/// Runs everything that is ready or due now, and whatever that makes ready. The clock stays, unless
+/// one of those coroutines steps it.
 ///
 /// # Cancellation
 /// It stops waiting.
@@ -105,7 +105,7 @@ pub fn real(dispatcher: Dispatcher) -> Dispatcher {
     Dispatcher::new(name, move |task: Task| task.run_on_pool(dispatcher.clone()))
 }
 
-/// Keeps the clock from moving by itself until the guard is dropped. ClockHold one while waiting for
+/// Keeps the clock from moving by itself until the guard is dropped. Hold one while waiting for
 /// something that the test cannot see, such as a socket or a plain thread, or a timeout around that
 /// wait expires at once.
 #[track_caller]

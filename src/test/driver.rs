@@ -4,8 +4,9 @@ use std::fmt::Write;
 use std::time::{Duration, Instant};
 
 use super::faults::Faults;
+use super::goals::Goal;
 use super::schedule::Schedule;
-use super::world::{Goal, World};
+use super::world::World;
 use crate::debug::Dump;
 use crate::dispatch::Idle;
 use crate::inspect::cycles;
@@ -61,21 +62,22 @@ impl<'a> Driver<'a> {
         if std::mem::replace(&mut self.changes_seen, changes) != changes {
             return true;
         }
-        let nearest = self.world.goals.lock().keys().next().copied();
+        let is_idle = !clock.has_foreground_timers();
+        let nearest = self.world.goals.lock().next(is_idle);
         let limit = match nearest.map(|(goal, _)| goal) {
             Some(Goal::Time(time)) => time,
-            Some(Goal::Idle) if clock.has_foreground_timers() => u64::MAX,
+            Some(Goal::Idle) if !is_idle => u64::MAX,
             None if !held_by_guard => u64::MAX,
             _ => clock.now().saturating_add(1),
         };
         if clock.fire_next_before(limit) {
             return true;
         }
-        let Some(reached) = nearest else { return false };
-        if let Goal::Time(time) = reached.0 {
+        let Some((reached, id)) = nearest else { return false };
+        if let Goal::Time(time) = reached {
             clock.move_to(time);
         }
-        let caller = self.world.goals.lock().remove(&reached);
+        let caller = self.world.goals.lock().remove(id);
         let _ = caller.map(|caller| caller.resume(()));
         true
     }

@@ -35,6 +35,7 @@ mod driver;
 mod explore;
 mod faults;
 mod flows;
+mod goals;
 mod run;
 mod schedule;
 mod world;

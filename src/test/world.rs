@@ -1,31 +1,18 @@
 //! What a test's coroutines share with the loop that drives them. They find it in their context.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
 
-use crate::interop::Continuation;
+use super::goals::Goals;
 use crate::job::Context;
-use crate::job::{CancelCause, JobId, Kind, Node, Root, Runtime};
+use crate::job::{CancelCause, Kind, Node, Root, Runtime};
 use crate::scope::OwnedScope;
 use crate::sys::sync::Mutex;
 use crate::timer::VirtualClock;
 
-/// How far the clock is to go before a caller is resumed.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Goal {
-    /// What is due now has run.
-    Current,
-    /// What is due before this time has run, and the clock reads it.
-    Time(u64),
-    /// Only the background has timers left.
-    Idle,
-}
-
 pub(super) struct World {
     pub(super) clock: Arc<VirtualClock>,
     pub(super) root: Arc<Root>,
-    /// The id only tells callers with one goal apart.
-    pub(super) goals: Mutex<BTreeMap<(Goal, JobId), Continuation<()>>>,
+    pub(super) goals: Mutex<Goals>,
     /// A node to cancel after this many more turns.
     pub(super) countdown: Mutex<Option<(usize, Node)>>,
     pub(super) background: OnceLock<OwnedScope>,

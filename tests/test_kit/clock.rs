@@ -92,6 +92,43 @@ async fn run_current_runs_what_is_queued_meanwhile_and_keeps_the_clock() {
 }
 
 #[coscope::test]
+async fn run_current_lets_a_child_step_the_clock() {
+    let log = Log::new();
+    scope(async |s| {
+        s.launch(log.after(30, "timer"));
+        s.launch_borrowed(async {
+            run_current().await;
+            advance_time_by(ms(10)).await;
+            log.push("advanced");
+            advance_until_idle().await;
+            log.push("idle");
+        });
+        run_current().await;
+        log.push("body");
+    })
+    .await;
+    assert_eq!(log.timed(), ["advanced@10", "timer@30", "idle@30", "body@30"]);
+}
+
+#[coscope::test]
+async fn a_child_settles_without_waiting_for_the_bodys_advance() {
+    let log = Log::new();
+    scope(async |s| {
+        s.launch(log.after(30, "timer"));
+        s.launch_borrowed(async {
+            run_current().await;
+            log.push("current");
+            advance_until_idle().await;
+            log.push("idle");
+        });
+        advance_time_by(ms(100)).await;
+        log.push("body");
+    })
+    .await;
+    assert_eq!(log.timed(), ["current@0", "timer@30", "idle@30", "body@100"]);
+}
+
+#[coscope::test]
 async fn idleness_ignores_the_background_and_cancelled_timers() {
     let log = Log::new();
     background_scope().launch(log.after(30, "background"));
