@@ -48,7 +48,7 @@ pub(crate) struct WaitList<P> {
 }
 
 impl<P> WaitList<P> {
-    pub(crate) fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         let (first, last, vacant) = (NOWHERE, NOWHERE, NOWHERE);
         Self { places: Vec::new(), first, last, vacant, waiting: 0, occupied: 0 }
     }

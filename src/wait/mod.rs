@@ -1,6 +1,7 @@
 //! The one way of waiting in line that channels and locks are built on. It needs no executor.
 
 mod claim;
+mod latch;
 mod list;
 mod wakes;
 
@@ -12,6 +13,7 @@ use crossbeam_utils::Backoff;
 use crate::sys::give_way::give_way;
 
 pub(crate) use claim::{Claim, Ticket};
+pub(crate) use latch::Latch;
 pub(crate) use list::{Key, WaitList};
 pub(crate) use wakes::{NeedsWaker, WakerSource, Wakes, with_waker};
 

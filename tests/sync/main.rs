@@ -1,5 +1,7 @@
 //! Locks and the single-flight cache.
 
+#[path = "../support/heap.rs"]
+mod heap;
 #[path = "../support/mod.rs"]
 mod support;
 
