@@ -30,7 +30,7 @@ struct Tree<'a> {
 
 impl<'a> Tree<'a> {
     fn new(all: &'a [Coroutine]) -> Self {
-        let culprits = all.iter().flat_map(|one| &one.waits).filter_map(Wait::culprit);
+        let culprits = all.iter().flat_map(|one| &one.waits).copied().filter_map(Wait::culprit);
         let names = culprits.map(|id| (id, None)).collect();
         let mut tree = Self { all, ends: vec![0; all.len()], shapes: vec![0; all.len()], names };
         for (index, one) in all.iter().enumerate().rev() {
@@ -111,10 +111,7 @@ fn own_shape(one: &Coroutine) -> DefaultHasher {
     }
     (one.launch_site, &one.dispatcher, one.state, one.cancelled).hash(&mut shape);
     for wait in &one.waits {
-        mem::discriminant(wait).hash(&mut shape);
-        if let Wait::Lock { lock, .. } = wait {
-            lock.hash(&mut shape);
-        }
+        (mem::discriminant(wait), wait.lock()).hash(&mut shape);
     }
     one.calls.iter().for_each(|&call| ptr::hash(call, &mut shape));
     shape

@@ -42,6 +42,9 @@ pub struct Coroutine {
     /// Whether it is in a scope whose end its parent waits for.
     #[serde(skip)]
     pub(super) is_awaited: bool,
+    /// The locks that it holds for reading, of those that a writer waits for.
+    #[serde(skip)]
+    pub(super) reads: Vec<u64>,
     /// The task on another dispatcher that is running its code.
     #[serde(skip)]
     pub(super) hop: Option<JobId>,
@@ -157,7 +160,7 @@ pub enum Wait {
         /// Which one.
         channel: u64,
     },
-    /// A mutex.
+    /// A mutex, or an `RwLock` that a writer holds.
     #[non_exhaustive]
     Lock {
         /// Which one.
@@ -170,6 +173,32 @@ pub enum Wait {
         untaken: bool,
         /// Whether the holder has an owned guard, which it may have passed on.
         owned: bool,
+    },
+    /// The readers of an `RwLock` to leave, so that it can write.
+    #[non_exhaustive]
+    Readers {
+        /// Which one.
+        lock: u64,
+        /// How many there are.
+        readers: usize,
+        /// One of them, if any is a coroutine whose guard cannot have been passed on.
+        #[serde(serialize_with = "optional_number")]
+        reader: Option<JobId>,
+    },
+    /// A writer that came before it to an `RwLock`, and that waits for the readers.
+    #[non_exhaustive]
+    Writer {
+        /// Which one.
+        lock: u64,
+        /// The first in line, if that is a coroutine.
+        #[serde(serialize_with = "optional_number")]
+        writer: Option<JobId>,
+    },
+    /// Tokens of a rate limiter.
+    #[non_exhaustive]
+    Rate {
+        /// Which one.
+        limiter: u64,
     },
     /// A semaphore's permit.
     #[non_exhaustive]
@@ -207,12 +236,28 @@ pub enum Wait {
 
 impl Wait {
     /// The coroutine that must act before this wait can end, if that is known.
-    pub(crate) fn culprit(&self) -> Option<JobId> {
-        match *self {
-            Self::Lock { holder: culprit, .. } | Self::Permit { untaken_by: culprit, .. } => {
-                culprit
-            }
+    pub(crate) fn culprit(mut self) -> Option<JobId> {
+        match self {
             Self::Job { job } => Some(job),
+            _ => *self.holder_mut()?,
+        }
+    }
+
+    pub(super) fn holder_mut(&mut self) -> Option<&mut Option<JobId>> {
+        match self {
+            Self::Lock { holder, .. }
+            | Self::Readers { reader: holder, .. }
+            | Self::Writer { writer: holder, .. }
+            | Self::Permit { untaken_by: holder, .. } => Some(holder),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn lock(self) -> Option<u64> {
+        match self {
+            Self::Lock { lock, .. } | Self::Readers { lock, .. } | Self::Writer { lock, .. } => {
+                Some(lock)
+            }
             _ => None,
         }
     }
@@ -230,6 +275,22 @@ impl Wait {
             }
             (Self::Lock { lock, .. }, Some(who)) => write!(f, "lock {lock}, held by {who}"),
             (Self::Lock { lock, .. }, None) => write!(f, "lock {lock}, held outside any job"),
+            (Self::Readers { lock, readers, .. }, who) => {
+                write!(
+                    f,
+                    "lock {lock}, held by {readers} reader{}",
+                    if readers == 1 { "" } else { "s" }
+                )?;
+                who.map_or(Ok(()), |who| write!(f, ", including {who}"))
+            }
+            (Self::Writer { lock, .. }, who) => {
+                write!(
+                    f,
+                    "lock {lock}, behind the writer {}",
+                    who.as_deref().unwrap_or("of no job")
+                )
+            }
+            (Self::Rate { limiter }, _) => write!(f, "a token of rate limiter {limiter}"),
             (Self::Permit { semaphore, .. }, who) => {
                 write!(f, "a permit of semaphore {semaphore}")?;
                 who.map_or(Ok(()), |who| write!(f, ", one granted to {who} and not taken"))

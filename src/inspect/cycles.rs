@@ -5,6 +5,9 @@ use std::fmt;
 
 use super::{Coroutine, CoroutineState, Wait};
 
+/// How many of a lock's waiting readers each writer is followed to, so that the search stays linear.
+const MOST_READERS: usize = 256;
+
 /// Each waits for the next, and the last for the first.
 pub(crate) struct Cycle<'a>(pub(crate) Vec<(&'a Coroutine, Wait)>);
 
@@ -13,6 +16,7 @@ impl Coroutine {
     fn depends_on_others(&self) -> bool {
         let is_edge = |wait: &Wait| match wait {
             Wait::Lock { owned, untaken, .. } => *untaken || !owned,
+            Wait::Readers { .. } | Wait::Writer { .. } => true,
             Wait::Job { .. } | Wait::Children | Wait::Cleanup => true,
             _ => false,
         };
@@ -28,10 +32,20 @@ type Edges = Vec<Vec<(usize, Wait)>>;
 fn edges(waiting: &[&Coroutine]) -> Edges {
     let index: HashMap<_, _> = waiting.iter().enumerate().map(|(i, one)| (one.id, i)).collect();
     let mut edges = vec![Vec::new(); waiting.len()];
+    let mut readers = HashMap::<_, Vec<_>>::new();
     for (own, one) in waiting.iter().enumerate() {
-        let direct =
-            one.waits.iter().filter_map(|&wait| Some((*index.get(&wait.culprit()?)?, wait)));
-        edges[own].extend(direct);
+        one.reads.iter().for_each(|&lock| readers.entry(lock).or_default().push(own));
+    }
+    for (own, one) in waiting.iter().enumerate() {
+        for &wait in &one.waits {
+            if let Wait::Readers { lock, .. } = wait {
+                let readers = readers.get(&lock).into_iter().flatten().take(MOST_READERS);
+                edges[own].extend(readers.map(|&next| (next, wait)));
+            } else {
+                edges[own]
+                    .extend(wait.culprit().and_then(|id| index.get(&id)).map(|&next| (next, wait)));
+            }
+        }
         if let Some(&parent) = one.parent.filter(|_| one.is_awaited).and_then(|id| index.get(&id)) {
             edges[parent].push((own, Wait::Children));
         }
@@ -115,6 +129,10 @@ impl fmt::Display for Cycle<'_> {
         let next_ones = self.0.iter().cycle().skip(1);
         for (i, ((one, wait), (next, _))) in self.0.iter().zip(next_ones).take(SHOWN).enumerate() {
             write!(f, "{} {one} waits for ", if i == 0 { ":" } else { ";" })?;
+            let mut wait = *wait;
+            if let Wait::Readers { reader, .. } = &mut wait {
+                *reader = Some(next.id);
+            }
             wait.describe(f, next.name().unwrap_or("coroutine"))?;
         }
         match self.0.len().saturating_sub(SHOWN) {

@@ -13,7 +13,7 @@ pub(crate) use calls::Call;
 pub use calls::Function;
 pub use coroutine::{Coroutine, CoroutineState, Wait};
 pub(crate) use cycles::cycles;
-pub(crate) use locks::{LockOwner, LockWatch};
+pub(crate) use locks::{Holders, LockKind, LockOwner, Seat};
 pub(crate) use snapshot::snapshot;
 pub(crate) use stall::{Polling, Stall};
 pub use warnings::Warnings;

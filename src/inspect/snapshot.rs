@@ -190,6 +190,7 @@ impl Walk {
             calls: Arc::default(),
             unwinding: None,
             is_awaited: around.awaits_children,
+            reads: Vec::new(),
             hop: None,
         });
     }
@@ -205,13 +206,27 @@ impl Walk {
         })
     }
 
-    /// A lock knows only which task took it.
     fn name_holders_by_job(&mut self) {
+        // A lock knows only which task took it.
+        let job = |task| self.hops.get(&task).copied().unwrap_or(task);
+        let (mut a_reader_of, mut reads) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         for wait in self.listed.iter_mut().flat_map(|coroutine| &mut coroutine.waits) {
-            if let Wait::Lock { holder: Some(id), .. } | Wait::Permit { untaken_by: Some(id), .. } =
-                wait
-            {
-                *id = self.hops.get(id).copied().unwrap_or(*id);
+            if let Wait::Readers { lock, reader, .. } = wait {
+                *reader = *a_reader_of.entry(*lock).or_insert_with(|| {
+                    let readers = locks::readers(*lock);
+                    readers
+                        .iter()
+                        .for_each(|&task| reads.entry(job(task)).or_default().push(*lock));
+                    readers.first().copied()
+                });
+            }
+            if let Some(holder) = wait.holder_mut() {
+                *holder = holder.map(job);
+            }
+        }
+        if !reads.is_empty() {
+            for one in &mut self.listed {
+                one.reads = reads.remove(&one.id).unwrap_or_default();
             }
         }
     }
@@ -250,18 +265,7 @@ fn wait(state: Snapshot, noted: Noted, children: &[Node], now: u64) -> Option<Wa
         }
         Waiting::Receive => Wait::Receive { channel: subject },
         Waiting::Send => Wait::Send { channel: subject },
-        Waiting::Lock => match locks::look_up(subject)? {
-            (held, true) => Wait::Lock {
-                lock: subject,
-                holder: held.id(),
-                untaken: held.is_untaken(),
-                owned: held.is_movable(),
-            },
-            (held, false) => Wait::Permit {
-                semaphore: subject,
-                untaken_by: held.id().filter(|_| held.is_untaken()),
-            },
-        },
+        Waiting::Lock => locks::wait(subject)?,
         Waiting::Job => Wait::Job { job: JobId::new(subject)? },
         Waiting::Select => Wait::Select,
         Waiting::Subscription => Wait::Subscription,

@@ -72,7 +72,7 @@ impl Warnings {
         Self { unwinding, ..self }
     }
 
-    /// For a cycle of waits among mutexes, jobs and scopes, with no timeout around any and no other
+    /// For a cycle of waits among locks, jobs and scopes, with no timeout around any and no other
     /// branch that could end.
     pub fn cycle_after(self, cycle: Duration) -> Self {
         Self { cycle, ..self }

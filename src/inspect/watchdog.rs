@@ -78,7 +78,8 @@ fn run(root: &Root) {
 }
 
 fn has_culprit(one: &Coroutine) -> bool {
-    one.waits.iter().any(|wait| wait.culprit().is_some())
+    // Readers are named only after the walk.
+    one.waits.iter().any(|wait| wait.culprit().is_some() || matches!(wait, Wait::Readers { .. }))
 }
 
 fn look(
@@ -98,10 +99,11 @@ fn look(
     };
 
     for cycle in cycles(all) {
-        let turns =
-            |wait| if let Wait::Lock { lock, .. } = wait { locks::turns(lock) } else { None };
-        let mut members: Vec<_> =
-            cycle.0.iter().map(|&(one, wait)| (one.id, turns(wait))).collect();
+        let mut members: Vec<_> = cycle
+            .0
+            .iter()
+            .map(|&(one, wait)| (one.id, wait.lock().and_then(locks::turns)))
+            .collect();
         members.sort_unstable();
         if is_overdue(Suspect::Cycle(members), limits.cycle)
             && let Some(warning) = Warning::claim("cycle", cycle.0[0].0.launch_site)

@@ -11,7 +11,8 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::permits::Permits;
+use super::permits::{Permits, Share};
+use crate::inspect::LockKind;
 use crate::wait::block_on;
 
 /// A lock that can be held across suspensions. Waiters get it first come, first served.
@@ -45,9 +46,11 @@ pub struct Mutex<T: ?Sized> {
 unsafe impl<T: ?Sized + Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
-    /// Makes an unlocked mutex.
-    pub fn new(value: T) -> Self {
-        Self { permit: Permits::of_mutex(), value: UnsafeCell::new(value) }
+    const_unless_modelled! {
+        /// Makes an unlocked mutex.
+        pub fn new(value: T) -> Self {
+            Self { permit: Permits::new(1, LockKind::Lock), value: UnsafeCell::new(value) }
+        }
     }
 
     /// Takes the value out.
@@ -63,7 +66,7 @@ impl<T: ?Sized> Mutex<T> {
     /// The lock is not taken: if it was on its way, it goes to the next waiter.
     #[inline]
     pub async fn lock(&self) -> MutexGuard<'_, T> {
-        self.permit.acquire().await;
+        self.permit.acquire(Share::ONE).await;
         MutexGuard(self, PhantomData)
     }
 
@@ -72,13 +75,13 @@ impl<T: ?Sized> Mutex<T> {
     /// # Cancellation
     /// As for `lock`.
     pub async fn lock_owned(self: Arc<Self>) -> OwnedMutexGuard<T> {
-        self.permit.acquire_owned().await;
+        self.permit.acquire_owned(Share::ONE).await;
         OwnedMutexGuard(self, PhantomData)
     }
 
     /// Takes the lock if it is free, which is never while somebody waits.
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.permit.try_acquire().then(|| MutexGuard(self, PhantomData))
+        self.permit.try_acquire(Share::ONE).map(|_| MutexGuard(self, PhantomData))
     }
 
     /// Like [`lock`](Self::lock), but blocks the thread. Call it from a plain thread or on `io`.
@@ -160,7 +163,7 @@ macro_rules! guards {
         impl<T: ?Sized> Drop for $guard {
             #[inline]
             fn drop(&mut self) {
-                self.0.permit.release();
+                self.0.permit.release(Share::ONE);
             }
         }
 

@@ -1,72 +1,111 @@
 //! Counting permits, handed to waiters in the order that they came.
 //!
-//! - *Fairness*: a released permit goes straight to the first waiter, so none is free while anyone waits.
-//!   A waiter that is dropped after that releases it in turn.
+//! - *Fairness*: permits go straight to the first waiter as soon as there are enough for it, and nobody
+//!   else gets any while it waits.
+//! - *All or nothing*: a waiter has none until it has them all. One that is dropped after that releases
+//!   them in turn.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use crate::frame::current;
-use crate::inspect::{LockOwner, LockWatch};
-use crate::job::{Waiting, budget};
+use crate::inspect::{Holders, LockKind, LockOwner, Seat};
+use crate::job::{Noted, budget};
 use crate::sys::sync::Mutex;
 use crate::wait::{Key, WaitList, Wakes, with_waker};
 
 pub(super) struct Permits(Mutex<State>);
 
+/// Permits that somebody wants, or has.
+#[derive(Clone, Copy)]
+pub(super) enum Share {
+    Count(usize),
+    /// One, for a reader. Its seat means nothing until it has the permit.
+    Reader(Seat),
+}
+
+impl Share {
+    pub(super) const ONE: Self = Self::Count(1);
+    pub(super) const READER: Self = Self::Reader(Seat::NONE);
+
+    #[inline]
+    pub(super) fn count(self) -> usize {
+        match self {
+            Self::Count(count) => count,
+            Self::Reader(_) => 1,
+        }
+    }
+}
+
 struct State {
     free: usize,
-    /// A waiter that is out of the line has been given a permit.
-    waiters: WaitList<LockOwner>,
-    is_mutex: bool,
+    /// A waiter that is out of the line has been given its share.
+    waiters: WaitList<(Share, LockOwner)>,
     /// A mutex's permit needs two releases.
     is_doubled: bool,
-    holder: LockOwner,
-    /// Shows dumps the holder, from the first time that anybody waits.
-    watch: Option<LockWatch>,
+    holders: Holders,
 }
 
 impl State {
     #[inline]
-    fn set_holder(&mut self, holder: LockOwner) {
-        self.holder = holder;
-        if let Some(watch) = &self.watch {
-            watch.set_holder(holder);
+    fn grant(&mut self, wanted: Share, to: LockOwner) -> Share {
+        self.free -= wanted.count();
+        if let Share::Reader(_) = wanted {
+            return Share::Reader(self.holders.add_reader(to));
         }
+        self.holders.set_latest(to);
+        wanted
     }
 
     #[inline]
-    fn try_acquire(&mut self, by: LockOwner) -> bool {
-        let Some(rest) = self.free.checked_sub(1) else { return false };
-        self.free = rest;
-        self.set_holder(by);
-        true
+    fn try_acquire(&mut self, wanted: Share, by: LockOwner) -> Option<Share> {
+        let is_next = self.waiters.waiting() == 0 || wanted.count() == 0;
+        (is_next && wanted.count() <= self.free).then(|| self.grant(wanted, by))
+    }
+
+    /// For a waiter that has been served.
+    #[inline]
+    fn collect(&mut self, key: Key, by: LockOwner) -> Share {
+        let (share, _) = self.waiters.vacate(key);
+        match share {
+            Share::Count(_) => self.holders.set_latest(by),
+            Share::Reader(seat) => self.holders.set_reader(seat, by),
+        }
+        share
     }
 
     #[inline]
-    fn release(&mut self, wakes: &mut Wakes) {
+    fn release(&mut self, share: Share, wakes: &mut Wakes) {
         if std::mem::take(&mut self.is_doubled) {
             return;
         }
-        match self.waiters.notify(wakes).copied() {
-            Some(next) => self.set_holder(next.untaken()),
-            None => self.free += 1,
+        self.free += share.count();
+        if let Share::Reader(seat) = share {
+            self.holders.remove_reader(seat);
+        }
+        self.serve(wakes);
+    }
+
+    #[inline]
+    fn serve(&mut self, wakes: &mut Wakes) {
+        while let Some(&mut (wanted, owner)) = self.waiters.first() {
+            if wanted.count() > self.free {
+                return self.holders.set_first_waiter(owner);
+            }
+            let share = self.grant(wanted, owner.untaken());
+            if let Some((served, _)) = self.waiters.notify(wakes) {
+                *served = share;
+            }
         }
     }
 }
 
 impl Permits {
-    pub(super) fn of_semaphore(free: usize) -> Self {
-        Self::new(free, false)
-    }
-
-    pub(super) fn of_mutex() -> Self {
-        Self::new(1, true)
-    }
-
-    fn new(free: usize, is_mutex: bool) -> Self {
-        let (waiters, holder) = (WaitList::new(), LockOwner::default());
-        Self(Mutex::new(State { free, waiters, is_mutex, is_doubled: false, holder, watch: None }))
+    const_unless_modelled! {
+        pub(super) fn new(free: usize, kind: LockKind) -> Self {
+            let holders = Holders::new(kind);
+            Self(Mutex::new(State { free, waiters: WaitList::new(), is_doubled: false, holders }))
+        }
     }
 
     #[inline]
@@ -78,20 +117,27 @@ impl Permits {
         self.0.lock().free
     }
 
+    /// The caller must `release` what this gives.
     #[inline]
-    pub(super) fn try_acquire(&self) -> bool {
-        self.0.lock().try_acquire(LockOwner::new(current::coroutine_id(), false))
+    pub(super) fn try_acquire(&self, wanted: Share) -> Option<Share> {
+        let own = LockOwner::new(current::coroutine_id(), false);
+        self.0.lock().try_acquire(wanted, own)
     }
 
-    /// The caller must `release` once this has been ready.
+    /// The caller must `release` what this gives.
     #[inline]
-    pub(super) fn acquire(&self) -> Acquire<'_> {
-        Acquire { permits: self, place: None, is_movable: false }
+    pub(super) fn acquire(&self, wanted: Share) -> Acquire<'_> {
+        Acquire { permits: self, wanted, place: None, is_movable: false }
     }
 
     /// Like `acquire`, for a guard that may go to another coroutine.
-    pub(super) fn acquire_owned(&self) -> Acquire<'_> {
-        Acquire { permits: self, place: None, is_movable: true }
+    pub(super) fn acquire_owned(&self, wanted: Share) -> Acquire<'_> {
+        Acquire { permits: self, wanted, place: None, is_movable: true }
+    }
+
+    /// What dumps say of those who wait here.
+    pub(super) fn wait(&self) -> Noted {
+        self.0.lock().holders.watch(false)
     }
 
     /// For the holder of a mutex: it stays locked until it has been released twice.
@@ -104,51 +150,55 @@ impl Permits {
     }
 
     #[inline]
-    pub(super) fn release(&self) {
-        self.with(State::release);
+    pub(super) fn release(&self, share: Share) {
+        self.with(|state, wakes| state.release(share, wakes));
     }
 }
 
 pub(super) struct Acquire<'a> {
     permits: &'a Permits,
+    wanted: Share,
     place: Option<Key>,
     is_movable: bool,
 }
 
 impl Future for Acquire<'_> {
-    type Output = ();
+    type Output = Share;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { permits, place, is_movable } = self.get_mut();
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Share> {
+        let &mut Self { permits, wanted, ref mut place, is_movable } = self.get_mut();
         if place.is_none() {
             ready!(budget::spend(cx));
         }
-        let own = LockOwner::new(current::coroutine_id(), *is_movable);
-        let waits_for = with_waker(cx.waker(), |waker| {
+        let own = LockOwner::new(current::coroutine_id(), is_movable);
+        let acquired = with_waker(cx.waker(), |waker| {
             permits.with(|state, wakes| {
                 let key = match *place {
-                    None if state.try_acquire(own) => return Ok(None),
-                    None => waker.reserve().map(|()| state.waiters.occupy(own))?,
+                    None => match state.try_acquire(wanted, own) {
+                        Some(share) => return Ok(Ok(share)),
+                        None => waker.reserve().map(|()| state.waiters.occupy((wanted, own)))?,
+                    },
                     Some(key) if state.waiters.is_waiting(key) => key,
                     Some(key) => {
                         *place = None;
-                        state.waiters.leave(key, wakes);
-                        state.set_holder(own);
-                        return Ok(None);
+                        return Ok(Ok(state.collect(key, own)));
                     }
                 };
                 state.waiters.wait(key, waker, None, false, wakes)?;
                 *place = Some(key);
-                let watch =
-                    state.watch.get_or_insert_with(|| LockWatch::new(state.holder, state.is_mutex));
-                Ok(Some(watch.id()))
+                let wait = state.holders.watch(matches!(wanted, Share::Reader(_)));
+                if state.waiters.waiting() == 1 {
+                    state.holders.set_first_waiter(own);
+                }
+                Ok(Err(wait))
             })
         });
-        let Some(lock) = waits_for else { return Poll::Ready(()) };
-        current::note(Waiting::Lock.on(lock));
-        current::with_nearest_node(|waiter| waiter.map(|waiter| waiter.may_get_stuck()));
-        Poll::Pending
+        acquired.map(Poll::Ready).unwrap_or_else(|wait| {
+            current::note(wait);
+            current::with_nearest_node(|waiter| waiter.map(|waiter| waiter.may_get_stuck()));
+            Poll::Pending
+        })
     }
 }
 
@@ -158,9 +208,12 @@ impl Drop for Acquire<'_> {
         let Some(key) = self.place else { return };
         self.permits.with(|state, wakes| {
             let was_served = !state.waiters.is_waiting(key);
-            state.waiters.leave(key, wakes);
+            let (share, _) = state.waiters.leave(key, wakes);
             if was_served {
-                state.release(wakes);
+                state.release(share, wakes);
+            } else {
+                // Those behind it may want fewer.
+                state.serve(wakes);
             }
         });
     }

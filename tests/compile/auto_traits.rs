@@ -31,6 +31,9 @@ const _: () = {
     shared::<(Mutex<Unshared>, Box<Mutex<dyn Send>>)>();
     shared::<(MutexGuard<'_, u8>, OwnedMutexGuard<u8>)>();
     shared::<(Semaphore, Permit<'_>, OwnedPermit, SingleFlight<String, u8, String>)>();
+    shared::<(RwLock<u8>, Box<RwLock<dyn Send + Sync>>, RateLimiter)>();
+    shared::<(RwLockReadGuard<'_, u8>, OwnedRwLockReadGuard<u8>)>();
+    shared::<(RwLockWriteGuard<'_, u8>, OwnedRwLockWriteGuard<u8>)>();
     shared::<(OnTimeout, Any<OnTimeout>, Selected<u8, u8>)>();
 
     send::<(Deferred<Unshared>, SupervisedDeferred<Unshared, Unshared>, Lease<Unshared>)>();
@@ -44,6 +47,7 @@ const _: () = {
     error::<TimedOut>();
     error::<Cancelled>();
     error::<Stragglers>();
+    error::<RateLimited>();
     error::<Closed>();
     error::<SendError<u8>>();
     error::<TrySendError<u8>>();
@@ -71,17 +75,20 @@ type Unsent = std::sync::MutexGuard<'static, u8>;
 lacks!(Send: Sender<Unsent>, Receiver<Unsent>, Producer<Unsent>);
 lacks!(Send: OnRecv<'static, Unsent>, OnSend<'static, Unsent>);
 lacks!(Send: Mutex<Unsent>, MutexGuard<'static, Unsent>, OwnedMutexGuard<Unsent>);
+lacks!(Send: RwLock<Unsent>, RwLockWriteGuard<'static, Unsent>, OwnedRwLockReadGuard<Unsent>);
 lacks!(Send: Deferred<Unsent>, SupervisedDeferred<Unsent, u8>, Lease<Unsent>);
 lacks!(Send: MutableSharedFlow<Unsent>, SharedFlow<Unsent>, Subscription<Unsent>);
 lacks!(Send: MutableStateFlow<Unsent>, StateFlow<Unsent>, Subscription<u8, Unsent>);
 lacks!(Send: FlowStream<(), Unsent>);
 
 // These do so through a shared reference.
-lacks!(Sync: Sender<Unsent>, Receiver<Unsent>, Producer<Unsent>, Mutex<Unsent>);
+lacks!(Sync: Sender<Unsent>, Receiver<Unsent>, Producer<Unsent>, Mutex<Unsent>, RwLock<Unsent>);
 lacks!(Sync: MutableSharedFlow<Unsent>, SharedFlow<Unsent>, MutableStateFlow<Unsent>);
 
 // These let two threads read one value at once.
 lacks!(Sync: MutexGuard<'static, Unshared>, OwnedMutexGuard<Unshared>, Subscription<Unshared>);
+lacks!(Sync: RwLock<Unshared>, RwLockWriteGuard<'static, Unshared>);
+lacks!(Send: RwLockReadGuard<'static, Unshared>, OwnedRwLockReadGuard<Unshared>);
 lacks!(Send: MutableSharedFlow<Unshared>, SharedFlow<Unshared>, Subscription<Unshared>);
 lacks!(Send: MutableStateFlow<Unshared>, StateFlow<Unshared>, Subscription<u8, Unshared>);
 

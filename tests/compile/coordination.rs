@@ -4,7 +4,7 @@ use std::error::Error;
 
 use coscope::channel::{bounded, unbounded};
 use coscope::select::{Selected, any, on_timeout, select, select_unbiased};
-use coscope::sync::{Mutex, Semaphore, SingleFlight};
+use coscope::sync::{Mutex, RateLimiter, RwLock, Semaphore, SingleFlight};
 use coscope::{fan_out, fan_out_stream, in_parallel, scope, try_scope, yield_now};
 use futures_util::StreamExt;
 
@@ -74,6 +74,15 @@ cases! {
         let _permit = semaphore.acquire().await;
         mutex.clone().lock_owned().await.grow();
         let store = mutex.lock().await;
+        assert_eq!(size(&**store, &keys[1]).await, 3);
+    }
+
+    fn readers_and_limits_held_across_suspensions(store, keys) {
+        let (lock, semaphore) = (std::sync::Arc::new(RwLock::new(store)), Semaphore::new(2));
+        let _permits = semaphore.acquire_many(2).await;
+        RateLimiter::new(1, ms(1)).acquire().await;
+        lock.clone().write_owned().await.grow();
+        let store = lock.read().await;
         assert_eq!(size(&**store, &keys[1]).await, 3);
     }
 

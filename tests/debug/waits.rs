@@ -5,7 +5,7 @@ use std::sync::{Arc, mpsc};
 
 use coscope::debug::{self, CoroutineState, Wait};
 use coscope::select::{on_timeout, select};
-use coscope::sync::{Mutex, Semaphore};
+use coscope::sync::{Mutex, RateLimiter, RwLock, Semaphore};
 use coscope::test::run_current;
 use coscope::{
     CompletableDeferred, Dispatcher, Name, OwnedScope, Start, blocking, channel, delay, finally,
@@ -47,6 +47,21 @@ async fn every_wait_is_told_apart() {
             async move { drop(semaphore.acquire().await) },
             [Wait::Permit { untaken_by: None, .. }]
         );
+        let lock = Arc::new(RwLock::new(()));
+        let read = |lock: Arc<RwLock<()>>| async move { (lock.read().await, forever().await).1 };
+        let _passed_on = lock.clone().read_owned().await;
+        let reader = check!(read(lock.clone()), [Wait::Delay { .. }]);
+        let writing = lock.clone().write_owned();
+        let writer = check!(
+            async { drop(writing.await) },
+            [Wait::Readers { readers: 2, reader: Some(id), .. }] if id == reader.id()
+        );
+        check!(read(lock), [Wait::Writer { writer: Some(id), .. }] if id == writer.id());
+        let limiter = Arc::new(RateLimiter::new(1, HOUR));
+        limiter.acquire().await;
+        for limiter in [limiter.clone(), limiter] {
+            check!(async move { limiter.acquire().await }, [Wait::Rate { .. }]);
+        }
         check!(async move { _ = empty.recv().await }, [Wait::Receive { .. }]);
         check!(async move { _ = full.send(1).await }, [Wait::Send { .. }]);
         check!(sleeper.join(), [Wait::Job { job, .. }] if job == sleeper.id());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 
 use coscope::debug::Warnings;
-use coscope::sync::Mutex;
+use coscope::sync::{Mutex, RwLock};
 use coscope::{
     CompletableDeferred, Job, Name, OwnedScope, blocking, delay, finally, race, run_blocking,
     scope, with_timeout, yield_now,
@@ -175,6 +175,21 @@ fn locks_taken_in_opposite_orders_are_a_cycle() {
 }
 
 #[test]
+fn reading_again_behind_a_writer_is_a_cycle() {
+    async fn trouble(_: Log) {
+        let lock = RwLock::new(());
+        let _held = lock.read().await;
+        scope(async |s| {
+            s.launch_borrowed(async { drop(lock.write().await) });
+            yield_now().await;
+            drop(lock.read().await);
+        })
+        .await;
+    }
+    assert_warns(impatient(), trouble, &["a cycle", "behind the writer", "held by 1 reader"]);
+}
+
+#[test]
 fn jobs_that_join_each_other_are_a_cycle() {
     async fn trouble(_: Log) {
         let parent = Job::current().unwrap();
@@ -219,6 +234,20 @@ fn a_race_with_a_way_out_is_no_cycle() {
         scope(async |s| race((stuck.join(), s.launch(delay(ms(800))).join())).await).await;
     };
     assert_silent(impatient(), keeping_a_child_waiting(racing));
+}
+
+#[test]
+fn reading_again_behind_a_writer_that_will_give_up_is_no_cycle() {
+    assert_silent(impatient(), async {
+        let lock = RwLock::new(());
+        let _held = lock.read().await;
+        scope(async |s| {
+            s.launch_borrowed(async { drop(with_timeout(ms(300), lock.write()).await) });
+            yield_now().await;
+            drop(lock.read().await);
+        })
+        .await;
+    });
 }
 
 #[test]

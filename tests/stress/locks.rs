@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use coscope::select::select;
-use coscope::sync::{Mutex, Semaphore};
+use coscope::sync::{Mutex, RwLock, Semaphore};
 use fastrand::Rng;
 use futures_util::FutureExt;
 
@@ -72,11 +72,25 @@ pub(crate) async fn semaphore_round(rng: Rng) {
     contend(rng, &semaphore, |semaphore, section, way| async move {
         match way {
             0 => section.visit(PERMITS, Some(semaphore.acquire().await)).await,
-            1 => section.visit(PERMITS, Some(semaphore.acquire_owned().await)).await,
+            1 => section.visit(1, Some(semaphore.acquire_many_owned(PERMITS).await)).await,
             2 => section.visit(PERMITS, semaphore.try_acquire()).await,
             _ => drop(select((yields(2), semaphore.acquire())).await),
         }
     })
     .await;
     assert_eq!(semaphore.available_permits(), PERMITS);
+}
+
+pub(crate) async fn rw_lock_round(rng: Rng) {
+    let lock = Arc::new(RwLock::new(()));
+    contend(rng, &lock, |lock, section, way| async move {
+        match way {
+            0 => section.visit(1, Some(lock.write().await)).await,
+            1 => section.visit(usize::MAX, Some(lock.read_owned().await)).await,
+            2 => section.visit(usize::MAX, lock.try_read()).await,
+            _ => drop(select((yields(2), lock.write(), lock.read())).await),
+        }
+    })
+    .await;
+    assert!(lock.try_write().is_some());
 }

@@ -121,5 +121,6 @@ on_both_hosts! {
     a_buffer_of_one_accounts_for_every_value: |rng| channels::round(1, rng),
     a_large_buffer_accounts_for_every_value: |rng| channels::round(64, rng),
     a_mutex_stays_exclusive_and_ends_unlocked: locks::mutex_round,
+    a_writer_has_an_rw_lock_to_itself: locks::rw_lock_round,
     a_semaphore_keeps_its_limit_and_its_permits: locks::semaphore_round,
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use coscope::sync::{Mutex, Semaphore};
+use coscope::sync::{Mutex, RwLock, Semaphore};
 use coscope::{Job, Spawner, defer_cancellation, delay, join, run_blocking, scope, with_timeout};
 
 use crate::support::work::{after, until_cancelled};
 use crate::support::{Log, ms, panic_message, within_time_limit};
 
-/// What holds for a mutex and for a semaphore of one permit alike.
+/// What holds for a mutex, for writers and for a semaphore of one permit alike.
 macro_rules! exclusive {
     ($name:ident, $Lock:ty, $new:expr, $take:ident, $owned:ident, $try_take:ident) => {
         mod $name {
@@ -83,6 +83,7 @@ macro_rules! exclusive {
 }
 
 exclusive!(mutex, Mutex<()>, Mutex::new(()), lock, lock_owned, try_lock);
+exclusive!(writers, RwLock<()>, RwLock::new(()), write, write_owned, try_write);
 exclusive!(semaphore, Semaphore, Semaphore::new(1), acquire, acquire_owned, try_acquire);
 
 #[coscope::test]
@@ -172,6 +173,51 @@ async fn available_permits_counts_those_that_are_not_held() {
     assert_eq!(semaphore.available_permits(), 1);
     drop(held);
     assert_eq!(semaphore.available_permits(), 3);
+}
+
+/// Holds `count` permits for 100 ms, unless it has to wait longer than `patience`.
+async fn hold(semaphore: &Semaphore, log: &Log, count: usize, patience: u64) {
+    if let Ok(_held) = with_timeout(ms(patience), semaphore.acquire_many(count)).await {
+        log.push(count.to_string());
+        delay(ms(100)).await;
+    }
+}
+
+#[coscope::test]
+async fn several_permits_come_together_and_a_smaller_request_waits_its_turn() {
+    let (log, semaphore) = (Log::new(), Semaphore::new(5));
+    let hold = |count| hold(&semaphore, &log, count, 999);
+    let jumper = async { (semaphore.available_permits(), semaphore.try_acquire().is_some()) };
+    let (.., seen) = join((hold(3), hold(4), hold(1), hold(2), hold(0), jumper)).await;
+    assert_eq!(log.timed(), ["3@0", "0@0", "4@100", "1@100", "2@200"]);
+    assert_eq!((seen, semaphore.available_permits()), ((2, false), 5));
+}
+
+#[coscope::test]
+async fn a_cancelled_large_request_lets_the_smaller_ones_in() {
+    let (log, semaphore) = (Log::new(), Semaphore::new(5));
+    let hold = |count, patience| hold(&semaphore, &log, count, patience);
+    join((hold(2, 999), hold(5, 30), hold(1, 999), hold(2, 999))).await;
+    assert_eq!((log.timed().join(" "), semaphore.available_permits()), ("2@0 1@30 2@30".into(), 5));
+}
+
+#[coscope::test]
+async fn added_permits_go_to_the_waiters_and_stay() {
+    let (log, semaphore) = (Log::new(), Semaphore::new(2));
+    let hold = |count| hold(&semaphore, &log, count, 999);
+    join((hold(2), hold(1), hold(2), async { semaphore.add_permits(after(10, 3).await) })).await;
+    assert_eq!(log.timed(), ["2@0", "1@10", "2@10"]);
+    assert_eq!((semaphore.available_permits(), semaphore.total_permits()), (5, 5));
+}
+
+#[coscope::test]
+async fn more_permits_than_there_can_be_are_refused() {
+    let semaphore = Semaphore::new(2);
+    let message = panic_message(async { semaphore.acquire_many(3).await }).await;
+    assert_eq!(message, "3 permits are more than the semaphore's total of 2");
+    assert!(panic_message(async { semaphore.add_permits(usize::MAX) }).await.contains("at most"));
+    assert!(semaphore.try_acquire_many(3).is_none());
+    assert!(semaphore.try_acquire_many(2).is_some());
 }
 
 #[coscope::test]

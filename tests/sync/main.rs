@@ -1,4 +1,4 @@
-//! Locks and the single-flight cache.
+//! Locks, limits and the single-flight cache.
 
 #[path = "../support/heap.rs"]
 mod heap;
@@ -6,4 +6,6 @@ mod heap;
 mod support;
 
 mod locks;
+mod rate_limiter;
+mod rw_lock;
 mod single_flight;

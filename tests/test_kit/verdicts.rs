@@ -3,7 +3,7 @@
 use std::future::pending;
 use std::sync::Arc;
 
-use coscope::sync::Mutex;
+use coscope::sync::{Mutex, RwLock};
 use coscope::test::{Test, background_scope, run_test};
 use coscope::{
     Name, OwnedScope, Unstructured, delay, finally, global_scope, scope, supervisor_scope,
@@ -80,6 +80,25 @@ fn a_deadlock_fails_before_the_limit() {
                     let _second = second.lock().await;
                 });
             }
+        }));
+    });
+}
+
+#[test]
+fn a_deadlock_through_any_of_a_locks_readers_is_found() {
+    let (table, journal) = (RwLock::new(()), Mutex::new(()));
+    let reading = async |then_journal: bool| {
+        let _table = table.read().await;
+        yield_now().await;
+        if then_journal { drop(journal.lock().await) } else { std::future::pending().await }
+    };
+    assert_fails(&["deadlocked", "held by 2 readers, including second#", "writer#"], || {
+        run_test(scope(async |s| {
+            s.with(Name::new("first")).launch_borrowed(reading(false));
+            s.with(Name::new("second")).launch_borrowed(reading(true));
+            s.with(Name::new("writer")).launch_borrowed(async {
+                let _both = (journal.lock().await, table.write().await);
+            });
         }));
     });
 }
