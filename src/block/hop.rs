@@ -7,7 +7,7 @@ use std::task::{Context, Poll, ready};
 use sync_wrapper::SyncWrapper;
 
 use super::resume;
-use crate::dispatch::default_env;
+use crate::dispatch::{beside_caller, default_env};
 use crate::frame::{Frame, Hold, InFrame, Role, current};
 use crate::job::{
     Body, CancelCause, Dispatcher, Edge, Ended, Joiner, Kind, NewTask, NodeOptions, OnFailure,
@@ -34,8 +34,14 @@ pub fn with_dispatcher<T: Send + 'static>(
     dispatcher: Dispatcher,
     block: impl Future<Output = T> + Send + 'static,
 ) -> impl Future<Output = T> + Send {
-    let site = Location::caller();
-    let trip = Trip { unsent: Some((dispatcher, block)), task: None, hold: Hold::default(), site };
+    hop(dispatcher, block, false)
+}
+
+#[track_caller]
+#[inline]
+fn hop<F, T>(dispatcher: Dispatcher, block: F, blocks: bool) -> Hop<F, T> {
+    let (site, unsent) = (Location::caller(), Some((dispatcher, block)));
+    let trip = Trip { unsent, task: None, hold: Hold::default(), site, blocks };
     Hop { trip: SyncWrapper::new(trip), frame: Frame::new(Role::Plain, site), ended: None }
 }
 
@@ -59,7 +65,7 @@ pub fn with_dispatcher<T: Send + 'static>(
 pub fn blocking<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> impl Future<Output = T> + Send {
-    with_dispatcher(Dispatcher::io(), async move { coop::without_budget(call) })
+    hop(Dispatcher::io(), async move { coop::without_budget(call) }, true)
 }
 
 struct Hop<F, T> {
@@ -77,6 +83,8 @@ struct Trip<F, T> {
     task: Option<Output<T>>,
     hold: Hold,
     site: Site,
+    /// Whether it is a call of `blocking`.
+    blocks: bool,
 }
 
 impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Trip<F, T> {
@@ -96,6 +104,7 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Trip<F, T> {
             })
         });
         match runnable {
+            Some(runnable) if stays && self.blocks => beside_caller(runnable),
             Some(runnable) if stays => runnable.run_undispatched(),
             Some(runnable) => runnable.dispatch(WakeReason::Wake),
             None => {}

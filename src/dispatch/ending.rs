@@ -1,5 +1,4 @@
-//! The end of a runtime: an application's tokio runtime is dropped, or the main thread has left
-//! `run_blocking` and exits.
+//! The end of an application's tokio runtime.
 //!
 //! The runtime's coroutines are cancelled. Those that tokio was running unwind on the pool, where the side
 //! runtime takes the place of theirs, so no future is dropped inside a wake. The end then waits: for
@@ -9,16 +8,16 @@
 //! sure that one of the threads which `Runtime::drop` waits for is waiting for that work. Those are the
 //! threads that `shutdown_timeout` and `shutdown_background` stop waiting for.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Task, pool, standalone};
+use super::{Task, pool};
 use crate::job::{CancelCause, Dispatcher, Env, Kind, Node, Runnable, Runtime};
 use crate::sys::tokio;
-use crate::sys::unwind::{self, OnDrop};
+use crate::sys::unwind;
 
 /// Runs the next step of a task whose tokio runtime has ended.
 pub(super) fn move_to_pool(task: Runnable) {
@@ -72,13 +71,22 @@ fn is_in_blocking_call(node: &Node) -> bool {
     found
 }
 
+/// How long blocking calls that have started are waited for.
+#[derive(PartialEq)]
+pub(super) enum Calls {
+    Unlimited,
+    WithinGrace,
+}
+
 /// Blocks until nothing of `runtime` is unwinding, or its grace since `ended` is over. Reports what is left.
-fn wait_for_cleanup(runtime: &Arc<Runtime>, ended: Instant) {
+pub(super) fn wait_for_cleanup(runtime: &Arc<Runtime>, ended: Instant, calls: Calls) {
     const LONGEST_PAUSE: Duration = Duration::from_millis(5);
     let unwinding = || unwind_tasks(runtime, |_| false);
     let (mut pause, mut left) = (Duration::from_micros(50), unwinding());
     while !left.is_empty() {
-        if ended.elapsed() >= pool::exit_grace() && !left.iter().any(is_in_blocking_call) {
+        if ended.elapsed() >= pool::exit_grace()
+            && (calls == Calls::WithinGrace || !left.iter().any(is_in_blocking_call))
+        {
             let mut given_up =
                 runtime.ending.given_up.lock().unwrap_or_else(PoisonError::into_inner);
             left.retain(|node| given_up.insert(node.id()));
@@ -100,9 +108,9 @@ struct Waiter(Arc<Runtime>);
 impl Drop for Waiter {
     fn drop(&mut self) {
         // Work that is left after the last look finds nobody waiting, and starts another.
-        wait_for_cleanup(&self.0, self.0.end());
+        wait_for_cleanup(&self.0, self.0.end(), Calls::Unlimited);
         self.0.ending.is_awaited.store(false, Ordering::SeqCst);
-        wait_for_cleanup(&self.0, self.0.end());
+        wait_for_cleanup(&self.0, self.0.end(), Calls::Unlimited);
     }
 }
 
@@ -123,41 +131,13 @@ pub(crate) fn keep_open(runtime: &Arc<Runtime>) {
         let _ = AT_THREAD_EXIT.try_with(|waiters| waiters.borrow_mut().extend(waiter));
     } else {
         // Tokio waits only for a blocking call that has started. One that it refuses is dropped.
-        let (runtime, (started, start)) = (runtime.clone(), mpsc::channel::<()>());
+        let (kept, (started, start)) = (runtime.clone(), mpsc::channel());
         let wait = move || {
-            drop(started);
-            drop(Waiter(runtime));
+            let _ = started.send(());
+            drop(Waiter(kept));
         };
-        if unwind::catch(|| tokio.spawn_blocking(wait)).is_ok() {
-            let _ = start.recv();
-        }
+        let has_started =
+            unwind::catch(|| tokio.spawn_blocking(wait)).is_ok() && start.recv().is_ok();
+        runtime.ending.is_abandoned.store(!has_started, Ordering::Relaxed);
     }
-}
-
-/// Calls `run`, which is a `run_blocking`. On the main thread it then waits for cleanup. The program may go
-/// on, so what still runs is cancelled only when that thread exits.
-pub(crate) fn as_possible_main<T>(run: impl FnOnce() -> T) -> T {
-    /// Whether the thread has left `run_blocking`. If it has not, it is in `process::exit`.
-    struct AtExit(Cell<bool>);
-
-    impl Drop for AtExit {
-        fn drop(&mut self) {
-            // Windows has stopped the other threads by now.
-            if self.0.get() && cfg!(not(windows)) {
-                let runtime = standalone();
-                unwind_tasks(&runtime, |env| Arc::ptr_eq(&env.runtime, &runtime));
-                wait_for_cleanup(&runtime, Instant::now());
-            }
-        }
-    }
-
-    thread_local!(static AT_EXIT: AtExit = const { AtExit(Cell::new(false)) });
-    if thread::current().name() != Some("main") {
-        return run();
-    }
-    let _ = AT_EXIT.try_with(|at_exit| at_exit.0.set(false));
-    let _left = OnDrop(|| _ = AT_EXIT.try_with(|at_exit| at_exit.0.set(true)));
-    let output = run();
-    wait_for_cleanup(&standalone(), Instant::now());
-    output
 }

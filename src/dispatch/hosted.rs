@@ -12,7 +12,7 @@ use std::task::{Poll, Wake};
 
 use super::runner::TokioExecutor;
 use super::runtime::new_runtime;
-use super::{ending, pool};
+use super::{ending, exit, pool};
 use crate::job::{Env, Runnable, Runtime};
 use crate::job::{Execute, Executor, WakeReason};
 use crate::sys::sync::{AtomicWaker, Mutex};
@@ -84,6 +84,9 @@ fn runtime_for(tokio: &Handle) -> Arc<Runtime> {
     // A runtime that is shutting down drops the sentinel at once, which takes this lock.
     drop(runtimes);
     if let Some(sentinel) = sentinel {
+        if !tokio::is_multi_thread(tokio) {
+            exit::watch(&runtime);
+        }
         tokio.spawn(sentinel.watch());
     }
     runtime

@@ -11,10 +11,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
-use super::{Task, event_loop};
+use super::{Task, event_loop, pool};
 use crate::job::{
-    CancelCause, Dispatcher, Drive, Execute, Executor, Finished, MaybeJoiner, NewTask, Node,
-    Output, Runnable, WakeReason, dispatched,
+    CancelCause, Drive, Execute, Executor, Finished, MaybeJoiner, NewTask, Node, Output, Runnable,
+    WakeReason, dispatched,
 };
 use crate::sys::sync::{AtomicWaker, Mutex};
 use crate::sys::tokio::{self, Handle};
@@ -34,9 +34,10 @@ impl LocalHome {
             return Self { executor, task: None };
         }
         // Tokio has no query for a `LocalSet`. Where there may be one, its own panic names the cause.
-        let is_inline = |dispatcher: &Dispatcher| *dispatcher == Dispatcher::unconfined();
+        let is_on_cpu =
+            dispatched::with_dispatcher(|it| pool::computes(&it.executor)) == Some(true);
         assert!(
-            Handle::try_current().is_ok() && dispatched::with_dispatcher(is_inline) != Some(false),
+            Handle::try_current().is_ok() && !is_on_cpu,
             "`launch_local` and `spawn_local` need a thread-bound loop: call them from the body of \
              `run_blocking`, a local child, a `LocalSet` or a `MainLoop`'s thread, or use `launch` with a \
              future that is `Send`",

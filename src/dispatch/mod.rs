@@ -3,6 +3,7 @@
 mod custom;
 mod ending;
 mod event_loop;
+mod exit;
 mod hosted;
 mod local;
 mod main_loop;
@@ -15,13 +16,14 @@ mod unconfined;
 mod view;
 
 pub use custom::{Executor, Task};
-pub(crate) use ending::{as_possible_main, keep_open};
+pub(crate) use ending::keep_open;
 pub(crate) use event_loop::{EventLoop, Idle, Park};
+pub(crate) use exit::as_possible_main;
 pub(crate) use hosted::queued_in_tokio;
 pub(crate) use local::LocalHome;
 pub use main_loop::{InstallError, MainLoop};
-pub(crate) use pool::load as pool_load;
 pub use pool::{PoolBuilder, PoolError};
+pub(crate) use pool::{beside_caller, load as pool_load};
 pub(crate) use runtime::{default_env, default_now, standalone};
 pub use thread_pool::ThreadPool;
 

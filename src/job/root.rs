@@ -50,7 +50,7 @@ impl Root {
         roots.iter().filter_map(Weak::upgrade).flat_map(|root| root.own_children()).collect()
     }
 
-    pub(super) fn own_children(&self) -> Vec<Node> {
+    pub(crate) fn own_children(&self) -> Vec<Node> {
         self.shards.iter().flat_map(Node::children).collect()
     }
 

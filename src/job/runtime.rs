@@ -35,7 +35,10 @@ pub(crate) struct Runtime {
 pub(crate) struct Ending {
     began: OnceLock<Instant>,
     pub(crate) is_awaited: AtomicBool,
+    /// Whether `drop_after_tasks` has been tried, which works only once.
     pub(crate) has_had_timer: AtomicBool,
+    /// Whether the application chose not to wait, as with `shutdown_background`.
+    pub(crate) is_abandoned: AtomicBool,
     /// Work that has outlasted its grace, and has been reported.
     pub(crate) given_up: Mutex<HashSet<JobId>>,
 }

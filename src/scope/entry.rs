@@ -25,7 +25,7 @@ use crate::sys::tokio;
 /// cancelled with the caller.
 ///
 /// On the main thread it then waits for cleanup that has no other owner, for up to
-/// [`exit_grace`](crate::PoolBuilder::exit_grace). When that thread exits, the jobs that still run are
+/// [`exit_grace`](crate::PoolBuilder::exit_grace). When the process exits, the jobs that still run are
 /// cancelled, and their cleanup is waited for in the same way.
 ///
 /// # Panics

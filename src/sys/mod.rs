@@ -5,6 +5,7 @@
 mod backoff;
 pub(crate) mod coop;
 pub(crate) mod defer;
+pub(crate) mod exit;
 pub(crate) mod give_way;
 pub(crate) mod list;
 #[cfg(not(coscope_loom))]

@@ -4,9 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, mpsc};
 use std::time::Instant;
 
-use coscope::{Dispatcher, OwnedScope, run_blocking, scope, yield_now};
+use coscope::{Dispatcher, OwnedScope, blocking, join, run_blocking, scope, yield_now};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::task::block_in_place;
 
@@ -96,4 +97,15 @@ fn a_plain_task_that_one_child_wakes_does_not_wait_for_the_next() {
             assert!(ran, "{idiom:?} among {crowd}");
         }
     }
+}
+
+#[test]
+fn nested_blocking_calls_end_although_their_callers_fill_the_quota() {
+    own_process::run_with(&[("COSCOPE_IO_THREADS", "2")], || {
+        let both = Arc::new(Barrier::new(2));
+        let call = |both: Arc<Barrier>| {
+            blocking(move || (both.wait(), Handle::current().block_on(blocking(|| 1))).1)
+        };
+        assert_eq!(runtime(2).block_on(join((call(both.clone()), call(both)))), (1, 1));
+    });
 }

@@ -243,16 +243,55 @@ fn run_blocking_on_the_main_thread_waits_for_cleanup() {
 }
 
 #[test]
-#[cfg(not(windows))]
-fn global_jobs_outlive_run_blocking_and_are_cancelled_when_the_main_thread_exits() {
-    own_process::run(|| {
-        let log = Log::new();
-        let endless = finally(pending::<()>(), flush(log.clone()));
+fn global_jobs_outlive_run_blocking_and_are_cancelled_when_the_process_exits() {
+    let stderr = own_process::run_with(&[], || {
         as_main(|| {
+            let cleanup = flush(Log::new()).map(|()| eprintln!("flushed"));
+            let endless = finally(pending::<()>(), cleanup);
             let job = run_blocking(async { global_scope(Unstructured).launch(endless) });
             run_blocking(coscope::delay(ms(5)));
             assert!(!job.is_cancelled());
         });
-        assert_eq!(log.texts(), ["flushed"]);
     });
+    stderr.inspect(|stderr| assert_eq!(stderr, "flushed\n"));
+}
+
+#[test]
+fn the_exit_names_a_blocking_call_that_outlasts_the_grace() {
+    let stderr = own_process::run_with(&[], || {
+        PoolBuilder::new().exit_grace(ms(30)).install().unwrap();
+        let (started, start) = oneshot::channel();
+        let stuck = blocking(|| (started.send(()).unwrap(), std::thread::sleep(Duration::MAX)).1);
+        as_main(|| {
+            run_blocking(async { (global_scope(Unstructured).launch(stuck), start.await).1 })
+                .unwrap()
+        });
+    });
+    stderr.inspect(|stderr| assert!(stderr.contains(file!()), "{stderr}"));
+}
+
+#[test]
+fn the_exit_waits_for_a_runtime_that_ends_on_a_thread_which_nobody_joins() {
+    for (ending, expected) in [("drop", "flushed\n"), ("background", "")] {
+        let stderr = own_process::run_with(&[("ENDING", ending)], move || {
+            let (stopping, is_stopping) = mpsc::channel();
+            std::thread::spawn(move || {
+                let (runtime, slow) =
+                    (runtime(0), coscope::delay(ms(if ending == "drop" { 100 } else { 3000 })));
+                let cleanup = async { (slow.await, eprintln!("flushed")).1 };
+                runtime.block_on(async {
+                    global_scope(Unstructured)
+                        .starting(Start::Undispatched)
+                        .launch(finally(pending::<()>(), cleanup))
+                });
+                if ending == "drop" {
+                    runtime.spawn(async move { (pending::<()>().await, drop(stopping)) });
+                } else {
+                    runtime.shutdown_background();
+                }
+            });
+            let _: Result<(), _> = is_stopping.recv();
+        });
+        stderr.inspect(|stderr| assert_eq!(stderr, expected, "{ending}"));
+    }
 }

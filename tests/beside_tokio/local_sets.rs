@@ -3,7 +3,9 @@
 use std::future::pending;
 use std::rc::Rc;
 
-use coscope::{OwnedScope, Start, blocking, finally, scope, yield_now};
+use coscope::{
+    Dispatcher, OwnedScope, Start, blocking, finally, scope, with_dispatcher, yield_now,
+};
 use tokio::task::LocalSet;
 
 use crate::support::{Log, ms, own_process, panic_message, within_time_limit};
@@ -55,13 +57,13 @@ fn dropping_the_set_drops_its_children_and_their_cleanup_goes_on() {
 
 #[test]
 fn a_local_child_with_no_home_is_one_panic_that_names_the_remedy() {
-    for place in ["task", "child"] {
+    for place in ["task", "cpu"] {
         let stderr = own_process::run_with(&[("PLACE", place)], move || {
             let launch = panic_message(scope(async |s| _ = s.launch_local(async {})));
             let message = runtime(2).block_on(async {
                 match place {
                     "task" => tokio::spawn(launch).await.unwrap(),
-                    _ => scope(|s| s.spawn(launch)).await,
+                    _ => with_dispatcher(Dispatcher::cpu(), launch).await,
                 }
             });
             assert!(message.contains("LocalSet"), "{message}");

@@ -288,8 +288,22 @@ impl Side {
     }
 }
 
+/// Starts a blocking call whose caller is on `io` too. It gets a thread of its own, since it may wait for a
+/// sibling. With the quota used up it takes the caller's, whose place may be the one that it would wait for.
+pub(crate) fn beside_caller(call: Runnable) {
+    if IO_QUOTA.get().is_some_and(Limit::try_take) {
+        call.execute(WakeReason::Wake);
+    } else {
+        call.run_undispatched();
+    }
+}
+
 pub(super) fn serves(executor: &Executor) -> bool {
-    [&CPU, &BLOCKING].into_iter().any(|side| *executor == Executor::Static(side))
+    computes(executor) || may_block(executor)
+}
+
+pub(super) fn computes(executor: &Executor) -> bool {
+    *executor == Executor::Static(&CPU)
 }
 
 pub(super) fn may_block(executor: &Executor) -> bool {

@@ -55,6 +55,12 @@ impl Limit {
         Some(task)
     }
 
+    /// Takes a place if one is free. It is for a limit with no outer one.
+    pub(crate) fn try_take(&self) -> bool {
+        let mut places = self.places.lock();
+        (places.free > 0).then(|| places.free -= 1).is_some()
+    }
+
     /// Gives up one task's places, to whoever is waiting for them.
     #[inline]
     pub(crate) fn release(&self) {
