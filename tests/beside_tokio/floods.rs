@@ -19,7 +19,7 @@ use crate::support::{ms, within_time_limit};
 use crate::{Idiom, compare, runtime};
 
 /// Suspends only when tokio's budget is spent.
-async fn flood() {
+pub(crate) async fn flood() {
     let (sender, mut receiver) = mpsc::unbounded_channel();
     while sender.send(()).is_ok() && receiver.recv().await.is_some() {}
 }

@@ -6,7 +6,10 @@ mod support;
 mod blocked_threads;
 mod endings;
 mod floods;
+mod guide;
+mod hosts;
 mod local_sets;
+mod mixed_programs;
 mod surroundings;
 
 use tokio::runtime::{Builder, Runtime};
