@@ -5,6 +5,7 @@ mod support;
 
 mod clients;
 mod disconnect;
+mod exits;
 mod graceful;
 #[cfg(feature = "postgres")]
 mod postgres;
