@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use coscope::select::{any, select};
+use coscope::children::ChildSet;
 use coscope::{FailureHandler, Name, OwnedScope, Stragglers, Unstructured, time::Ticker};
 use coscope::{delay, finally, global_scope, scope, shutdown, supervisor_scope, try_scope};
 
@@ -49,13 +49,12 @@ async fn fail_fast() {
 async fn supervise() {
     println!("\nUnder a supervisor, each child has an outcome of its own");
     supervisor_scope(async |s| {
-        let mut running = Vec::from(SENSORS.map(|(name, ms)| (name, s.spawn(read(name, ms)))));
-        running[2].1.cancel_with("not needed");
+        let readings = SENSORS.map(|(name, millis)| s.spawn(read(name, millis)));
+        readings[2].cancel_with("not needed");
 
-        while !running.is_empty() {
-            let (index, outcome) = select(any(running.iter_mut().map(|(_, job)| job))).await;
-            let (sensor, _) = running.remove(index);
-            println!("  {sensor}: {outcome:?}");
+        let mut running = ChildSet::from_iter(readings);
+        while let Some(outcome) = running.join_next().await {
+            println!("  {outcome:?}");
         }
     })
     .await;

@@ -48,8 +48,10 @@ async fn serve(listener: TcpListener, stop: impl Future<Output = ()>) -> Result<
 
     stop.await;
     println!("draining");
-    server.shutdown(DRAIN, CLEANUP).await?;
-    println!("stopped");
+    match server.shutdown(DRAIN, CLEANUP).await {
+        Ok(()) => println!("stopped"),
+        Err(cut) => println!("stopped, and had to close {} connections", cut.jobs().len()),
+    }
     Ok(())
 }
 

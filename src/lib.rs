@@ -29,14 +29,16 @@
 //! | To | Use |
 //! |---|---|
 //! | Run children and wait for them | [`scope`], [`try_scope`], [`supervisor_scope`], [`try_supervisor_scope`] |
-//! | Give a component background work | [`OwnedScope`] |
+//! | Give a component background work | [`OwnedScope`], [`Spawner::launch_background`] |
+//! | Take results as they finish, or restart a child that fails | [`children`] |
+//! | Try again, or hedge a slow call | [`retry::Backoff`] |
 //! | Run a few futures side by side | [`join`], [`try_join`], [`race`], [`race_ok`] |
 //! | Work through a list, a few at a time | [`fan_out`], [`in_parallel`] |
 //! | Pass values between coroutines | [`channel`], [`select`], [`Spawner::produce`], [`Spawner::actor`] |
 //! | Transform values over time | [`flow`], [`flow::MutableSharedFlow`], [`flow::MutableStateFlow`] |
-//! | Share state | [`sync::Mutex`], [`sync::Semaphore`], [`sync::SingleFlight`] |
+//! | Share state | [`sync::Mutex`], [`sync::RwLock`], [`sync::Semaphore`], [`sync::RateLimiter`], [`sync::SingleFlight`] |
 //! | Wait, or limit time | [`delay`], [`with_timeout`], [`time::Ticker`] |
-//! | Clean up | [`finally`], [`using`], [`shutdown`] |
+//! | Clean up | [`finally`], [`using`], [`cleanup`], [`shutdown`] |
 //! | Keep a stored future going across timeouts | [`resumable`] |
 //! | Put off cancellation | [`non_cancellable`], [`defer_cancellation`] |
 //! | Notice cancellation in a computation | [`is_active`], [`ensure_active`], [`yield_now`] |
@@ -65,6 +67,7 @@
 
 mod block;
 pub mod channel;
+pub mod children;
 mod combine;
 pub mod debug;
 mod dispatch;
@@ -82,6 +85,11 @@ pub mod test;
 pub mod time;
 mod timer;
 mod wait;
+
+/// More kinds of cleanup, beside [`finally`] and [`using`].
+pub mod cleanup {
+    pub use crate::block::{finally_local, finally_with_outcome, using_pooled};
+}
 
 pub use block::{
     CleanupOutput, Lease, Resumable, TimedOut, UnwindOnDrop, blocking, defer_cancellation,

@@ -31,10 +31,8 @@ async fn main() -> Result<()> {
     let (traffic, index) = (Arc::new(Traffic::default()), tempfile::NamedTempFile::new()?);
 
     try_scope(async |s| {
-        let server = s.launch(site::serve(listener, traffic.clone()));
-        crawl(&origin, "/page/0", index.path()).await?;
-        server.cancel();
-        anyhow::Ok(())
+        s.launch_background(site::serve(listener, traffic.clone()));
+        crawl(&origin, "/page/0", index.path()).await
     })
     .await?;
 

@@ -21,15 +21,11 @@ async fn main() -> Result<()> {
     let api = Api::new(listener.local_addr()?)?;
 
     try_scope(async |s| -> Result<()> {
-        let server = s.launch(backends::serve(listener));
+        s.launch_background(backends::serve(listener));
 
         let page = [fan_out(&api).await?, fall_back(&api).await?].join("\n");
         fail_together(&api).await?;
-        save(page).await?;
-
-        // A scope waits for its children, and this one would never end by itself.
-        server.cancel();
-        Ok(())
+        save(page).await
     })
     .await?;
 

@@ -7,9 +7,11 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::{raise, resume, shield};
-use crate::frame::{Cancellation, Frame, Role, spawn_cleanup};
-use crate::job::{CancelCause, Ended, Finished, Outcome, Split, Undelivered, erase};
+use super::leftover::Leftover;
+use super::{raise, resume};
+use crate::dispatch::LocalHome;
+use crate::frame::{Cancellation, Frame, Role, current};
+use crate::job::{CancelCause, Ended, Outcome, Split, Undelivered, erase, is_err};
 
 /// Runs `body`, and then `cleanup`: exactly once, after a value, an error, a panic or cancellation.
 ///
@@ -49,6 +51,53 @@ pub fn finally<T, V, C: CleanupOutput<T, Value = V>>(
     Finally::new(body, |_| cleanup)
 }
 
+/// Like [`finally`], for a cleanup that is told how the body ended. A body that returns an `Err` has
+/// [`Failed`](Outcome::Failed).
+///
+/// ```
+/// use coscope::cleanup::finally_with_outcome;
+/// use coscope::{Outcome, channel};
+///
+/// # coscope::test::run_test(async {
+/// let (audit, entries) = channel::unbounded();
+/// let transfer = async { Err::<(), _>("no funds") };
+/// let audited = finally_with_outcome(transfer, async move |outcome| {
+///     let _ = audit.send(outcome).await;
+/// });
+/// assert_eq!(audited.await, Err("no funds"));
+/// assert_eq!(entries.recv().await, Ok(Outcome::Failed(())));
+/// # });
+/// ```
+///
+/// # Cancellation
+/// As for `finally`.
+#[track_caller]
+#[inline]
+pub fn finally_with_outcome<T, V, C: CleanupOutput<T, Value = V>, Fut>(
+    body: impl Future<Output = T>,
+    cleanup: impl FnOnce(Outcome) -> Fut + Send + 'static,
+) -> impl Future<Output = T>
+where
+    Fut: Future<Output = C> + Send + 'static,
+{
+    Finally::new(body, move |outcome| async move { cleanup(outcome).await })
+}
+
+/// Like [`finally`], for a cleanup that is not `Send`. After a foreign drop it goes on in this thread's loop.
+///
+/// # Panics
+/// Where [`launch_local`](crate::Spawner::launch_local) does.
+///
+/// # Cancellation
+/// As for `finally`.
+#[track_caller]
+pub fn finally_local<T, V, C: CleanupOutput<T, Value = V>>(
+    body: impl Future<Output = T>,
+    cleanup: impl Future<Output = C> + 'static,
+) -> impl Future<Output = T> {
+    Finally::local(body, |_| cleanup)
+}
+
 /// What the cleanup of a [`finally`] whose body returns `T` may return: `()`, or `Result<(), E>`
 /// if `T` is a `Result<_, E>`.
 #[diagnostic::on_unimplemented(
@@ -58,6 +107,9 @@ pub fn finally<T, V, C: CleanupOutput<T, Value = V>>(
 pub trait CleanupOutput<T>: Sized + 'static {
     #[doc(hidden)]
     type Value;
+    /// Whether the body's `Err` is still in its `Value`.
+    #[doc(hidden)]
+    const KEEPS_ERRORS: bool = false;
 
     #[doc(hidden)]
     fn split(self) -> Split<()>;
@@ -73,6 +125,7 @@ macro_rules! infallible_cleanup {
     ($($output:ty),*) => {$(
         impl<T> CleanupOutput<T> for $output {
             type Value = T;
+            const KEEPS_ERRORS: bool = true;
 
             fn split(self) -> Split<()> {
                 Ok(())
@@ -149,14 +202,34 @@ pin_project! {
 impl<F, T, V, M, G, C> Finally<F, V, M, G>
 where
     F: Future<Output = T>,
-    M: FnOnce(Outcome) -> G + Send + 'static,
-    G: Future<Output = C> + Send + 'static,
+    M: FnOnce(Outcome) -> G,
+    G: Future<Output = C> + 'static,
     C: CleanupOutput<T, Value = V>,
 {
     /// `make_cleanup` must not panic; user code belongs in the future that it makes.
     #[track_caller]
     #[inline(always)]
-    pub(crate) fn new(body: F, make_cleanup: M) -> Self {
+    pub(crate) fn new(body: F, make_cleanup: M) -> Self
+    where
+        G: Send,
+    {
+        Self::passing_on(body, make_cleanup, |this| {
+            this.leftover().into_iter().for_each(Leftover::spawn)
+        })
+    }
+
+    /// Like `new`, for a cleanup that stays on this thread, which must have a loop.
+    #[track_caller]
+    pub(crate) fn local(body: F, make_cleanup: M) -> Self {
+        drop(LocalHome::here());
+        Self::passing_on(body, make_cleanup, |this| {
+            this.leftover().into_iter().for_each(Leftover::spawn_local)
+        })
+    }
+
+    #[track_caller]
+    #[inline(always)]
+    fn passing_on(body: F, make_cleanup: M, pass_on: fn(Pin<&mut Self>)) -> Self {
         Self {
             body: Some(body),
             frame: Frame::new(Role::Guarded, Location::caller()),
@@ -165,35 +238,32 @@ where
             ended: None,
             cancellation: None,
             cleanup: None,
-            pass_on: Self::pass_on,
+            pass_on,
         }
     }
 
-    fn pass_on(self: Pin<&mut Self>) {
+    /// What is still to do after a foreign drop.
+    fn leftover(self: Pin<&mut Self>) -> Option<Leftover<G, C>> {
         let mut this = self.project();
         let frame = this.frame;
         if let Some(cleanup) = this.cleanup.take() {
-            return shield::pass_on(frame, cleanup, C::split);
+            let leftover = Leftover::of(frame, cleanup, C::split);
+            let value = this.ended.take().and_then(Result::ok);
+            current::report_panic(frame.site(), || current::drop_unread(frame.site(), value));
+            return Some(leftover);
         }
-        let Some(make) = this.make_cleanup.take() else { return };
-        frame.abandon(|| (this.body.set(None), *this.value = None).0);
+        let make = this.make_cleanup.take()?;
+        frame.abandon_with(this.value, || this.body.set(None));
         let why = frame.cancellation().unwrap_or(CancelCause::OwnerDropped.into());
-        let (env, inner_work) = (frame.detach(), frame.hand_over().map(Finished::new));
-        let cleanup = Box::pin(make(Outcome::Cancelled(why)));
-        spawn_cleanup(frame.site(), &env, async move {
-            if let Some(inner_work) = inner_work {
-                inner_work.await;
-            }
-            cleanup.await.split()
-        });
+        Some(Leftover::after(frame, make(Outcome::Cancelled(why)), C::split))
     }
 }
 
 impl<F, T, V, M, G, C> Future for Finally<F, V, M, G>
 where
     F: Future<Output = T>,
-    M: FnOnce(Outcome) -> G + Send + 'static,
-    G: Future<Output = C> + Send + 'static,
+    M: FnOnce(Outcome) -> G,
+    G: Future<Output = C>,
     C: CleanupOutput<T, Value = V>,
 {
     type Output = T;
@@ -205,6 +275,7 @@ where
         if this.make_cleanup.is_some() {
             *this.ended = ready!(frame.poll(cx, &mut this.body, this.value, C::split_body));
             let outcome = match this.ended {
+                Some(Ok(value)) if C::KEEPS_ERRORS && is_err(value) => Outcome::Failed(()),
                 Some(Ok(_)) => Outcome::Completed(()),
                 Some(Err(failure)) => failure.seen_from_outside(),
                 None => frame.cancellation().map_or(Outcome::Completed(()), Outcome::Cancelled),
@@ -214,7 +285,11 @@ where
         }
         let cleaned = ready!(frame.poll(cx, &mut Pin::new(this.cleanup), &mut None, C::split));
         match (this.ended.take(), cleaned) {
-            (Some(Err(first)), _) | (_, Some(Err(first))) => Poll::Ready(C::deliver(Err(first))),
+            (Some(Err(first)), _) => Poll::Ready(C::deliver(Err(first))),
+            (value, Some(Err(first))) => {
+                current::drop_unread(frame.site(), value.and_then(Result::ok));
+                Poll::Ready(C::deliver(Err(first)))
+            }
             (Some(value), _) => Poll::Ready(C::deliver(value)),
             (None, _) => frame.unwound_by(*this.cancellation, cx),
         }

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use crate::frame::Frame;
+use crate::frame::{Frame, current};
 use crate::job::{Ended, Split, Undelivered};
 
 /// Whether `F` is a future that can own no holder, such as `&mut future` or `stream.next()`. Every holder
@@ -26,13 +26,21 @@ const _: () = {
 /// For a block whose only failure is a panic.
 #[inline]
 pub(crate) fn resume<T>(result: Result<T, Undelivered>) -> T {
-    result.unwrap_or_else(|panic| panic.resume())
+    result.unwrap_or_else(|panic| received(panic).resume())
 }
 
 /// For a block whose errors have type `E`.
 #[inline]
 pub(crate) fn raise<T, E: 'static>(result: Result<T, Undelivered>) -> Result<T, E> {
-    result.map_err(Undelivered::raise)
+    result.map_err(|failure| received(failure).raise())
+}
+
+#[cold]
+fn received(failure: Undelivered) -> Undelivered {
+    if failure.is_cause() {
+        current::note_cause();
+    }
+    failure
 }
 
 pin_project! {
@@ -50,7 +58,7 @@ pin_project! {
             if this.body.is_some() || this.value.is_some() {
                 let (mut body, frame, value) = this.parts();
                 if frame.is_under_way() {
-                    frame.abandon(|| (body.set(None), *value = None).0);
+                    frame.abandon_with(value, || body.set(None));
                 }
             }
         }

@@ -8,10 +8,10 @@ use sync_wrapper::SyncWrapper;
 
 use super::resume;
 use crate::dispatch::{beside_caller, default_env};
-use crate::frame::{Frame, Hold, InFrame, Role, current};
+use crate::frame::{Frame, Hold, InFrame, Role, Verdict, current};
 use crate::job::{
     Body, CancelCause, Dispatcher, Edge, Ended, Joiner, Kind, NewTask, NodeOptions, OnFailure,
-    Output, Site, Waiting, WakeReason, dispatched,
+    Output, Site, Split, Undelivered, Waiting, WakeReason, dispatched, unread_error,
 };
 use crate::sys::coop;
 
@@ -26,7 +26,7 @@ use crate::sys::coop;
 /// # Cancellation
 /// The block is cancelled, and the caller waits for it; one that has not started is dropped without
 /// waiting for the dispatcher. A block that returns before it next suspends keeps its value. If
-/// foreign code drops this future, the enclosing job waits for the block instead.
+/// foreign code drops this future, the enclosing job waits for the block instead, and an `Err` goes to the failure handler.
 #[doc(alias = "withContext")]
 #[track_caller]
 #[inline]
@@ -77,10 +77,33 @@ struct Hop<F, T> {
 // The block moves into its task before it is first polled.
 impl<F, T> Unpin for Hop<F, T> {}
 
+/// A block's output on its way to the caller. If it is an `Err`, and does not get there, it is reported.
+struct Returned<T> {
+    output: T,
+    report: Option<Undelivered>,
+}
+
+impl<T> Returned<T> {
+    #[inline]
+    fn split(output: T) -> Split<Self> {
+        let report = unread_error(&output).map(current::failure);
+        if report.is_some() {
+            Verdict::pass_on();
+        }
+        Ok(Self { output, report })
+    }
+
+    #[inline]
+    fn receive(self) -> T {
+        self.report.into_iter().for_each(Undelivered::dismiss);
+        self.output
+    }
+}
+
 /// The block, and then its task, which holds the frame for as long as it runs.
 struct Trip<F, T> {
     unsent: Option<(Dispatcher, F)>,
-    task: Option<Output<T>>,
+    task: Option<Output<Returned<T>>>,
     hold: Hold,
     site: Site,
     /// Whether it is a call of `blocking`.
@@ -89,7 +112,7 @@ struct Trip<F, T> {
 
 impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Trip<F, T> {
     #[inline(always)]
-    fn send(&self, dispatcher: Dispatcher, block: F) -> Output<T> {
+    fn send(&self, dispatcher: Dispatcher, block: F) -> Output<Returned<T>> {
         let stays = dispatched::with_dispatcher(|here| *here == dispatcher) == Some(true);
         let (output, runnable) = current::with_parent(|parent, is_shielded| {
             current::with_env(|env| {
@@ -99,7 +122,7 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Trip<F, T> {
                     options.on_failure = OnFailure::KeepForHandle;
                     options.deadline = current::deadline();
                     let task = NewTask { parent, options, fallback: default_env };
-                    task.parallel::<Joiner, _, _>(block, InFrame(Ok))
+                    task.parallel::<Joiner, _, _>(block, InFrame(Returned::split))
                 })
             })
         });
@@ -137,6 +160,9 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Body for Trip<F,
         }
         self.hold.release();
         let ended = task.take();
+        if matches!(ended, Some(Err(_) | Ok(Returned { report: Some(_), .. }))) {
+            Verdict::take_over(&task.job().0);
+        }
         assert!(
             ended.is_some()
                 || !task.job().0.state().is_origin_of_cancellation()
@@ -144,7 +170,7 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Body for Trip<F,
             "the block of `with_dispatcher` at {} was cancelled, because its dispatcher has closed",
             self.site,
         );
-        Poll::Ready(ended)
+        Poll::Ready(ended.map(|result| result.map(Returned::receive)))
     }
 
     #[inline]

@@ -5,8 +5,9 @@ use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use super::leftover::{Leftover, Salvage, as_value};
 use super::{Framed, resume};
-use crate::frame::{Frame, Role, spawn_cleanup};
+use crate::frame::{Frame, Role};
 use crate::job::{Site, Split, Undelivered};
 
 /// Runs `block` to its end, even if the caller is cancelled or dropped meanwhile.
@@ -17,13 +18,13 @@ use crate::job::{Site, Split, Undelivered};
 /// # Cancellation
 /// It returns the block's value, and the caller stops at its next suspension. If foreign code drops
 /// this future after it has started, the block continues under the enclosing job, or else under
-/// [`shutdown`](crate::shutdown), and its value is dropped.
+/// [`shutdown`](crate::shutdown), and its value is dropped. If that is an `Err`, the failure handler is told.
 #[doc(alias = "NonCancellable", alias = "shield")]
 #[track_caller]
 pub fn non_cancellable<T: 'static>(
     block: impl Future<Output = T> + Send + 'static,
 ) -> impl Future<Output = T> {
-    let mut shielded = Shielded::new(block, Location::caller(), |_| Ok(()));
+    let mut shielded = Shielded::new(block, Location::caller(), as_value);
     poll_fn(move |cx| shielded.poll(cx, Ok).map(resume))
 }
 
@@ -45,13 +46,14 @@ pub(super) struct Shielded<F, R, T> {
     pass_on: fn(&mut Frame, Pin<Box<F>>, Salvage<R>),
 }
 
-/// Finds the error in an output that no caller is left to receive.
-type Salvage<R> = fn(R) -> Split<()>;
-
 impl<F: Future<Output = R> + Send + 'static, R: 'static, T> Shielded<F, R, T> {
     pub(super) fn new(block: F, site: Site, salvage: Salvage<R>) -> Self {
         let framed = Framed::new(Box::pin(block), Frame::new(Role::Shield, site));
-        Self { framed, salvage, pass_on }
+        Self {
+            framed,
+            salvage,
+            pass_on: |frame, block, salvage| Leftover::of(frame, block, salvage).spawn(),
+        }
     }
 
     pub(super) fn poll(
@@ -70,17 +72,4 @@ impl<F, R, T> Drop for Shielded<F, R, T> {
             (self.pass_on)(frame, block, self.salvage);
         }
     }
-}
-
-/// Ends the foreign drop of a block that is under way in `frame`: both go on in a task of their own.
-pub(super) fn pass_on<F: Future<Output = R> + Send + 'static, R: 'static>(
-    frame: &mut Frame,
-    block: Pin<Box<F>>,
-    salvage: Salvage<R>,
-) {
-    let (env, site) = (frame.detach(), frame.site());
-    let mut framed = Framed::new(block, std::mem::replace(frame, Frame::new(Role::Shield, site)));
-    // Dropping its ending reports a failure.
-    let rest = poll_fn(move |cx| Pin::new(&mut framed).poll_split(cx, salvage).map(|_| Ok(())));
-    spawn_cleanup(site, &env, rest);
 }

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use pin_project_lite::pin_project;
@@ -14,13 +14,13 @@ use crate::frame::{Frame, Role, current};
 use crate::job::{Body, CancelCause, Site, Waiting, budget};
 use crate::sys::shallow_send::shallow_send;
 use crate::time::{Alarm, wait_nanos};
-use crate::timer::NEVER;
+use crate::timer::{NEVER, to_nanos};
 
-/// Runs `body`, and cancels it if it lasts for `limit`, counted from the first poll.
+/// Runs `body`, and cancels it at `limit`: a [`Duration`], counted from the first poll, or an [`Instant`].
 ///
 /// [`TimedOut`] comes once the body's children and cleanup have ended, so it can be later than the
-/// limit. A body that returns before it next suspends keeps its value, however late it is. A zero
-/// limit times out without running the body, and `Duration::MAX` never expires. Code inside reads
+/// limit. A body that returns before it next suspends keeps its value, however late it is. A limit
+/// that is zero or past times out without running the body, and `Duration::MAX` never expires. Code inside reads
 /// the limit with [`time::deadline`](crate::time::deadline).
 ///
 /// A body that is only borrowed, such as `&mut future` or `stream.next()`, is not cancelled: it is just no
@@ -44,17 +44,53 @@ use crate::timer::NEVER;
 /// # Cancellation
 /// The body is cancelled, and the caller waits for it to unwind. An outer timeout is never reported
 /// as this one.
-#[doc(alias = "withTimeout", alias = "withTimeoutOrNull", alias = "timeout")]
+#[doc(alias = "withTimeout", alias = "withTimeoutOrNull", alias = "timeout", alias = "timeout_at")]
 #[track_caller]
 #[inline]
 pub fn with_timeout<T>(
-    limit: Duration,
+    limit: impl TimeLimit,
     body: impl Future<Output = T>,
 ) -> impl Future<Output = Result<T, TimedOut>> {
     let (mut frame, alarm) = (Frame::new(Role::Cancellable, Location::caller()), Alarm::default());
-    // It counts from zero until the first poll.
-    *frame.deadline() = wait_nanos(limit);
-    Timeout { body: Some(body), alarm, frame, value: None, limit, has_started: false }
+    let (limit, deadline) = limit.resolve();
+    *frame.deadline() = deadline.unwrap_or(wait_nanos(limit));
+    let start = if deadline.is_some() { Start::WithDeadline } else { Start::AtFirstPoll };
+    Timeout { body: Some(body), alarm, frame, value: None, limit, start }
+}
+
+/// A [`Duration`] or an [`Instant`].
+#[diagnostic::on_unimplemented(
+    message = "a timeout takes a `Duration` or an `Instant`, and not `{Self}`"
+)]
+pub trait TimeLimit: Copy + Send + 'static {
+    /// The time that it allows, and when it ends if that is known already.
+    #[doc(hidden)]
+    fn resolve(self) -> (Duration, Option<u64>);
+}
+
+impl TimeLimit for Duration {
+    #[inline]
+    fn resolve(self) -> (Duration, Option<u64>) {
+        (self, None)
+    }
+}
+
+impl TimeLimit for Instant {
+    fn resolve(self) -> (Duration, Option<u64>) {
+        current::with_clock(|clock| {
+            let now = clock.now();
+            let left = self.saturating_duration_since(clock.instant(now));
+            (left, Some(now.saturating_add(to_nanos(left))))
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    /// Until then, the frame's deadline counts from zero.
+    AtFirstPoll,
+    WithDeadline,
+    Done,
 }
 
 pin_project! {
@@ -67,7 +103,7 @@ pin_project! {
         frame: Frame,
         value: Option<T>,
         limit: Duration,
-        has_started: bool,
+        start: Start,
     }
 
     impl<F, T> PinnedDrop for Timeout<F, T> {
@@ -75,13 +111,13 @@ pin_project! {
         fn drop(this: Pin<&mut Self>) {
             let mut this = this.project();
             if this.frame.is_under_way() {
-                this.frame.abandon(|| (this.body.set(None), *this.value = None).0);
+                this.frame.abandon_with(this.value, || this.body.set(None));
             }
         }
     }
 }
 
-shallow_send!(impl[F: Send, T: Send] Timeout[F, T] { body, alarm, frame, value, limit, has_started });
+shallow_send!(impl[F: Send, T: Send] Timeout[F, T] { body, alarm, frame, value, limit, start });
 
 struct Timed<'a, B>(B, Pin<&'a mut Alarm>);
 
@@ -107,15 +143,17 @@ impl<F: Future<Output = T>, T> Future for Timeout<F, T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let (frame, limit) = (this.frame, *this.limit);
-        let has_expired = if *this.has_started {
+        let has_expired = if *this.start == Start::Done {
             this.alarm.is_ringing() && *frame.deadline() <= current::now()
         } else {
-            if limit.is_zero() {
+            let now = current::now();
+            let from = if *this.start == Start::AtFirstPoll { now } else { 0 };
+            let deadline = from.saturating_add(*frame.deadline());
+            if deadline <= now {
                 ready!(budget::spend(cx));
             }
-            *this.has_started = true;
-            *frame.deadline() = current::now().saturating_add(*frame.deadline());
-            limit.is_zero()
+            (*this.start, *frame.deadline()) = (Start::Done, deadline);
+            deadline <= now
         };
         let expiry = TimedOut { limit, site: frame.site() };
 
@@ -164,7 +202,7 @@ impl TimedOut {
         Self { limit, site: Location::caller() }
     }
 
-    /// The limit that was given.
+    /// The limit that was given, or the time that was left until it.
     pub fn limit(&self) -> Duration {
         self.limit
     }

@@ -5,7 +5,8 @@ use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::{Framed, shield};
+use super::Framed;
+use super::leftover::{Leftover, as_value};
 use crate::frame::{Frame, Role};
 use crate::job::{CancelCause, Site};
 
@@ -15,7 +16,7 @@ use crate::job::{CancelCause, Site};
 ///
 /// The drop does not block. The body goes on unwinding under the enclosing job, or else under
 /// [`shutdown`](crate::shutdown): children stop, cleanup runs from the inside out, and each local
-/// outlives the work inside it. To run a handler to its end instead, use
+/// outlives the work inside it. An `Err` that it then returns goes to the failure handler. To run a handler to its end instead, use
 /// [`non_cancellable`](crate::non_cancellable).
 ///
 /// # Cancellation
@@ -28,7 +29,11 @@ where
 {
     let site = Location::caller();
     let framed = Framed::new(Box::pin(body), Frame::new(Role::Cancellable, site));
-    UnwindOnDrop { framed, site, pass_on: |frame, body| shield::pass_on(frame, body, |_| Ok(())) }
+    UnwindOnDrop {
+        framed,
+        site,
+        pass_on: |frame, body| Leftover::of(frame, body, as_value).spawn(),
+    }
 }
 
 /// The future of [`unwind_on_drop`].

@@ -50,7 +50,8 @@ use crate::sys::unwind;
 ///
 /// # Cancellation
 /// A caller that is already cancelled acquires nothing. Otherwise it is as for
-/// [`finally`](crate::finally), and the release waits until the lease has been dropped.
+/// [`finally`](crate::finally), and the release waits until the lease has been dropped. For an `acquire` that
+/// a timeout should cut short, use [`using_pooled`].
 #[doc(alias = "use", alias = "bracket")]
 #[track_caller]
 pub fn using<R, T, E, Body, Release>(
@@ -64,14 +65,72 @@ where
     Body: Future<Output = Result<T, E>>,
     Release: Future<Output = Result<(), E>> + Send + 'static,
 {
-    let site = Location::caller();
-    let cell =
-        Arc::new(ResourceCell { place: Mutex::new(Place::Nowhere), releaser: Default::default() });
-    let (for_acquire, for_release) = (cell.clone(), cell.clone());
-    let acquire = acquire.map_ok(move |resource| *for_acquire.place.lock() = Place::Here(resource));
-    let mut acquiring = Shielded::new(acquire, site, erase);
-    let work = async move {
-        poll_fn(|cx| acquiring.poll(cx, erase).map(raise::<(), E>)).await?;
+    let cell = ResourceCell::new();
+    let for_acquire = cell.clone();
+    let acquire = acquire.map_ok(move |resource| for_acquire.fill(resource));
+    let mut acquiring = Shielded::new(acquire, Location::caller(), erase);
+    lend(cell, poll_fn(move |cx| acquiring.poll(cx, erase).map(raise::<(), E>)), body, release)
+}
+
+/// Like [`using`], for a resource that has to be waited for, such as a connection from a pool. A timeout can
+/// cut that `wait` short, and it may borrow. Once it has given the resource, `release` is sure to run.
+///
+/// ```
+/// use coscope::cleanup::using_pooled;
+/// use coscope::{channel, with_timeout};
+/// use std::time::Duration;
+///
+/// # coscope::test::run_test(async {
+/// let (put_back, pool) = channel::bounded::<&str>(1);
+/// let query = using_pooled(
+///     pool.recv(),
+///     async |connection| Ok(connection.len()),
+///     async move |connection, _| put_back.send(connection).await.map_err(|refused| refused.closed),
+/// );
+/// assert!(with_timeout(Duration::from_secs(1), query).await.is_err()); // the pool is empty
+/// # });
+/// ```
+///
+/// For a step that must not be cut short, such as `BEGIN`, put a `using` in the body.
+///
+/// # Panics
+/// As `using` does.
+///
+/// # Cancellation
+/// `wait` is cancelled, and so must take nothing from the pool when it is. After it, as for `using`.
+#[track_caller]
+pub fn using_pooled<R, T, E, Body, Release>(
+    wait: impl Future<Output = Result<R, E>>,
+    body: impl FnOnce(Lease<R>) -> Body,
+    release: impl FnOnce(R, Outcome) -> Release + Send + 'static,
+) -> impl Future<Output = Result<T, E>>
+where
+    R: Send + 'static,
+    E: Debug + Send + 'static,
+    Body: Future<Output = Result<T, E>>,
+    Release: Future<Output = Result<(), E>> + Send + 'static,
+{
+    let cell = ResourceCell::new();
+    let for_wait = cell.clone();
+    lend(cell, wait.map_ok(move |resource| for_wait.fill(resource)), body, release)
+}
+
+/// `acquire` fills `cell`.
+#[track_caller]
+fn lend<R, T, E, Body, Release>(
+    cell: Arc<ResourceCell<R>>,
+    acquire: impl Future<Output = Result<(), E>>,
+    body: impl FnOnce(Lease<R>) -> Body,
+    release: impl FnOnce(R, Outcome) -> Release + Send + 'static,
+) -> impl Future<Output = Result<T, E>>
+where
+    R: Send + 'static,
+    E: Debug + Send + 'static,
+    Body: Future<Output = Result<T, E>>,
+    Release: Future<Output = Result<(), E>> + Send + 'static,
+{
+    let for_release = cell.clone();
+    let work = acquire.and_then(|()| async move {
         let value = body(cell.lend()).await?;
         assert!(
             !cell.is_lent(),
@@ -79,7 +138,7 @@ where
              cannot be released: do not return the lease or store it outside"
         );
         Ok(value)
-    };
+    });
     Finally::new(work, move |outcome| async move {
         match for_release.returned().await {
             Some(resource) => release(resource, outcome).await,
@@ -101,6 +160,14 @@ struct ResourceCell<R> {
 }
 
 impl<R> ResourceCell<R> {
+    fn new() -> Arc<Self> {
+        Arc::new(Self { place: Mutex::new(Place::Nowhere), releaser: Default::default() })
+    }
+
+    fn fill(&self, resource: R) {
+        *self.place.lock() = Place::Here(resource);
+    }
+
     fn lend(self: &Arc<Self>) -> Lease<R> {
         let Place::Here(resource) = std::mem::replace(&mut *self.place.lock(), Place::Lent) else {
             unreachable!("the resource is lent once, after it has been acquired")

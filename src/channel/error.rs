@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 /// The channel is closed and, for a receiver, drained.
 #[doc(alias = "ClosedReceiveChannelException", alias = "RecvError")]
@@ -26,8 +26,22 @@ impl Closed {
         Self(Some(Arc::new(Details { cause, cancelled: true })))
     }
 
-    /// What was given to [`Sender::close_with`](super::Sender::close_with), or why the channel's
-    /// producer or actor did not complete.
+    /// The same end, when it came from the drop of a handle whose owner was failing.
+    pub(super) fn by_failure(self) -> Self {
+        static SENDER: LazyLock<Closed> =
+            LazyLock::new(|| Closed::by_sender(Some("the owner of its sender failed".into())));
+        static RECEIVER: LazyLock<Closed> =
+            LazyLock::new(|| Closed::by_receiver(Some("the owner of its receiver failed".into())));
+        match (self.cause(), self.is_cancelled()) {
+            (Some(_), _) => self,
+            (None, false) => SENDER.clone(),
+            (None, true) => RECEIVER.clone(),
+        }
+    }
+
+    /// `None` after a clean end. Otherwise it is what was given to
+    /// [`Sender::close_with`](super::Sender::close_with), or why the channel's producer or actor did not
+    /// complete, or that the coroutine which owned the other end dropped it by failing.
     pub fn cause(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
         self.0.as_ref()?.cause.as_deref()
     }

@@ -28,6 +28,10 @@
 //! A channel *closes* when it is told to, or when its last sender is dropped: what was sent is still
 //! received. It is *cancelled* when it is told to, or when its last receiver is dropped: what was
 //! sent is discarded.
+//!
+//! A child that fails drops its end before its scope knows. Its siblings are not misled by that: they are
+//! cancelled first, and never see the channel closed. Only if the child has cleanup to wait for, or its
+//! failure does not cancel them, do they see it, and then [`Closed::cause`] tells them.
 
 mod buffer;
 mod builder;

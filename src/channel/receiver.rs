@@ -140,7 +140,7 @@ impl<T> Receiver<T> {
     }
 
     pub(crate) fn closed(&self) -> Option<Closed> {
-        self.shared.closed()
+        self.shared.closed_with()
     }
 
     /// Like [`Sender::close`](super::Sender::close).
@@ -152,6 +152,7 @@ impl<T> Receiver<T> {
     #[doc(alias = "isClosedForReceive")]
     pub fn is_closed(&self) -> bool {
         self.inspect(|state, holds_value| state.is_drained() && !holds_value)
+            && !self.shared.is_end_in_doubt()
     }
 
     /// How many values are in the buffer.

@@ -112,6 +112,10 @@ impl<T> Clone for Sender<T> {
 
 impl<T> Drop for Sender<T> {
     fn drop(&mut self) {
+        // Before the count falls, so that whoever closes the channel sees it.
+        if self.0.senders.load(Ordering::Relaxed) > 1 {
+            self.0.note_drop();
+        }
         if self.0.senders.fetch_sub(1, Ordering::AcqRel) == 1 {
             self.0.close_by_drop(Closed::by_sender(None));
         }

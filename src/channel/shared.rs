@@ -3,10 +3,12 @@
 use std::panic::Location;
 use std::task::{Context, Poll, ready};
 
+use smallvec::SmallVec;
+
 use super::state::{Mode, Offer, State};
 use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
-use crate::frame::current;
-use crate::job::{Job, Waiting, budget};
+use crate::frame::{Verdict, current};
+use crate::job::{Job, Waiting};
 use crate::sys::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
 use crate::wait::{Key, NeedsWaker, WakerSource, Wakes, with_waker};
 
@@ -25,8 +27,19 @@ pub(crate) struct Shared<T> {
     pub(super) producer: Mutex<Option<Job>>,
     /// Set before a closing that may be part of a cancellation. The state's lock publishes it.
     is_cut_off: AtomicBool,
+    drops: Mutex<Drops>,
     pub(super) senders: AtomicUsize,
     pub(super) receivers: AtomicUsize,
+}
+
+type Verdicts = SmallVec<[Verdict; 2]>;
+
+/// How the owners of its handles are ending.
+#[derive(Default)]
+struct Drops {
+    verdicts: Verdicts,
+    /// Set just before a drop closes it. The verdicts of a channel that was told to close do not count.
+    have_closed_it: bool,
 }
 
 /// Runs a callback whose caller is not to blame for its panic.
@@ -45,6 +58,7 @@ impl<T> Shared<T> {
             has_lazy: AtomicBool::new(false),
             producer: Mutex::default(),
             is_cut_off: AtomicBool::new(false),
+            drops: Mutex::default(),
             senders: AtomicUsize::new(0),
             receivers: AtomicUsize::new(0),
         }
@@ -55,29 +69,48 @@ impl<T> Shared<T> {
         Wakes::after(|wakes| f(&mut self.state.lock(), wakes))
     }
 
+    /// Whether it refuses sends, as far as the running code may know yet.
     pub(super) fn closed(&self) -> Option<Closed> {
+        self.closed_with().filter(|_| !self.is_end_in_doubt()).map(|_| self.why_closed())
+    }
+
+    /// What it was closed with, however the owners of its handles ended.
+    pub(super) fn closed_with(&self) -> Option<Closed> {
         self.state.lock().closed.clone()
     }
 
     #[cold]
     pub(super) fn why_closed(&self) -> Closed {
-        self.closed().expect("a channel never reopens")
+        let closed = self.closed_with().expect("a channel never reopens");
+        let has_failed = self.verdicts().iter().any(Verdict::has_failed);
+        if has_failed { closed.by_failure() } else { closed }
     }
 
-    /// Comes before telling a coroutine that the channel is closed. One that is being cancelled along
-    /// with the other end suspends first, and so stops, where its `?` would have made a failure.
+    /// Those that count, for a channel that is closed.
+    fn verdicts(&self) -> Verdicts {
+        let drops = self.drops.lock();
+        if drops.have_closed_it { drops.verdicts.clone() } else { Verdicts::new() }
+    }
+
+    /// For a channel that is closed: whether the running code must wait to be told.
+    pub(super) fn is_end_in_doubt(&self) -> bool {
+        self.verdicts().iter().any(Verdict::is_awaited)
+    }
+
+    /// Comes before telling a coroutine that the channel is closed, which a failure or a cancellation
+    /// that is about to stop that coroutine too may have done.
     #[cold]
     pub(super) fn poll_may_refuse(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
-        if std::mem::take(has_paused) || !self.is_cut_off.load(Ordering::Relaxed) {
+        let verdicts = self.verdicts();
+        for verdict in &verdicts {
+            ready!(verdict.poll(cx));
+        }
+        if !self.is_cut_off.load(Ordering::Relaxed) && !verdicts.iter().any(Verdict::has_failed) {
             return Poll::Ready(());
         }
         // The closer may not have got that far.
         self.cancel_producer_if(self.why_closed().is_cancelled());
-        if !current::is_being_cancelled() {
-            return Poll::Ready(());
-        }
-        *has_paused = current::is_cancelled();
-        budget::pause(cx)
+        current::poll_unless_stopped(has_paused, cx)
     }
 
     fn cancel_producer_if(&self, is_unwanted: bool) {
@@ -91,12 +124,43 @@ impl<T> Shared<T> {
         self.is_cut_off.store(true, Ordering::Relaxed);
     }
 
+    /// For a sender that may not be the last.
+    #[inline]
+    pub(super) fn note_drop(&self) {
+        if let Some(verdict) = Verdict::on_frequent_drop() {
+            self.add_verdict(Some(verdict), false);
+        }
+    }
+
     /// For the last handle of one end.
     pub(super) fn close_by_drop(&self, closed: Closed) {
         if current::is_cancelled() {
             self.expect_cut_off();
         }
+        if self.state.lock().closed.is_none() {
+            self.add_verdict(Verdict::on_drop(), true);
+        }
         self.close(closed);
+    }
+
+    fn add_verdict(&self, verdict: Option<Verdict>, closes: bool) {
+        let mut past = Verdicts::new();
+        let mut drops = self.drops.lock();
+        if drops.have_closed_it {
+            return;
+        }
+        // Sorting them out whenever there is no room keeps the cost of each constant.
+        if closes || drops.verdicts.len() == drops.verdicts.capacity() {
+            (drops.verdicts, past) = drops.verdicts.drain(..).partition(Verdict::is_current);
+            let current = drops.verdicts.len();
+            drops.verdicts.reserve(current);
+        }
+        drops.verdicts.extend(verdict);
+        drops.have_closed_it = closes;
+        if past.iter().any(Verdict::has_failed) {
+            self.expect_cut_off();
+        }
+        drop(drops);
     }
 
     pub(super) fn start_on_first_use(&self, job: Job) {
@@ -138,6 +202,9 @@ impl<T> Shared<T> {
         match self.with(|state, wakes| state.offer(value, wakes)) {
             Offer::Accepted(dropped) => self.undeliver(dropped),
             Offer::Full(value) => return Err(TrySendError::Full(value)),
+            Offer::Refused(value) if self.is_end_in_doubt() => {
+                return Err(TrySendError::Full(value));
+            }
             Offer::Refused(value) => {
                 return Err(TrySendError::Closed(SendError { value, closed: self.why_closed() }));
             }
@@ -150,7 +217,11 @@ impl<T> Shared<T> {
         self.note_use();
         let taken = self.with(|state, wakes| state.take(wakes).ok_or_else(|| state.is_drained()));
         taken.map_err(|drained| {
-            if drained { TryRecvError::Closed(self.why_closed()) } else { TryRecvError::Empty }
+            if drained && !self.is_end_in_doubt() {
+                TryRecvError::Closed(self.why_closed())
+            } else {
+                TryRecvError::Empty
+            }
         })
     }
 
@@ -250,9 +321,11 @@ impl<T> Shared<T> {
 
     pub(super) fn on_close(&self, callback: OnClose) {
         let mut callbacks = self.on_close.lock();
-        let Some(closed) = self.closed() else { return callbacks.push(callback) };
+        if self.state.lock().closed.is_none() {
+            return callbacks.push(callback);
+        }
         drop(callbacks);
-        guarded(|| callback(&closed));
+        guarded(|| callback(&self.why_closed()));
     }
 }
 

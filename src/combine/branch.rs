@@ -10,7 +10,7 @@ use super::Part;
 use crate::block::{Framed, only_borrows};
 use crate::frame::{Enclosing, Frame, Role, current};
 use crate::job::budget::FairShare;
-use crate::job::{Body, CancelCause, Site};
+use crate::job::{Body, CancelCause, Site, is_err};
 use crate::scope::policy::Spawns;
 
 /// Receives the output of a branch that is dropped while it waits for the work that it has adopted.
@@ -92,6 +92,15 @@ impl<P: Spawns<F::Output, Value = T>, F: Future, T> Future for Branch<P, F, T> {
                 frame.poll(cx, &mut body, value, P::split)
             }
         });
-        polled.map(|ended| ended?.map_err(current::fail).ok())
+        polled.map(|ended| {
+            let value = ended?.map_err(current::fail).ok()?;
+            // It has gone on in a shield, and its group may never end with a value.
+            if is_err(&value) && current::is_cancelled() {
+                current::report_for(frame.site(), &value)
+                    .into_iter()
+                    .for_each(current::keep_unread);
+            }
+            Some(value)
+        })
     }
 }

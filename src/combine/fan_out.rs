@@ -13,7 +13,7 @@ use super::group::{InGroup, group, group_frame};
 use super::{Branch, Set};
 use crate::block::{only_borrows, raise, resume};
 use crate::frame::current;
-use crate::job::{Site, Undelivered, budget};
+use crate::job::{Site, Undelivered, budget, is_err};
 use crate::scope::policy::{Plain, Spawns, Try};
 use crate::scope::scope;
 
@@ -127,7 +127,12 @@ where
         Fut: Future<Output = T>,
     {
         let window = self.limit;
-        self.run::<Plain, _, _, _, _>(window, (), move |(), value| consume(value), resume)
+        self.run::<Plain, _, _, _, _>(
+            window,
+            (),
+            move |(), value| consume(passed_on(value)),
+            resume,
+        )
     }
 
     /// Like [`for_each`](Self::for_each), and stops at the first `Err`.
@@ -166,6 +171,14 @@ where
         };
         group!(running, group_frame(only_borrows::<Fut>(), self.site), deliver)
     }
+}
+
+#[inline]
+fn passed_on<T>(output: T) -> T {
+    if is_err(&output) {
+        current::pass_on_unread();
+    }
+    output
 }
 
 impl<S, W> Debug for FanOut<S, W> {
@@ -260,6 +273,7 @@ where
                 None => return Poll::Pending,
             }
         }
+        current::pass_on_unread();
         this.total.take().map_or(Poll::Pending, Poll::Ready)
     }
 }

@@ -11,6 +11,7 @@ use super::JoinBranches;
 use super::branches::Gather;
 use super::group::{group, group_frame};
 use crate::block::{raise, resume};
+use crate::frame::current;
 use crate::scope::policy::{Plain, Try};
 
 /// Runs futures concurrently in the caller's task, and gives all their values. They may borrow, and
@@ -81,6 +82,7 @@ impl<Set: Gather<Values = V>, V, T> Future for All<Set, V, T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
         let mut this = self.project();
         ready!(this.set.as_mut().poll_all(cx));
+        current::pass_on_unread();
         Poll::Ready((this.arrange)(this.set.take().expect("every branch has given its value")))
     }
 }

@@ -18,7 +18,8 @@ use crate::job::{CancelCause, Site, Split, Undelivered, erase};
 /// the others have been cancelled and have unwound. Of those that are ready at the start, the first
 /// listed wins.
 ///
-/// An output is only a value here, so one that a loser returns while it unwinds is dropped. For
+/// An output is only a value here, so one that a loser returns while it unwinds is dropped; if it is an
+/// `Err`, the failure handler is told. For
 /// futures of different output types, use [`select`](crate::select::select). A branch that is only borrowed,
 /// such as `&mut future`, is not cancelled, and can be resumed.
 ///
@@ -52,8 +53,10 @@ where
     first(branches.into_set(site, None), group_frame(B::LENDS, site), Ok, resume)
 }
 
-/// Like [`race`], but the first `Ok` wins. If every branch fails, it gives the first `Err`. Each
-/// error that is not returned goes to the failure handler.
+/// Like [`race`], but the first `Ok` wins. The errors before it were tolerated, and are dropped.
+///
+/// If every branch fails, it gives the first `Err`, and the others go to the failure handler. So does that
+/// of a loser that fails while it unwinds.
 ///
 /// # Panics
 /// If there is no branch.
@@ -77,11 +80,15 @@ where
 #[inline]
 fn first<Set, R, T>(
     set: Set,
-    frame: Frame,
+    mut frame: Frame,
     split: fn(R) -> Split<T>,
     deliver: fn(Result<T, Undelivered>) -> R,
 ) -> InGroup<First<Set, R, T>, T, R> {
-    group!(First { set, split, winner: None, first_error: None }, frame, deliver)
+    group!(
+        First { set, split, winner: None, errors: Vec::new(), site: frame.site() },
+        frame,
+        deliver
+    )
 }
 
 #[track_caller]
@@ -96,7 +103,16 @@ pin_project! {
         set: Set,
         split: fn(R) -> Split<T>,
         winner: Option<T>,
-        first_error: Option<Undelivered>,
+        errors: Vec<Undelivered>,
+        site: Site,
+    }
+
+    impl<Set, R, T> PinnedDrop for First<Set, R, T> {
+        #[inline]
+        fn drop(this: Pin<&mut Self>) {
+            let this = this.project();
+            current::drop_unread(this.site, this.winner.take());
+        }
     }
 }
 
@@ -109,14 +125,19 @@ impl<Set: Stream<Item = R>, R, T> Future for First<Set, R, T> {
         let all_ended = loop {
             match this.set.as_mut().poll_next(cx).map(|output| output.map(*this.split)) {
                 Poll::Ready(Some(Ok(value))) => {
-                    this.winner.get_or_insert(value);
+                    if this.winner.is_none() {
+                        current::pass_on_unread();
+                        this.errors.drain(..).for_each(Undelivered::dismiss);
+                        *this.winner = Some(value);
+                    }
                     current::cancel(CancelCause::LostRace);
                     if !current::has_holders() {
                         break false;
                     }
                 }
                 Poll::Ready(Some(Err(error))) => {
-                    _ = this.first_error.get_or_insert(current::failure(error))
+                    current::pass_on_unread();
+                    this.errors.push(current::failure(error));
                 }
                 ended => break ended.is_ready(),
             }
@@ -125,8 +146,8 @@ impl<Set: Stream<Item = R>, R, T> Future for First<Set, R, T> {
         if let Some(winner) = this.winner.take_if(|_| all_ended || !current::has_holders()) {
             return Poll::Ready(winner);
         }
-        if let Some(error) = this.first_error.take_if(|_| all_ended && !current::is_stopping()) {
-            current::fail(error);
+        if all_ended && !current::is_stopping() {
+            this.errors.drain(..).for_each(current::fail);
         }
         Poll::Pending
     }

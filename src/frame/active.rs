@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::ptr;
 use std::task::Waker;
 
-use super::{FrameState, Role, waits};
+use super::{FrameState, Role, verdict, waits};
 use crate::dispatch::default_env;
 use crate::job::{CancelCause, Env, Node, Noted, Running};
 use crate::sys::WakerId;
@@ -91,6 +91,8 @@ pub(super) struct Active<'a> {
     pub(super) has_answer: Cell<bool>,
     /// Whether one that may have said so has let go since.
     pub(super) doubts_answer: Cell<bool>,
+    /// The first of this thread's open verdicts that is from inside it. See `verdict.rs`.
+    pub(super) first_verdict: Cell<u32>,
 
     /// What dumps will say. See `waits.rs`.
     pub(super) wait: Cell<Noted>,
@@ -118,6 +120,7 @@ impl<'a> Active<'a> {
             reaches_sets: Cell::new(false),
             has_answer: Cell::new(false),
             doubts_answer: Cell::new(false),
+            first_verdict: Cell::new(verdict::NONE),
             wait: Cell::default(),
             call: Cell::new(0),
             has_waiting_frame: Cell::new(false),

@@ -7,7 +7,7 @@ use super::foreign_set::Relayed;
 use super::{Checkpoint, FrameState, Phase, Role, current};
 use crate::job::budget::Turn;
 use crate::job::{
-    Body, CancelCause, Cancelled, Ended, ErrorValue, JobId, Origin, Split, Undelivered,
+    Body, CancelCause, Cancelled, Ended, ErrorValue, JobId, Origin, Split, Undelivered, is_err,
 };
 use crate::sys::WakerId;
 use crate::sys::unwind::{self, Payload};
@@ -25,6 +25,8 @@ pub(super) trait AnyBody {
     fn poll(&mut self, frame: &Active<'_>, cx: &mut Context<'_>) -> Poll<()>;
     fn discard(&mut self);
     fn poll_remainder(&mut self, cx: &mut Context<'_>);
+    /// Whether it has returned an `Err` that is only a value to its frame.
+    fn has_returned_err(&self) -> bool;
 }
 
 impl<B: Body, T, S: Fn(B::Output) -> Split<T>> AnyBody for WithOutput<'_, B, T, S> {
@@ -44,6 +46,10 @@ impl<B: Body, T, S: Fn(B::Output) -> Split<T>> AnyBody for WithOutput<'_, B, T, 
 
     fn poll_remainder(&mut self, cx: &mut Context<'_>) {
         self.body.poll_remainder(cx);
+    }
+
+    fn has_returned_err(&self) -> bool {
+        self.value.as_ref().is_some_and(is_err)
     }
 }
 
@@ -140,7 +146,7 @@ impl FrameState {
         value: &mut Option<T>,
     ) -> Ended<T> {
         let Some(failure) = failure else { return value.take().map(Ok) };
-        current::report_panic(self.site, || *value = None);
+        current::report_panic(self.site, || current::drop_unread(self.site, value.take()));
         Some(Err(failure))
     }
 }
@@ -196,6 +202,16 @@ impl Active<'_> {
         match polled {
             Poll::Ready(()) => self.end(),
             Poll::Pending => self.suspend_with_care(cx.waker(), outer),
+        }
+        if self.has_verdicts() {
+            // Cleanup or children stand between that error and whoever will fail by it.
+            let waits = polled.is_pending() || self.frame.role == Role::Guarded;
+            if waits && body.has_returned_err() {
+                self.fail_verdicts();
+            }
+            if self.owner.is_none() {
+                self.close_verdicts();
+            }
         }
         polled
     }
@@ -372,12 +388,24 @@ impl Active<'_> {
 
     #[cold]
     fn fail_with_error(&self, error: Box<dyn ErrorValue>) {
-        self.fail(Undelivered::error(error, self.origin()));
+        self.fail_by_itself(Undelivered::error(error, self.origin()));
     }
 
     #[cold]
     fn fail_with_panic(&self, panic: Payload) {
-        self.fail(Undelivered::panic(panic, self.origin()));
+        self.fail_by_itself(Undelivered::panic(panic, self.origin()));
+    }
+
+    fn fail_by_itself(&self, failure: Undelivered) {
+        self.fail_verdicts();
+        let is_cause = self.frame.extras.rare.get().is_some_and(|rare| rare.borrow().is_cause);
+        self.fail(failure.with_is_cause(is_cause));
+    }
+
+    /// Says that a failure on its way out through this frame and its owners is a cause.
+    #[cold]
+    pub(super) fn note_cause(&self) {
+        self.and_owners().for_each(|active| active.frame.with_rare(|rare| rare.is_cause = true));
     }
 
     /// Keeps the frame's first failure for its owner, reports any other, and cancels the frame.
@@ -385,10 +413,7 @@ impl Active<'_> {
     pub(super) fn fail(&self, failure: Undelivered) {
         match self.frame.group() {
             Some(group) if !self.frame.has_failure() => group.node().fail_group(failure),
-            _ => drop(self.frame.with_rare(|rare| match rare.failure {
-                None => rare.failure.replace(failure),
-                Some(_) => Some(failure),
-            })),
+            _ => drop(self.frame.with_rare(|rare| failure.keep_first(&mut rare.failure))),
         }
         if !self.must_stop() {
             self.cancel(CancelCause::Failure);
@@ -406,7 +431,7 @@ impl Active<'_> {
 }
 
 impl FrameState {
-    fn has_failure(&self) -> bool {
+    pub(super) fn has_failure(&self) -> bool {
         self.extras.rare.get().is_some_and(|rare| rare.borrow().failure.is_some())
     }
 
@@ -420,6 +445,7 @@ impl FrameState {
         self.extras.relay.get().inspect(|relay| relay.let_go());
         self.leave_members_to(poller);
         let own = self.take_failure();
+        drop(self.extras.rare.get().map(|rare| std::mem::take(&mut rare.borrow_mut().unread)));
         let Some(group) = self.take_node() else { return own };
         // A mark that came after the last look, which a scope must not miss.
         if group.node().is_cancelled() && self.role == Role::Scope && !self.is_cancelled() {
@@ -441,6 +467,9 @@ impl FrameState {
                 }
                 active.discard(drop_body);
             });
+            if active.owner.is_none() {
+                active.close_verdicts();
+            }
         });
     }
 }

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::task::{Context as TaskContext, Poll, Waker};
 
 use super::active::{self, Active, innermost};
-use super::{Role, waits};
+use super::{Role, Verdict, waits};
 use crate::dispatch::{default_env, default_now, keep_open};
 use crate::job::{
     CancelCause, Cancelled, Context, Env, ErrorValue, JobId, Node, Noted, Origin, Runtime, Site,
-    Undelivered, dispatched,
+    Undelivered, budget, dispatched, unread_error,
 };
 use crate::sys::{WakerId, unwind};
 use crate::timer::{Clock, NEVER};
@@ -81,6 +81,18 @@ pub(crate) fn park<T>(cx: &TaskContext<'_>) -> Poll<T> {
     Poll::Pending
 }
 
+/// Comes before acting on something that may be an effect of the caller's own cancellation, such as a
+/// channel that has closed. Code that is being cancelled suspends first, and so stops, where its `?` would
+/// have made a failure. Code that cannot be stopped goes on at its next poll.
+#[cold]
+pub(crate) fn poll_unless_stopped(has_paused: &mut bool, cx: &TaskContext<'_>) -> Poll<()> {
+    if std::mem::take(has_paused) || !is_being_cancelled() {
+        return Poll::Ready(());
+    }
+    *has_paused = is_cancelled();
+    budget::pause(cx)
+}
+
 /// A place that cancelled code does not get past.
 ///
 /// Under another waker than its frame's, it may be in a nested `block_on`, which parking would hang. There
@@ -130,6 +142,45 @@ pub(crate) fn failure(error: Box<dyn ErrorValue>) -> Undelivered {
         Some(active) => Undelivered::error(error, active.origin()),
         None => Undelivered::error(error, Origin::at(site, &default_env())),
     })
+}
+
+/// Says that the running code has received a failure that is a [cause](Undelivered::is_cause).
+#[cold]
+pub(crate) fn note_cause() {
+    innermost(|active| active.map(Active::note_cause));
+}
+
+/// The report for an `output` that the code at `site` has returned, if that is an `Err`.
+#[inline]
+pub(crate) fn report_for<T>(site: Site, output: &T) -> Option<Undelivered> {
+    unread_error(output).map(|error| {
+        let parent = with_nearest_node(|node| node.cloned());
+        with_env(|env| Undelivered::error(error, Origin { parent, ..Origin::at(site, env) }))
+    })
+}
+
+/// Drops an `output` that no caller is left to receive, and reports it if it is an `Err`.
+#[inline]
+pub(crate) fn drop_unread<T>(site: Site, output: Option<T>) {
+    drop(output.as_ref().and_then(|output| report_for(site, output)));
+}
+
+/// Has the frame around the running code make `report` when it ends, unless it [passes on](pass_on_unread)
+/// the output.
+#[cold]
+pub(crate) fn keep_unread(report: Undelivered) {
+    innermost(|active| {
+        active.map(|active| active.frame.with_rare(|rare| rare.unread.push(report)))
+    });
+}
+
+/// Says that the outputs which the frame around the running code has kept so far reach its caller.
+#[inline]
+pub(crate) fn pass_on_unread() {
+    let take = |it: &Active<'_>| {
+        Some(std::mem::take(&mut it.frame.extras.rare.get()?.borrow_mut().unread))
+    };
+    innermost(|active| active.and_then(take)).into_iter().flatten().for_each(Undelivered::dismiss);
 }
 
 /// Runs `run`, whose panic no caller can receive.
@@ -219,6 +270,7 @@ pub(crate) fn hand_over(subscriber: &Node) {
 
 /// Runs `run` as code that belongs to no coroutine.
 pub(crate) fn leave<T>(run: impl FnOnce() -> T) -> T {
+    Verdict::close_all_here();
     dispatched::leave(|| active::within(None, run))
 }
 

@@ -46,6 +46,7 @@ mod hold;
 mod node;
 mod role;
 mod task;
+mod verdict;
 mod waits;
 
 #[cfg(all(test, coscope_loom))]
@@ -64,10 +65,11 @@ pub(crate) use self::current::{Checkpoint, Enclosing, park};
 use self::foreign_set::{Members, Relay};
 pub(crate) use self::hold::Hold;
 pub(crate) use self::role::Role;
-pub(crate) use self::task::{InFrame, adopt, spawn_cleanup};
+pub(crate) use self::task::{InFrame, adopt, spawn_cleanup, spawn_local_cleanup};
+pub(crate) use self::verdict::Verdict;
 use crate::job::{
-    Body, CancelCause, Cancelled, Context, Ended, Env, Group, LazyChildren, Node, Noted, Site,
-    Split, Undelivered,
+    Body, CancelCause, Cancelled, Children, Context, Ended, Env, Group, Node, Noted, Site, Split,
+    Undelivered,
 };
 use crate::timer::{NEVER, Timer};
 
@@ -139,8 +141,12 @@ struct Extras {
 struct Rare {
     /// Its first failure, unless its node has that.
     failure: Option<Undelivered>,
+    /// Whether its failure, if it comes, is a [cause](Undelivered::is_cause).
+    is_cause: bool,
+    /// They stand for errors among the outputs of its parts, and are reported unless those are passed on.
+    unread: Vec<Undelivered>,
     members: Option<Members>,
-    lazy_children: LazyChildren,
+    children: Children,
 }
 
 impl FrameState {
@@ -391,6 +397,12 @@ impl Frame {
     pub(crate) fn abandon(&mut self, drop_body: impl FnOnce()) {
         let (state, mut drop_body) = (self.state(), Some(drop_body));
         state.abandon(&mut || drop_body.take().map_or((), |drop_body| drop_body()));
+    }
+
+    /// Like [`abandon`](Self::abandon), for a frame that may also be keeping its body's `value`.
+    pub(crate) fn abandon_with<T>(&mut self, value: &mut Option<T>, drop_body: impl FnOnce()) {
+        let site = self.site();
+        self.abandon(|| (drop_body(), current::drop_unread(site, value.take())).0);
     }
 
     /// Takes it out of the frame around it, as if it had been dropped, so that it can go on elsewhere.

@@ -146,11 +146,11 @@ impl<'a> Active<'a> {
         if group.try_finish() {
             return Poll::Ready(());
         }
-        if group.node().state().has_lazy_children() {
+        if group.node().state().has_dependents() {
             // Taken out, because cancelling a child may run user code.
-            let mut lazy = self.frame.with_rare(|rare| std::mem::take(&mut rare.lazy_children));
-            let _ = lazy.poll_cancel(group.node(), cx);
-            self.frame.with_rare(|rare| rare.lazy_children = lazy);
+            let mut children = self.frame.with_rare(|rare| std::mem::take(&mut rare.children));
+            let _ = children.poll_cancel_dependents(group.node(), cx);
+            self.frame.with_rare(|rare| rare.children = children);
         }
         Poll::Pending
     }

@@ -6,10 +6,10 @@ use std::task::{Context, Poll};
 use super::active::{self, Active};
 use super::body::{Progress, WithOutput};
 use super::{FrameState, Rare, Role};
-use crate::dispatch::{default_env, keep_open};
+use crate::dispatch::{LocalHome, default_env, keep_open};
 use crate::job::{
-    Body, Drive, Edge, Ended, Env, Group, Kind, NewTask, NodeOptions, Running, Site, Split,
-    Undelivered, WakeReason, is_in_span,
+    Body, Drive, Edge, Ended, Env, Group, Kind, NewTask, NodeOptions, Runnable, Running, Site,
+    Split, Start, Undelivered, WakeReason, is_in_span, unread_error,
 };
 use crate::sys::{WakerId, unwind};
 
@@ -42,15 +42,28 @@ impl<R, T, S: Fn(R) -> Split<T> + Copy + Send> Drive<R> for InFrame<S> {
         if is_pending {
             task.has_started();
             active.record_waits();
+            if active.has_verdicts() {
+                active.close_verdicts();
+            }
             frame.save_to(task);
             return Poll::Pending;
         }
         node.record_end_of_body();
         active.forget_waits();
+        if let Some(error) = value.as_ref().filter(|_| node.is_cancelled()).and_then(unread_error) {
+            // Its handle will say only that it was cancelled.
+            drop(Undelivered::error(error, active.origin()));
+        }
+        if active.has_verdicts() && node.kind() == Kind::Hop && frame.has_failure() {
+            active.pass_verdicts_on();
+        }
         // An output that nobody will read is dropped here.
         let deliver = || deliver(frame.ending(frame.take_failure(), &mut value));
         if let Err(panic) = active.enter(|| unwind::catch(deliver)) {
             drop(node.fail_job(Undelivered::panic(panic, active.origin())));
+        }
+        if active.has_verdicts() {
+            active.close_verdicts();
         }
         Poll::Ready(())
     }
@@ -95,12 +108,37 @@ pub(crate) fn spawn_cleanup(
     env: &Env,
     work: impl Future<Output = Split<()>> + Send + 'static,
 ) {
+    spawn_orphan(Kind::Orphan, site, env, |task| {
+        task.parallel::<(), _, _>(work, InFrame(|it| it)).1
+    });
+}
+
+/// Like [`spawn_cleanup`], for work that must stay on this thread.
+pub(crate) fn spawn_local_cleanup(
+    site: Site,
+    env: &Env,
+    work: impl Future<Output = Split<()>> + 'static,
+) {
+    super::current::report_panic(site, || {
+        let home = LocalHome::here();
+        spawn_orphan(Kind::Local, site, env, |task| {
+            home.new_task::<(), _, _>(task, work, InFrame(|it| it)).1
+        });
+    });
+}
+
+fn spawn_orphan(
+    kind: Kind,
+    site: Site,
+    env: &Env,
+    make: impl FnOnce(&NewTask<'_>) -> Option<Runnable>,
+) {
     let in_span = is_in_span().then(|| env.with(env.context.with_ambient(Default::default())));
-    let (_, orphan) = active::innermost(|dropper| {
-        let options =
-            NodeOptions::new(Kind::Orphan, Edge::ORPHAN, site, in_span.as_deref().or(Some(env)));
-        let task = NewTask { parent: dropper.map(Active::adopter), options, fallback: default_env };
-        task.parallel::<(), _, _>(work, InFrame(|result| result))
+    let orphan = active::innermost(|dropper| {
+        let options = NodeOptions::new(kind, Edge::ORPHAN, site, in_span.as_deref().or(Some(env)));
+        // The end of a thread's loop cancels even an orphan, whose work must be able to hold it.
+        let options = NodeOptions { start: Start::Atomic, ..options };
+        make(&NewTask { parent: dropper.map(Active::adopter), options, fallback: default_env })
     });
     orphan.into_iter().for_each(|orphan| orphan.dispatch(WakeReason::Launch));
     keep_open(&env.runtime);

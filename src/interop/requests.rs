@@ -26,7 +26,7 @@ pub struct ScopeLayer(Spawner<Supervised>);
 impl ScopeLayer {
     /// It does not keep `scope` alive.
     pub fn new(scope: &OwnedScope) -> Self {
-        Self(scope.spawner())
+        Self(scope.spawner().handling_refusals())
     }
 }
 

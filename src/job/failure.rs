@@ -30,9 +30,11 @@ enum Fault {
     Panic(Panic, Payload),
     /// With what became of the work.
     RuntimeGone(&'static str),
+    /// It was born cancelled, for this reason.
+    Refused(CancelCause),
 }
 
-/// An error or a panic that no caller could receive, as a [`FailureHandler`] sees it.
+/// An error or a panic that no caller could receive, or work that was lost, as a [`FailureHandler`] sees it.
 pub struct Failure {
     fault: Fault,
     id: JobId,
@@ -40,6 +42,9 @@ pub struct Failure {
     site: Site,
     /// The jobs above it, from the nearest.
     launchers: Vec<(JobId, Site)>,
+    /// Whether others could see it before it was raised, in a handle that it dropped. Their failures may
+    /// then arrive first, and be only its effects.
+    is_cause: bool,
 }
 
 /// How far up a failure's report goes.
@@ -51,7 +56,7 @@ impl Failure {
         match &self.fault {
             Fault::Error(error) => (&**error as &dyn Any).downcast_ref(),
             Fault::Panic(_, payload) => payload.downcast_ref(),
-            Fault::RuntimeGone(_) => None,
+            Fault::RuntimeGone(_) | Fault::Refused(_) => None,
         }
     }
 
@@ -61,6 +66,11 @@ impl Failure {
             Fault::Panic(panic, _) => Some(panic),
             _ => None,
         }
+    }
+
+    /// What went wrong, without where.
+    pub(crate) fn summary(&self) -> String {
+        self.fault.to_string()
     }
 
     /// The id of the job or block that failed.
@@ -90,10 +100,22 @@ impl fmt::Display for Failure {
         for (id, site) in &self.launchers {
             write!(f, " under #{id} ({site})")?;
         }
-        match &self.fault {
-            Fault::Error(error) => write!(f, " failed: {error:?}"),
-            Fault::Panic(panic, _) => write!(f, " panicked: {:?}", panic.message()),
-            Fault::RuntimeGone(fate) => write!(f, " was {fate} unfinished: its runtime is gone"),
+        write!(f, " {}", self.fault)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Error(error) => write!(f, "failed: {error:?}"),
+            Self::Panic(panic, _) => write!(f, "panicked: {:?}", panic.message()),
+            Self::RuntimeGone(fate) => write!(f, "was {fate} unfinished: its runtime is gone"),
+            Self::Refused(cause) => f.write_str(match cause {
+                CancelCause::ScopeFinished => "never ran: its scope had finished",
+                CancelCause::Shutdown => "never ran: its scope was shut down",
+                CancelCause::OwnerDropped => "never ran: its scope had been dropped",
+                _ => "never ran: its scope had been cancelled",
+            }),
         }
     }
 }
@@ -133,7 +155,10 @@ impl Undelivered {
         let context = env.map(|env| &env.context);
         let name = context.and_then(|context| context.get().cloned());
         let handler = context.and_then(|context| context.get().cloned());
-        Self(Some(Box::new((Failure { fault, id, name, site, launchers }, handler))))
+        Self(Some(Box::new((
+            Failure { fault, id, name, site, launchers, is_cause: false },
+            handler,
+        ))))
     }
 
     #[cold]
@@ -144,6 +169,32 @@ impl Undelivered {
     #[cold]
     pub(crate) fn panic(payload: Payload, origin: Origin<'_>) -> Self {
         Self::new(Fault::Panic(Panic::describing(&payload), payload), origin)
+    }
+
+    pub(crate) fn as_failure(&self) -> &Failure {
+        &self.0.as_ref().expect("it is empty only once it has been delivered").0
+    }
+
+    pub(crate) fn is_cause(&self) -> bool {
+        self.as_failure().is_cause
+    }
+
+    pub(crate) fn with_is_cause(mut self, is_cause: bool) -> Self {
+        self.0.iter_mut().for_each(|held| held.0.is_cause = is_cause);
+        self
+    }
+
+    /// Leaves the earlier of two failures in `first`. Gives the other, to be dropped outside any lock.
+    pub(crate) fn keep_first(self, first: &mut Option<Self>) -> Option<Self> {
+        match first {
+            Some(kept) if kept.is_cause() || !self.is_cause() => Some(self),
+            _ => first.replace(self),
+        }
+    }
+
+    /// For one that has turned out to be no failure, or that its caller gets in another way.
+    pub(crate) fn dismiss(mut self) {
+        self.0 = None;
     }
 
     /// Delivers it as its report.
@@ -175,7 +226,7 @@ impl Undelivered {
                 let error: Box<dyn Any> = error;
                 Ok(*error.downcast().expect("a scope's children share its error type"))
             }
-            _ => unreachable!("a lost runtime is reported at once"),
+            _ => unreachable!("lost work is reported at once"),
         }
     }
 
@@ -226,6 +277,11 @@ impl Node {
         drop(Undelivered::new(Fault::RuntimeGone(fate), self.origin(self.shared_env().as_deref())));
     }
 
+    /// For a job that was born cancelled, in the environment of whoever should hear of it.
+    pub(crate) fn report_refusal(&self, env: &Env) {
+        drop(Undelivered::new(Fault::Refused(self.state().cause()), self.origin(Some(env))));
+    }
+
     pub(crate) fn origin<'a>(&self, env: Option<&'a Env>) -> Origin<'a> {
         Origin { id: self.id(), site: self.site(), parent: self.parent(), env }
     }
@@ -241,7 +297,7 @@ impl Node {
         self.cancel(CancelCause::Failure);
         match self.state().on_failure() {
             OnFailure::KeepForHandle => return Some(failure),
-            OnFailure::FailParent => self.parent()?.fail_group(failure),
+            OnFailure::PanicParent | OnFailure::FailParent => self.parent()?.fail_group(failure),
             OnFailure::Report => {}
         }
         None

@@ -63,13 +63,16 @@ impl Kind {
 #[derive(Clone, Copy)]
 pub(crate) enum OnFailure {
     Report,
+    /// In a scope whose children can only panic.
+    PanicParent,
     FailParent,
     KeepForHandle,
 }
 
 impl OnFailure {
     /// Indexed by discriminant.
-    pub(super) const ALL: [Self; 3] = [Self::Report, Self::FailParent, Self::KeepForHandle];
+    pub(super) const ALL: [Self; 4] =
+        [Self::Report, Self::PanicParent, Self::FailParent, Self::KeepForHandle];
 }
 
 /// When a child takes its first step.
@@ -114,6 +117,7 @@ pub(crate) struct NodeOptions<'a> {
     pub(crate) edge: Edge,
     pub(crate) on_failure: OnFailure,
     pub(crate) start: Start,
+    pub(crate) is_background: bool,
     pub(crate) site: Site,
     /// `None` shares the parent's.
     pub(crate) env: Option<&'a Env>,
@@ -125,6 +129,6 @@ impl<'a> NodeOptions<'a> {
     #[inline]
     pub(crate) fn new(kind: Kind, edge: Edge, site: Site, env: Option<&'a Env>) -> Self {
         let (on_failure, start) = (OnFailure::Report, Start::Default);
-        Self { kind, edge, on_failure, start, site, env, deadline: NEVER }
+        Self { kind, edge, on_failure, start, is_background: false, site, env, deadline: NEVER }
     }
 }

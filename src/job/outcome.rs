@@ -1,5 +1,6 @@
 //! The ways in which a coroutine can end.
 
+use std::convert::Infallible;
 use std::error::Error;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -36,7 +37,47 @@ impl<T, E> Outcome<T, E> {
             _ => None,
         }
     }
+
+    /// The value, or else the ending as an error, which `?` turns into a `Box<dyn Error>` or anyhow's.
+    ///
+    /// ```
+    /// use coscope::{Outcome, OwnedScope};
+    ///
+    /// # coscope::test::run_test(async {
+    /// let uploads = OwnedScope::new();
+    /// let size = uploads.spawn(async { "512".parse::<u32>() }).await.into_result()?;
+    /// assert_eq!(size, 512);
+    ///
+    /// let refused = uploads.spawn(async { Err::<u32, _>("too large") }).await.into_result();
+    /// assert_eq!(refused, Err(Outcome::Failed("too large")));
+    /// # anyhow::Ok(())
+    /// # }).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    /// Every ending but [`Completed`](Self::Completed), which a `match` on the error can leave out.
+    pub fn into_result(self) -> Result<T, Outcome<Infallible, E>> {
+        Err(match self {
+            Self::Completed(value) => return Ok(value),
+            Self::Failed(error) => Outcome::Failed(error),
+            Self::Panicked(panic) => Outcome::Panicked(panic),
+            Self::Cancelled(cancelled) => Outcome::Cancelled(cancelled),
+        })
+    }
 }
+
+impl<E: fmt::Debug> fmt::Display for Outcome<Infallible, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Completed(never) => match *never {},
+            Self::Failed(error) => write!(f, "failed: {error:?}"),
+            Self::Panicked(panic) => write!(f, "panicked: {:?}", panic.message()),
+            Self::Cancelled(cancelled) => fmt::Display::fmt(cancelled, f),
+        }
+    }
+}
+
+impl<E: fmt::Debug> Error for Outcome<Infallible, E> {}
 
 /// A panic that was caught at the edge of a coroutine. A clone has the message, but not the payload.
 pub struct Panic {
@@ -114,11 +155,13 @@ pub enum CancelCause {
     Shutdown,
     /// It produced a flow whose values were no longer wanted.
     Unwanted,
+    /// It was a background child, and its scope had nothing else left to do.
+    OnlyBackgroundLeft,
 }
 
 impl CancelCause {
     /// Indexed by discriminant.
-    pub(super) const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 10] = [
         Self::Requested,
         Self::Failure,
         Self::Timeout,
@@ -128,6 +171,7 @@ impl CancelCause {
         Self::NeverStarted,
         Self::Shutdown,
         Self::Unwanted,
+        Self::OnlyBackgroundLeft,
     ];
 }
 
@@ -169,6 +213,9 @@ impl fmt::Display for Cancelled {
             CancelCause::NeverStarted => "cancelled because nobody could start it",
             CancelCause::Shutdown => "cancelled by shutdown",
             CancelCause::Unwanted => "cancelled because its values were no longer wanted",
+            CancelCause::OnlyBackgroundLeft => {
+                "cancelled because only background children were left"
+            }
         })?;
         self.reason().map_or(Ok(()), |reason| write!(f, ": {reason:?}"))
     }

@@ -49,18 +49,20 @@ const OBSERVED: u64 = 1 << 13;
 const MOVING: u64 = 1 << 14;
 const HANDLE: u64 = 1 << 15;
 const HAS_OUTPUT: u64 = 1 << 16;
-/// It has, or once had, a lazy child.
-const HAS_LAZY: u64 = 1 << 17;
+/// It has, or once had, a lazy or a background child; or somebody waits for its children to leave.
+const HAS_DEPENDENTS: u64 = 1 << 17;
 const OWNS_ENV: u64 = 1 << 18;
 /// A hop that its caller took back, so that its queued `Runnable` is only a reference.
 const RETRACTED: u64 = 1 << 19;
+/// It is cancelled once its scope has nothing else left to do.
+const BACKGROUND: u64 = 1 << 20;
 
 /// The fields above the bits. An `Edge` changes only under the parent's lock.
-const EDGE_SHIFT: u32 = 20;
-const KIND_SHIFT: u32 = 23;
-const ON_FAILURE_SHIFT: u32 = 27;
-const CAUSE_SHIFT: u32 = 29;
-const REFERENCE_SHIFT: u32 = 33;
+const EDGE_SHIFT: u32 = 21;
+const KIND_SHIFT: u32 = 24;
+const ON_FAILURE_SHIFT: u32 = 28;
+const CAUSE_SHIFT: u32 = 30;
+const REFERENCE_SHIFT: u32 = 34;
 const AWAITED: u64 = 1 << EDGE_SHIFT;
 const SHIELDED: u64 = 2 << EDGE_SHIFT;
 const AT_ROOT: u64 = 4 << EDGE_SHIFT;
@@ -111,14 +113,15 @@ impl Snapshot {
         pub(crate) is_cancelled: CANCELLED;
         pub(crate) is_origin_of_cancellation: ORIGIN;
         pub(super) has_failed: FAILED;
-        pub(super) must_start: MUST_START;
+        pub(crate) must_start: MUST_START;
         pub(crate) is_abandoned: ABANDONED;
         pub(crate) is_unclaimed: UNCLAIMED;
         pub(super) is_observed: OBSERVED;
         pub(super) is_moving: MOVING;
         pub(super) has_handle: HANDLE;
         pub(super) has_output: HAS_OUTPUT;
-        pub(crate) has_lazy_children: HAS_LAZY;
+        pub(crate) has_dependents: HAS_DEPENDENTS;
+        pub(crate) is_background: BACKGROUND;
         pub(crate) owns_env: OWNS_ENV;
         pub(crate) is_awaited: AWAITED;
         pub(crate) is_shielded: SHIELDED;
@@ -132,6 +135,11 @@ impl Snapshot {
 
     pub(super) fn on_failure(self) -> OnFailure {
         OnFailure::ALL[(self.0 >> ON_FAILURE_SHIFT) as usize & 0b11]
+    }
+
+    #[inline]
+    pub(crate) fn fails_parent_by_error(self) -> bool {
+        self.0 >> ON_FAILURE_SHIFT & 0b11 == OnFailure::FailParent as u64
     }
 
     /// Meaningful only if it is cancelled.
@@ -183,7 +191,8 @@ impl State {
             Start::Lazy => UNSTARTED,
             Start::Atomic | Start::Undispatched => MUST_START,
         };
-        let fields = (options.kind as u64) << KIND_SHIFT
+        let fields = bit_if(options.is_background, BACKGROUND)
+            | (options.kind as u64) << KIND_SHIFT
             | (options.on_failure as u64) << ON_FAILURE_SHIFT
             | (references * REFERENCE);
         Self(AtomicU64::new(by_kind | by_start | bit_if(has_handle, HANDLE) | fields))
@@ -369,8 +378,8 @@ impl State {
     }
 
     /// Returns whether the owner is draining, and so must look at the new child.
-    pub(super) fn add_lazy_child(&self) -> bool {
-        self.set(HAS_LAZY).is_draining()
+    pub(super) fn add_dependent(&self) -> bool {
+        self.set(HAS_DEPENDENTS).is_draining()
     }
 
     /// Returns whether the handle is still there to take the output.

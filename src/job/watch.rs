@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, Waker};
 
 use smallvec::SmallVec;
 
@@ -50,12 +50,13 @@ pub(super) struct Extra {
     last_key: u64,
     pub(super) reason: Option<Arc<str>>,
     panic: Option<Panic>,
+    restarts: Option<Box<(u64, String)>>,
     /// How many `Job`s an unstarted node has, beyond the one that its launch returned.
     pub(super) more_handles: isize,
-    /// They wait for a finished child of a node with lazy children to leave.
-    departure_wakers: Vec<Waker>,
-    /// For a scope that is shutting down, whose new jobs are born cancelled.
-    pub(super) refuses_children: bool,
+    /// They wait for a finished child of a node with dependents to leave.
+    pub(super) departure_wakers: Vec<Waker>,
+    /// Whether it has a lazy or a background child that may not have been cancelled.
+    pub(super) has_new_dependents: bool,
     /// What it waits for, after the first thing.
     pub(super) more_waits: SmallVec<[Noted; 2]>,
     /// What a task's frame seldom has, between its polls.
@@ -153,9 +154,23 @@ impl Node {
         self.with_extra(|extra| extra.panic = extra.panic.take().or(Some(panic)));
     }
 
-    /// Makes every job that is launched under it from now on be born cancelled.
-    pub(crate) fn refuse_children(&self) {
-        self.with_extra(|extra| extra.refuses_children = true);
+    pub(crate) fn record_restart(&self, failure: String) {
+        self.with_extra(|extra| {
+            let earlier = extra.restarts.as_ref().map_or(0, |restarts| restarts.0);
+            extra.restarts = Some(Box::new((earlier + 1, failure)));
+        });
+    }
+
+    /// How often the job has restarted its work, and the last failure that made it.
+    #[expect(dead_code)]
+    pub(crate) fn restarts(&self) -> Option<(u64, String)> {
+        self.lock().extra.as_ref()?.restarts.as_deref().cloned()
+    }
+
+    /// Whether it was told to stop, with no failure and while its scope went on.
+    pub(crate) fn was_cancelled_alone(&self) -> bool {
+        let state = self.state();
+        state.is_origin_of_cancellation() && !state.has_failed()
     }
 
     /// Meaningful only if the node is cancelled.
@@ -209,38 +224,5 @@ impl Future for Finished {
 impl Drop for Finished {
     fn drop(&mut self) {
         self.node.unwatch(self.key);
-    }
-}
-
-/// Cancels a scope's lazy children once no other child, which could yet start them, is left.
-#[derive(Default)]
-pub(crate) struct LazyChildren {
-    awaited: Option<Box<Finished>>,
-}
-
-impl LazyChildren {
-    #[cold]
-    pub(crate) fn poll_cancel(&mut self, scope: &Node, cx: &mut Context<'_>) -> Poll<()> {
-        loop {
-            if let Some(awaited) = &mut self.awaited {
-                ready!(Pin::new(&mut **awaited).poll(cx));
-            }
-            self.awaited = None;
-            let (waker, last);
-            waker = cx.waker().clone();
-            let mut guarded = scope.lock();
-            last = guarded.last_started_child();
-            // Its callbacks may still be running. Spinning would not do: an unconfined caller runs on
-            // the stack of the call that will unlink it.
-            if last.as_ref().is_some_and(Node::is_finished) {
-                guarded.extra().departure_wakers.push(waker);
-                return Poll::Pending;
-            }
-            drop(guarded);
-            let Some(last) = last else { break };
-            self.awaited = Some(Box::new(Finished::new(last)));
-        }
-        scope.children().iter().for_each(Node::cancel_if_unstarted);
-        Poll::Ready(())
     }
 }

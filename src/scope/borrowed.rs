@@ -125,6 +125,7 @@ impl<P: Policy> Spawner<P> {
                 task.borrowed::<J, _, _>(body, InFrame(split))
             });
         let child = &output.job().0;
+        self.report_if_refused(child);
         // SAFETY: passed once, and the scope does not have it; what it borrows outlives this call.
         let poll = |waker| unsafe { child.poll_borrowed(waker) };
         let scope = self.node.as_ref().filter(|_| !child.state().is_at_root());

@@ -126,6 +126,14 @@ impl<T, E> Clone for CompletableDeferred<T, E> {
     }
 }
 
+impl<T, E> Drop for CompletableDeferred<T, E> {
+    fn drop(&mut self) {
+        if !self.is_finished() && Arc::strong_count(&self.gate) == 1 {
+            self.deferred.note_drop();
+        }
+    }
+}
+
 impl<T, E> Deref for CompletableDeferred<T, E> {
     type Target = Job;
 

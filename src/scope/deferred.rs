@@ -46,7 +46,7 @@ impl<T> Deferred<T> {
     }
 
     #[inline]
-    pub(super) fn poll_finished(&mut self, cx: &Context<'_>) -> Poll<()> {
+    pub(crate) fn poll_finished(&mut self, cx: &Context<'_>) -> Poll<()> {
         self.0.start();
         note_wait(self.output.poll_finished(cx), &self.0)
     }

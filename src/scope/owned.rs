@@ -1,18 +1,20 @@
 //! A scope that belongs to a value, not to a block.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::ops::Deref;
 use std::panic::Location;
+use std::pin::Pin;
+use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::{Either, select};
-
+use super::job::note_wait;
 use super::policy::Supervised;
 use super::{Spawner, Stragglers};
 use crate::block::with_timeout;
 use crate::frame::{adopt, current};
 use crate::job::{
-    CancelCause, Context, Edge, Finished, Group, Job, Kind, LazyChildren, Node, NodeOptions,
+    CancelCause, Children, Context, Edge, Finished, Group, Job, Kind, Node, NodeOptions, Snapshot,
 };
 use crate::sys::sync::Mutex;
 
@@ -66,9 +68,11 @@ impl OwnedScope {
             Group::new(None, &NodeOptions::new(kind, Edge::subscriber(false), site, Some(env)))
         };
         let open = at_root(Kind::Block, &base);
-        let env = base.with(context.into() + Context::of(UntilDrain(open.node().clone())));
+        let signals = UntilDrain { own: open.node().clone(), outer: UntilDrain::around_caller() };
+        let env = base.with(context.into() + Context::of(signals));
         let group = at_root(Kind::Owned, &env);
-        let spawner = Spawner::new(Some(group.node().clone()), true);
+        let mut spawner = Spawner::new(Some(group.node().clone()), true);
+        spawner.drain = Some(open.node().clone());
         Self { spawner, group, open: Mutex::new(Some(open)) }
     }
 
@@ -82,33 +86,43 @@ impl OwnedScope {
         self.group.node().cancel(CancelCause::Requested);
     }
 
-    /// Waits until no child is left, and finishes the scope: a later launch is born cancelled.
+    /// Waits until no child is left. Background children are cancelled once the others have ended. The scope
+    /// stays open, and can launch more.
     ///
     /// # Cancellation
-    /// The children are not affected, and the scope still finishes with the last of them.
+    /// The children are not affected.
     pub async fn join(&self) {
-        let node = self.group.node();
-        node.hand_over(None);
-        if node.state().has_lazy_children() {
-            let mut lazy = LazyChildren::default();
-            std::future::poll_fn(|cx| lazy.poll_cancel(node, cx)).await;
-        }
-        Job(node.clone()).join().await;
+        let (node, mut children) = (self.group.node(), Children::default());
+        let wait = poll_fn(|cx| {
+            let polled = children.poll_cancel_dependents(node, cx);
+            if polled.is_ready() && children.poll_none_left(node, |_| true, cx).is_ready() {
+                return Poll::Ready(());
+            }
+            note_wait(Poll::Pending, node)
+        });
+        wait.await;
     }
 
-    /// [Cancels](Self::cancel) the scope now, and gives a future that [joins](Self::join) it.
+    /// [Cancels](Self::cancel) the scope now, and gives a future that waits until no child is left.
     ///
     /// # Cancellation
     /// The children go on unwinding.
     pub fn cancel_and_join(&self) -> impl Future<Output = ()> {
         self.cancel();
-        self.join()
+        self.finish()
+    }
+
+    /// For a scope that is cancelled.
+    async fn finish(&self) {
+        self.group.node().hand_over(None);
+        Job(self.group.node().clone()).join().await;
     }
 
     /// Shuts the scope down in phases, and returns as soon as no child is left:
     ///
-    /// 1. New launches are born cancelled, and [`draining`] returns in every descendant.
-    /// 2. The children have `drain` to end by themselves.
+    /// 1. [`draining`] returns in every descendant. Launches from outside the scope are refused, and reported
+    ///    to the failure handler. Those from inside it still run, so a request can finish its follow-up work.
+    /// 2. The children have `drain` to end by themselves. Background children are not waited for.
     /// 3. Those that are left are cancelled, and have `cleanup` to unwind.
     ///
     /// To stop components in order, give each a scope and shut them down one after another.
@@ -121,32 +135,62 @@ impl OwnedScope {
     /// let server = OwnedScope::new();
     /// let listener = server.launch(async { draining().await });
     /// let stream = server.launch(finally(delay(Duration::MAX), async { /* say goodbye */ }));
-    /// server.shutdown(Duration::from_secs(10), Duration::from_secs(2)).await.unwrap();
+    /// let cut = server.shutdown(Duration::from_secs(10), Duration::from_secs(2)).await.unwrap_err();
     /// assert!(!listener.is_cancelled() && stream.is_cancelled());
+    /// assert_eq!(cut.jobs(), [stream]);
     /// # });
     /// ```
     ///
     /// # Errors
-    /// Names the children that have still not ended. They go on unwinding.
+    /// Names the children that the drain was too short for, or else the background children that `cleanup`
+    /// was. One that has not [finished](Job::is_finished) goes on unwinding.
     ///
     /// # Cancellation
     /// The scope stays in the phase that it had reached.
     pub async fn shutdown(&self, drain: Duration, cleanup: Duration) -> Result<(), Stragglers> {
-        self.group.node().refuse_children();
+        let (node, mut children) = (self.group.node(), Children::default());
         let open = self.open.lock().take();
-        drop(open);
-        if with_timeout(drain, self.join()).await.is_err() {
-            self.group.node().cancel(CancelCause::Shutdown);
-            let _ = with_timeout(cleanup, self.join()).await;
-        }
-        Stragglers::among(self.group.node().children())
+        open.inspect(|open| open.node().cancel(CancelCause::Shutdown));
+        let drained = poll_fn(|cx| {
+            note_wait(children.poll_none_left(node, Snapshot::keeps_scope_going, cx), node)
+        });
+        let _ = with_timeout(drain, drained).await;
+        let left = node.children().into_iter().filter(|it| it.state().keeps_scope_going());
+        let cut = Stragglers::among(left.collect());
+        node.cancel(CancelCause::Shutdown);
+        let _ = with_timeout(cleanup, self.finish()).await;
+        cut.and_then(|()| Stragglers::among(node.children()))
     }
 }
 
-struct UntilDrain(Node);
+/// The signals to drain: that of the scope around the running code, and then those of the scopes that it was
+/// made in. Each is a node that is cancelled by `Shutdown`, or else because its scope was dropped.
+struct UntilDrain {
+    own: Node,
+    outer: Vec<Node>,
+}
+
+pub(super) fn is_shutting_down(signal: &Node) -> bool {
+    signal.is_cancelled() && signal.state().cause() == CancelCause::Shutdown
+}
+
+impl UntilDrain {
+    /// Leaves out those that can no longer fire, or a scope that makes its successor would keep them all.
+    fn around_caller() -> Vec<Node> {
+        Context::with_current(|context| {
+            let all =
+                context.get().into_iter().flat_map(|Self { own, outer }| outer.iter().chain([own]));
+            match all.clone().find(|signal| is_shutting_down(signal)) {
+                Some(fired) => vec![fired.clone()],
+                None => all.filter(|signal| !signal.is_cancelled()).cloned().collect(),
+            }
+        })
+    }
+}
 
 /// Waits until the [`OwnedScope`] that the caller runs in begins to [shut
-/// down](OwnedScope::shutdown), or is dropped. Outside one, it waits for ever.
+/// down](OwnedScope::shutdown), or is dropped. It also returns when an `OwnedScope` in which that one was
+/// made shuts down. Outside any, it waits for ever.
 ///
 /// The scope is looked up in this call, so the future can be handed to other code, such as axum's
 /// `with_graceful_shutdown`; and again where it is first polled, so it can be launched as it is.
@@ -154,14 +198,26 @@ struct UntilDrain(Node);
 /// # Cancellation
 /// It stops waiting.
 pub fn draining() -> impl Future<Output = ()> + Send + 'static {
-    fn here() -> impl Future<Output = ()> + Unpin {
-        let open =
-            Context::with_current(|c| c.get().map(|UntilDrain(open)| Finished::new(open.clone())));
-        open.map_or(Either::Right(std::future::pending()), Either::Left)
+    fn here() -> Vec<(Finished, bool)> {
+        Context::with_current(|context| {
+            let Some(UntilDrain { own, outer }) = context.get() else { return Vec::new() };
+            let all = outer.iter().chain([own]);
+            all.map(|signal| (Finished::new(signal.clone()), signal == own)).collect()
+        })
     }
 
-    let at_the_call = here();
-    async { drop(select(at_the_call, here()).await) }
+    let (mut signals, mut has_looked_again) = (here(), false);
+    poll_fn(move |cx| {
+        if !std::mem::replace(&mut has_looked_again, true) {
+            signals.extend(here());
+        }
+        // A scope may outlive the one that it was made in.
+        let has_fired = |(signal, is_own): &mut (Finished, bool)| {
+            Pin::new(&mut *signal).poll(cx).is_ready()
+                && (*is_own || is_shutting_down(signal.node()))
+        };
+        if signals.iter_mut().any(has_fired) { Poll::Ready(()) } else { Poll::Pending }
+    })
 }
 
 impl Default for OwnedScope {

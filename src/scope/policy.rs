@@ -32,12 +32,15 @@ pub enum Supervised {}
 pub(crate) mod sealed {
     pub trait Policy: 'static {
         const SUPERVISES: bool = false;
+        const FAILS_BY_ERROR: bool = false;
     }
 }
 
 impl sealed::Policy for Plain {}
 
-impl<E: 'static> sealed::Policy for Try<E> {}
+impl<E: 'static> sealed::Policy for Try<E> {
+    const FAILS_BY_ERROR: bool = true;
+}
 
 impl sealed::Policy for Supervised {
     const SUPERVISES: bool = true;

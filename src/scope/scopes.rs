@@ -39,7 +39,7 @@ use crate::sys::shallow_send::shallow_send;
 ///
 /// # Cancellation
 /// The body and the children are cancelled, and the caller is not dropped until they have ended.
-/// A cancelled scope never returns a value. If foreign code drops this future, the children are
+/// A cancelled scope never returns a value; if that was an `Err`, the failure handler is told. If foreign code drops this future, the children are
 /// cancelled and the enclosing job waits for them, or else [`shutdown`](crate::shutdown) does.
 #[doc(alias = "coroutineScope")]
 #[track_caller]
@@ -158,7 +158,7 @@ pin_project! {
             let mut this = this.project();
             if this.frame.is_under_way() {
                 this.frame.abandon(|| this.body.set(None));
-                this.frame.abandon(|| *this.value = None);
+                this.frame.abandon_with(this.value, || {});
                 this.frame.abandon(|| with_own_node(|scope| this.children.abandon(scope)));
             }
         }
@@ -238,10 +238,14 @@ where
         let mut inside = Inside { make, body, children, has_polled_children: false, policy };
         let ended = ready!(this.frame.poll(cx, &mut inside, this.value, *this.split));
         // Some children may not have done their work, so the body's value means nothing.
-        match ended.filter(|result| result.is_err() || !this.frame.is_cancelled()) {
-            Some(result) => Poll::Ready((this.deliver)(result)),
-            None => this.frame.unwound(cx),
+        match ended {
+            Some(Ok(value)) if this.frame.is_cancelled() => {
+                current::drop_unread(this.frame.site(), Some(value));
+            }
+            Some(result) => return Poll::Ready((this.deliver)(result)),
+            None => {}
         }
+        this.frame.unwound(cx)
     }
 }
 
@@ -309,6 +313,20 @@ impl<'env, P: Policy> Scope<'env, P> {
         R: 'env,
     {
         self.spawner.launch_borrowing::<(), _, _>(self.borrows, child, P::split).into_job()
+    }
+
+    /// Like [`launch_background`](Spawner::launch_background), for a child that may borrow from outside the
+    /// scope.
+    ///
+    /// # Panics
+    /// As [`launch_borrowed`](Self::launch_borrowed) does.
+    #[track_caller]
+    pub fn launch_background_borrowed<R>(&self, child: impl Future<Output = R> + Send + 'env) -> Job
+    where
+        P: Launches<R>,
+        R: 'env,
+    {
+        Self { spawner: self.spawner.in_background(), borrows: self.borrows }.launch_borrowed(child)
     }
 
     /// Like [`launch_borrowed`](Self::launch_borrowed), for a child that returns a value, which may

@@ -9,6 +9,7 @@ use std::task::{Context, Poll, ready};
 use super::deferred::{outcome, supervised_outcome};
 use super::job::poll_job;
 use super::{Deferred, SupervisedDeferred};
+use crate::frame::Verdict;
 use crate::job::{Ended, Finished, Job, Outcome, Output};
 use crate::sys::sync::Mutex;
 
@@ -34,6 +35,7 @@ use crate::sys::sync::Mutex;
 pub struct SharedDeferred<T, E = ()> {
     shared: Arc<Shared<T, E>>,
     finished: Option<Finished>,
+    has_paused: bool,
 }
 
 pub(super) enum Source<T> {
@@ -47,6 +49,8 @@ struct Shared<T, E> {
     source: Mutex<Source<T>>,
     read: fn(Ended<T>, &Job) -> Outcome<T, E>,
     outcome: OnceLock<Outcome<T, E>>,
+    /// Of the drop that left a `CompletableDeferred` with no result.
+    verdict: OnceLock<Verdict>,
 }
 
 impl<T, E> SharedDeferred<T, E> {
@@ -55,8 +59,14 @@ impl<T, E> SharedDeferred<T, E> {
         source: Source<T>,
         read: fn(Ended<T>, &Job) -> Outcome<T, E>,
     ) -> Self {
-        let (source, outcome) = (Mutex::new(source), OnceLock::new());
-        Self { shared: Arc::new(Shared { job, source, read, outcome }), finished: None }
+        let (source, outcome, verdict) = (Mutex::new(source), OnceLock::new(), OnceLock::new());
+        let shared = Arc::new(Shared { job, source, read, outcome, verdict });
+        Self { shared, finished: None, has_paused: false }
+    }
+
+    /// For the last handle that could have given it a result.
+    pub(super) fn note_drop(&self) {
+        Verdict::on_drop().map(|verdict| self.shared.verdict.get_or_init(|| verdict));
     }
 
     /// Only once, before its job finishes.
@@ -67,7 +77,7 @@ impl<T, E> SharedDeferred<T, E> {
     /// The outcome, if the child has finished.
     #[doc(alias = "getCompleted")]
     pub fn get(&self) -> Option<&Outcome<T, E>> {
-        let Shared { job, source, read, outcome } = &*self.shared;
+        let Shared { job, source, read, outcome, .. } = &*self.shared;
         let take = || match &mut *source.lock() {
             Source::Task(output) => output.take(),
             Source::Given(ended) => ended.take(),
@@ -101,13 +111,16 @@ impl<T: Clone, E: Clone> Future for SharedDeferred<T, E> {
         let this = self.get_mut();
         let job = &this.shared.job.0;
         ready!(poll_job(this.finished.get_or_insert_with(|| Finished::new(job.clone())), cx));
+        if let Some(verdict) = this.shared.verdict.get() {
+            ready!(verdict.poll_may_go_on(&mut this.has_paused, cx));
+        }
         Poll::Ready(this.get().expect("it has finished").clone())
     }
 }
 
 impl<T, E> Clone for SharedDeferred<T, E> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), finished: None }
+        Self { shared: self.shared.clone(), finished: None, has_paused: false }
     }
 }
 

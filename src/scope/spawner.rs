@@ -3,21 +3,24 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
+use std::sync::Arc;
 
 use super::Deferred;
+use super::owned::is_shutting_down;
 use super::policy::{Launches, Plain, Spawns, sealed::Policy};
 use crate::dispatch::LocalHome;
 use crate::frame::{InFrame, current};
 use crate::job::{
-    Context, Dispatcher, Edge, Job, Joiner, Kind, MaybeJoiner, NewTask, Node, NodeOptions,
-    OnFailure, Output, Runnable, Site, Split, Start, WakeReason, is_in_span,
+    CancelCause, Context, Dispatcher, Edge, Env, FailureHandler, Job, Joiner, Kind, MaybeJoiner,
+    NewTask, Node, NodeOptions, OnFailure, Output, Runnable, Site, Split, Start, WakeReason,
+    is_in_span,
 };
 
 /// Launches children into a scope. It has no lifetime, so a child can keep one and launch its own
 /// siblings.
 ///
-/// A child launched into a cancelled scope is born cancelled. So is one launched after the scope
-/// has finished, and its body never runs.
+/// A child that is launched into a scope which is cancelled or has finished is born cancelled, and never
+/// runs. The [`FailureHandler`](crate::FailureHandler) is told, unless the launcher is being cancelled too.
 ///
 /// ```
 /// use coscope::{Spawner, scope};
@@ -38,6 +41,10 @@ pub struct Spawner<P = Plain> {
     pub(crate) node: Option<Node>,
     context: Context,
     pub(super) start: Start,
+    is_background: bool,
+    reports_refusals: bool,
+    /// An `OwnedScope`'s signal to drain.
+    pub(super) drain: Option<Node>,
     /// Whether a child may need an environment of its own: the scope's has thread-bound values, or may
     /// outlive its runtime.
     checks_env: bool,
@@ -51,6 +58,9 @@ impl<P: Policy> Spawner<P> {
             node,
             context: Context::new(),
             start: Start::Default,
+            is_background: false,
+            reports_refusals: true,
+            drain: None,
             checks_env,
             policy: PhantomData,
         }
@@ -131,6 +141,62 @@ impl<P: Policy> Spawner<P> {
         P::handle(Deferred::new(self.local::<Joiner, _, _>(child, P::split)))
     }
 
+    /// Like [`launch`](Self::launch), for a child that serves the others and may never end, such as a
+    /// heartbeat. It is cancelled, and awaited, once the scope's body and its ordinary children have ended.
+    /// Its failure counts like any other child's, and it does not hold up a
+    /// [drain](crate::OwnedScope::shutdown).
+    ///
+    /// ```
+    /// use coscope::{delay, scope};
+    /// use std::time::Duration;
+    ///
+    /// # coscope::test::run_test(async {
+    /// scope(async |s| {
+    ///     s.launch_background(async {
+    ///         loop {
+    ///             delay(Duration::from_secs(1)).await;
+    ///             println!("still uploading");
+    ///         }
+    ///     });
+    ///     s.launch(delay(Duration::from_secs(5)));
+    /// })
+    /// .await;
+    /// # assert_eq!(coscope::test::current_time().as_secs(), 5);
+    /// # });
+    /// ```
+    #[doc(alias = "backgroundScope", alias = "daemon")]
+    #[track_caller]
+    pub fn launch_background<R>(&self, child: impl Future<Output = R> + Send + 'static) -> Job
+    where
+        P: Launches<R>,
+        R: 'static,
+    {
+        self.in_background().launch(child)
+    }
+
+    /// Like [`launch_background`](Self::launch_background), for a future that is not `Send`.
+    ///
+    /// # Panics
+    /// As [`launch_local`](Self::launch_local) does.
+    #[track_caller]
+    pub fn launch_background_local<R>(&self, child: impl Future<Output = R> + 'static) -> Job
+    where
+        P: Launches<R>,
+        R: 'static,
+    {
+        self.in_background().launch_local(child)
+    }
+
+    pub(super) fn in_background(&self) -> Self {
+        Self { is_background: true, ..self.clone() }
+    }
+
+    /// For a caller that tells its own client of a refusal.
+    #[cfg_attr(not(feature = "tower"), expect(dead_code))]
+    pub(crate) fn handling_refusals(self) -> Self {
+        Self { reports_refusals: false, ..self }
+    }
+
     /// The scope's unfinished children.
     pub fn children(&self) -> Vec<Job> {
         Job::nearest(self.child_nodes())
@@ -151,7 +217,8 @@ impl<P: Policy> Spawner<P> {
         make: impl FnOnce(&NewTask<'_>) -> T,
     ) -> T {
         let on_failure = match (P::SUPERVISES, J::EXISTS) {
-            (false, _) => OnFailure::FailParent,
+            (false, _) if P::FAILS_BY_ERROR => OnFailure::FailParent,
+            (false, _) => OnFailure::PanicParent,
             (true, true) => OnFailure::KeepForHandle,
             (true, false) => OnFailure::Report,
         };
@@ -166,8 +233,9 @@ impl<P: Policy> Spawner<P> {
                 .flatten();
             env = moved.as_ref().unwrap_or(&inherited).for_child(&self.context).or(moved);
         }
+        let (start, is_background) = (self.start, self.is_background);
         let options = NodeOptions::new(kind, Edge::CHILD, site, env.as_deref());
-        let options = NodeOptions { on_failure, start: self.start, ..options };
+        let options = NodeOptions { on_failure, start, is_background, ..options };
         make(&NewTask { parent, options, fallback: current::base_env })
     }
 
@@ -197,8 +265,40 @@ impl<P: Policy> Spawner<P> {
         self.context.get::<Dispatcher>().is_some()
     }
 
+    /// For a new child, before its first poll.
+    #[inline]
+    pub(super) fn report_if_refused(&self, child: &Node) {
+        // Only now that it is attached: either the drain waits for it, or we see the signal.
+        if self.drain.as_ref().is_some_and(is_shutting_down) && !self.has_caller_inside() {
+            child.cancel(CancelCause::Shutdown);
+        }
+        if child.is_cancelled() {
+            self.report_refusal(child);
+        }
+    }
+
+    fn has_caller_inside(&self) -> bool {
+        let is_scope = |above: Node| Some(&above) == self.node.as_ref();
+        current::with_nearest_node(|caller| caller.is_some_and(|it| it.lineage().any(is_scope)))
+    }
+
+    #[cold]
+    fn report_refusal(&self, child: &Node) {
+        // A launcher that is being cancelled has lost no more than it would have a moment later.
+        if self.reports_refusals && !child.state().must_start() && !current::is_being_cancelled() {
+            // The launcher's handler hears of it, unless the scope was given one.
+            let handler = |it: &Context| it.get().map(|FailureHandler(it)| Arc::as_ptr(it).addr());
+            let has_handler = |env: &Arc<Env>| handler(&env.context) != handler(&env.runtime.base);
+            let env = child.shared_env().filter(has_handler);
+            let env =
+                env.unwrap_or_else(|| current::with_env(|env| env.with(self.context.clone())));
+            child.report_refusal(&env);
+        }
+    }
+
     #[inline]
     fn begin<T>(&self, (output, runnable): (Output<T>, Option<Runnable>)) -> Output<T> {
+        self.report_if_refused(&output.job().0);
         match runnable {
             Some(runnable) if self.start == Start::Undispatched => runnable.run_undispatched(),
             Some(runnable) => runnable.dispatch(WakeReason::Launch),
@@ -217,7 +317,7 @@ impl<P> Spawner<P> {
 impl<P> Clone for Spawner<P> {
     fn clone(&self) -> Self {
         let (node, context) = (self.node.clone(), self.context.clone());
-        Self { node, context, start: self.start, checks_env: self.checks_env, policy: PhantomData }
+        Self { node, context, drain: self.drain.clone(), ..*self }
     }
 }
 

@@ -10,6 +10,7 @@ use std::task::{Context, Poll, Waker};
 
 use crossbeam_utils::Backoff;
 
+use crate::frame::Verdict;
 use crate::sys::give_way::give_way;
 
 pub(crate) use claim::{Claim, Ticket};
@@ -26,6 +27,7 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
         return output;
     }
+    Verdict::close_all_here();
     let waker = crate::sys::unparker(std::thread::current());
     let (backoff, mut tries) = (Backoff::new(), 0..SPINS + YIELDS);
     loop {

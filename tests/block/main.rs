@@ -4,8 +4,10 @@
 mod support;
 
 mod allocations;
+mod cleanup;
 mod dropped_handlers;
 mod resources;
 mod shields;
 mod sizes;
 mod timeouts;
+mod unread_errors;

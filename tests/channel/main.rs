@@ -9,6 +9,7 @@ mod cancellation;
 mod closing;
 mod cut_off;
 mod executors;
+mod failed_ends;
 mod owned_by_job;
 mod pipelines;
 

@@ -79,11 +79,11 @@ async fn a_race_returns_once_the_losers_have_unwound() {
 }
 
 #[coscope::test]
-async fn race_ok_waits_for_a_success_and_reports_the_errors() {
+async fn race_ok_waits_for_a_success_and_tolerates_the_errors() {
     each_shape!(
         race_ok,
         |log| [fail_after(100, "down"), ok(after(300, ())), ok(lingering(log, 0, "loser"))],
-        ["loser@300", "handled down@300", "Ok@300"]
+        ["loser@300", "Ok@300"]
     );
 }
 
@@ -92,7 +92,7 @@ async fn race_ok_gives_the_earliest_error_if_every_branch_fails() {
     each_shape!(
         race_ok,
         |_| [fail_after(30, "c"), fail_after(10, "a"), fail_after(20, "b")],
-        ["handled b@20", "handled c@30", "Err a@30"]
+        ["handled b@30", "handled c@30", "Err a@30"]
     );
 }
 

@@ -70,7 +70,9 @@ fn a_writer_is_stopped_before_its_store_and_a_late_launch_is_cancelled() {
                 written.push("closed");
             });
             launch_writer(&writer, sender).await;
-            writer.shutdown(Duration::ZERO, AMPLE).await.unwrap();
+            assert!(
+                writer.shutdown(Duration::ZERO, AMPLE).await.unwrap_err().jobs()[0].is_finished()
+            );
             assert!(writer.launch(log.after(0, "late")).is_cancelled());
             store.shutdown(AMPLE, AMPLE).await.unwrap();
             assert_eq!(log.texts(), ["flushed", "closed"]);

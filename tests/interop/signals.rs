@@ -18,7 +18,7 @@ fn serve_until_signalled() {
         assert_eq!(signal.as_mut().now_or_never(), None);
         println!("listening");
         signal.await;
-        server.shutdown(ms(10), ms(60_000)).await.unwrap();
+        assert!(server.shutdown(ms(10), ms(60_000)).await.unwrap_err().jobs()[0].is_finished());
     });
 }
 

@@ -94,7 +94,7 @@ impl Generator {
     fn compound(&mut self, rules: Rules) -> Op {
         let framed = Rules { in_frame: true, ..rules };
         let in_flow = Rules { in_frame: false, ..rules };
-        match self.0.u8(..36) {
+        match self.0.u8(..37) {
             0..3 => Op::Then(self.step(rules.share(2)), self.step(rules.share(2))),
             3..5 => Op::Catch(self.step(rules)),
             5..7 if rules.first_lock < LOCKS => {
@@ -141,6 +141,15 @@ impl Generator {
                 let awaiters = self.several(rules, |it, _| (it.one_of(threads), it.yields()));
                 Op::Shared(awaiters, self.step(rules))
             }
+            31 => Op::LateLaunches {
+                drains: self.0.bool(),
+                ends_after: self.yields(),
+                launchers: self.several(rules, |it, _| Launcher {
+                    threads: it.threads(),
+                    is_inside: it.0.bool(),
+                    after: it.yields(),
+                }),
+            },
             _ => self.scope(framed),
         }
     }
@@ -162,6 +171,7 @@ impl Generator {
             home: self.one_of([Home::Borrowed, Home::Inherited, Home::On(elsewhere)]),
             start: self.one_of([Default, Default, Default, Lazy, Atomic, Undispatched]),
             handle: self.one_of([Handle::Launched, Handle::Awaited, Handle::Unread]),
+            is_background: self.one_in(3),
             cancel_after,
             step: self.step(rules.doomed_if(cancel_after.is_some())),
         }
@@ -180,7 +190,7 @@ impl Generator {
 
     fn block(&mut self, rules: Rules) -> Op {
         const HOUR: u64 = 3_600_000;
-        let (kind, rules) = match self.0.u8(..20) {
+        let (kind, rules) = match self.0.u8(..22) {
             0..8 => (BlockKind::Hop(self.threads()), rules),
             8..12 => {
                 let millis = self.one_of([0, 1, 1, HOUR]);
@@ -188,6 +198,7 @@ impl Generator {
             }
             12..15 => (BlockKind::NonCancellable, rules.shielded()),
             15..17 => (BlockKind::DeferCancellation, rules.shielded()),
+            17..19 => (BlockKind::Restarting, rules),
             _ => (BlockKind::UnwindOnDrop, rules),
         };
         Op::Block(kind, self.step(rules))

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use coscope::FailureHandler;
@@ -12,6 +13,8 @@ pub(crate) struct Ledger {
     /// What is due, and how often it has happened.
     dues: Mutex<Vec<(&'static str, u32)>>,
     broken: Mutex<Vec<String>>,
+    /// The errors that were dropped unseen, less the reports that stand for one of an unknown type.
+    unreported: AtomicIsize,
 }
 
 impl Ledger {
@@ -32,7 +35,7 @@ impl Ledger {
     }
 
     pub(crate) fn fault(self: &Arc<Self>) -> Fault {
-        Fault(self.expect("a failure was seen"))
+        Fault { due: self.expect("a failure was seen"), is_tolerated: None }
     }
 
     pub(crate) fn see_panic(&self, payload: Box<dyn Any + Send>) {
@@ -43,6 +46,10 @@ impl Ledger {
     pub(crate) fn handler(self: &Arc<Self>) -> FailureHandler {
         let ledger = self.clone();
         FailureHandler::new(move |failure| {
+            if failure.to_string().contains("never saw the `Err`") {
+                ledger.unreported.fetch_sub(1, SeqCst);
+                return;
+            }
             let fault = failure.downcast_ref().map(Fault::see);
             ledger.check(fault.is_some(), || format!("not the program's own failure: {failure}"));
         })
@@ -54,6 +61,8 @@ impl Ledger {
         let dues = self.dues.lock().unwrap();
         let wrong = dues.iter().filter(|(_, times)| *times != 1);
         broken.extend(wrong.map(|(event, times)| format!("{event} {times} times")));
+        let unreported = self.unreported.load(SeqCst);
+        broken.extend((unreported != 0).then(|| format!("{unreported} errors were not reported")));
         broken
     }
 }
@@ -96,11 +105,26 @@ impl Drop for Value {
 }
 
 /// An error, or the payload of a panic.
-pub(crate) struct Fault(Due);
+pub(crate) struct Fault {
+    due: Due,
+    /// For a branch of `race_ok`: whether another has succeeded.
+    pub(crate) is_tolerated: Option<Arc<AtomicBool>>,
+}
+
+impl Drop for Fault {
+    fn drop(&mut self) {
+        if self.due.ledger.dues.lock().unwrap()[self.due.index].1 == 0 {
+            self.due.happen();
+            if !self.is_tolerated.as_ref().is_some_and(|it| it.load(SeqCst)) {
+                self.due.ledger.unreported.fetch_add(1, SeqCst);
+            }
+        }
+    }
+}
 
 impl Fault {
     pub(crate) fn see(&self) {
-        self.0.happen();
+        self.due.happen();
     }
 
     pub(crate) fn panic(self) -> ! {
@@ -110,6 +134,6 @@ impl Fault {
 
 impl fmt::Debug for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "fault {}", self.0.index)
+        write!(f, "fault {}", self.due.index)
     }
 }

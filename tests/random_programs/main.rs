@@ -1,5 +1,6 @@
 //! Random programs, checked against the library's promises: no survivor, each cleanup once and in
-//! order, each failure seen once, each value dropped once, and no hang.
+//! order, and no hang. Every failure is received or reported exactly once; every value in a channel is handled,
+//! given back or handed to its hook; and every launch runs or is reported.
 //!
 //! Each test runs `COSCOPE_PROGRAMS` programs, from the seed `COSCOPE_FIRST_PROGRAM` on. A seed fixes the
 //! program, and under `seeded_schedules` also the order that it runs in.
@@ -17,6 +18,7 @@ mod flows;
 mod generate;
 mod hosts;
 mod kept;
+mod launches;
 mod ledger;
 mod place;
 mod program;

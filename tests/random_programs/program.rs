@@ -46,6 +46,12 @@ pub(crate) enum Op {
         senders: Vec<Party>,
         receivers: Vec<Party>,
     },
+    /// Launches that race with the end of their scope, which comes after so many yields.
+    LateLaunches {
+        drains: bool,
+        ends_after: u8,
+        launchers: Vec<Launcher>,
+    },
     Collect(Pipe, Terminal),
     Share(Pipe, Sharing, Vec<Subscriber>),
 }
@@ -63,6 +69,7 @@ pub(crate) enum ScopeKind {
 pub(crate) struct Child {
     pub(crate) home: Home,
     pub(crate) start: Start,
+    pub(crate) is_background: bool,
     pub(crate) handle: Handle,
     pub(crate) cancel_after: Option<u8>,
     pub(crate) step: Step,
@@ -108,6 +115,14 @@ pub(crate) enum BlockKind {
     NonCancellable,
     DeferCancellation,
     UnwindOnDrop,
+    Restarting,
+}
+
+#[derive(Debug)]
+pub(crate) struct Launcher {
+    pub(crate) threads: Threads,
+    pub(crate) is_inside: bool,
+    pub(crate) after: u8,
 }
 
 #[derive(Clone, Copy, Debug)]

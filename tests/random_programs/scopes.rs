@@ -92,9 +92,12 @@ impl<'env> Parent<'env> {
 
         // The policies share these method names, but no bound.
         macro_rules! start {
-            ($s:expr, $launch:ident, $spawn:ident, $work:expr, $shape:expr, $started:path) => {{
+            ($s:expr, $launch:ident, $background:ident, $spawn:ident, $work:expr, $shape:expr, $started:path) => {{
                 let s = $s.with(context).starting(child.start);
                 match child.handle {
+                    Handle::Launched if child.is_background => {
+                        Started::Launched(s.$background($work.map($shape)))
+                    }
                     Handle::Launched => Started::Launched(s.$launch($work.map($shape))),
                     _ => $started(s.$spawn($work.map(|ending| ending.map(|()| value)).map($shape))),
                 }
@@ -102,9 +105,17 @@ impl<'env> Parent<'env> {
             ($s:expr, $shape:expr, $started:path) => {
                 if is_borrowed {
                     let work = running.inspect(move |_| _ = black_box(place.clone()));
-                    start!($s, launch_borrowed, spawn_borrowed, work, $shape, $started)
+                    start!(
+                        $s,
+                        launch_borrowed,
+                        launch_background_borrowed,
+                        spawn_borrowed,
+                        work,
+                        $shape,
+                        $started
+                    )
                 } else {
-                    start!($s, launch, spawn, running, $shape, $started)
+                    start!($s, launch, launch_background, spawn, running, $shape, $started)
                 }
             };
         }
@@ -113,7 +124,9 @@ impl<'env> Parent<'env> {
             Self::Plain(s) => start!(s, or_panic, Started::Spawned),
             Self::Try(s) => start!(s, identity, Started::Spawned),
             Self::Supervisor(s) => start!(s, identity, Started::Supervised),
-            Self::Owner(s) => start!(s, launch, spawn, running, identity, Started::Supervised),
+            Self::Owner(s) => {
+                start!(s, launch, launch_background, spawn, running, identity, Started::Supervised)
+            }
         }
     }
 }

@@ -3,10 +3,12 @@
 use std::future::pending;
 use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::pin::pin;
-use std::sync::atomic::AtomicUsize;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
+use coscope::children::restarting;
 use coscope::select::{any, select};
 use coscope::{
     defer_cancellation, delay, fan_out, finally, join, non_cancellable, race, race_ok, try_join,
@@ -19,7 +21,7 @@ use crate::ledger::{Due, Fault};
 use crate::place::{OuterLocal, PERMITS, Place};
 use crate::program::{BlockKind, GroupKind, Op, Step};
 use crate::support::ms;
-use crate::{channels, flows, kept, scopes};
+use crate::{channels, flows, kept, launches, scopes};
 
 pub(crate) type Ending = Result<(), Fault>;
 pub(crate) type Running = BoxFuture<'static, Ending>;
@@ -71,7 +73,7 @@ fn begin<'a>(op: &'a Op, place: &'a Place) -> BoxFuture<'a, Ending> {
         Op::Lock(lock, step) => locked(*lock, step, place).boxed(),
         Op::Scope(kind, children, body) => scopes::run_scope(*kind, children, body, place),
         Op::Group(kind, branches) => group(*kind, branches, place),
-        Op::Block(kind, step) => block(*kind, step, place).map(Ok).boxed(),
+        Op::Block(kind, step) => block(*kind, step, place),
         Op::Finally { body, cleanup } => {
             let (inside, due) = (place.inner(), place.ledger.expect("a cleanup began"));
             finally(run(body, &inside), clean_up(cleanup, inside, place, Some(due))).boxed()
@@ -87,6 +89,9 @@ fn begin<'a>(op: &'a Op, place: &'a Place) -> BoxFuture<'a, Ending> {
         Op::Shared(awaiters, step) => kept::share(awaiters, step, place).boxed(),
         Op::Channel { capacity, senders, receivers } => {
             channels::exchange(*capacity, senders, receivers, place).boxed()
+        }
+        Op::LateLaunches { drains, ends_after, launchers } => {
+            launches::race_the_end(*drains, *ends_after, launchers, place)
         }
         Op::Collect(pipe, terminal) => flows::collect(pipe, terminal, place).boxed(),
         Op::Share(pipe, sharing, subscribers) => {
@@ -123,7 +128,7 @@ pub(crate) async fn catch(running: Running, place: &Place) {
     }
 }
 
-/// For a block that takes any output for a value, and so may drop an `Err`. It may not lose a panic.
+/// For code that keeps an `Err` as a value while it waits for something else, and so may drop it.
 pub(crate) fn or_panic<T>(result: Result<T, Fault>) -> T {
     result.unwrap_or_else(|fault| fault.panic())
 }
@@ -181,25 +186,47 @@ fn group<'a>(kind: GroupKind, branches: &'a [Step], place: &'a Place) -> BoxFutu
     };
     match kind {
         GroupKind::Join => join(valued()).map(|_| Ok(())).boxed(),
-        GroupKind::Race => race(valued()).map(|_| Ok(())).boxed(),
+        GroupKind::Race => race(fallible()).boxed(),
         GroupKind::Select => select(any(valued())).map(|_| Ok(())).boxed(),
         GroupKind::TryJoin => try_join(fallible()).map(|all| all.map(drop)).boxed(),
-        GroupKind::RaceOk => race_ok(fallible()).boxed(),
+        GroupKind::RaceOk => {
+            let has_succeeded = Arc::new(AtomicBool::new(false));
+            let tolerant = |running: Running| {
+                let has_succeeded = has_succeeded.clone();
+                running.map(|mut ending| {
+                    match &mut ending {
+                        Ok(()) => has_succeeded.store(true, SeqCst),
+                        Err(fault) => fault.is_tolerated = Some(has_succeeded),
+                    }
+                    ending
+                })
+            };
+            race_ok(Vec::from_iter(fallible().into_iter().map(tolerant))).boxed()
+        }
         GroupKind::FanOut => {
             fan_out(fallible(), 2, std::convert::identity).try_for_each(drop).boxed()
         }
     }
 }
 
-fn block(kind: BlockKind, step: &Step, place: &Place) -> BoxFuture<'static, ()> {
-    let lent = || run(step, place).map(or_panic);
-    let owned = || run(step, &place.sheltered()).map(or_panic);
+fn block(kind: BlockKind, step: &Step, place: &Place) -> Running {
+    let owned = || run(step, &place.sheltered());
     match kind {
         BlockKind::Hop(threads) => with_dispatcher(place.dispatcher(threads), owned()).boxed(),
-        BlockKind::Timeout { millis } => with_timeout(ms(millis), lent()).map(drop).boxed(),
-        BlockKind::NonCancellable => non_cancellable(shielded(step, place).map(or_panic)).boxed(),
-        BlockKind::DeferCancellation => defer_cancellation(lent()).boxed(),
+        BlockKind::Timeout { millis } => {
+            with_timeout(ms(millis), run(step, place)).map(|ended| ended.unwrap_or(Ok(()))).boxed()
+        }
+        BlockKind::NonCancellable => non_cancellable(shielded(step, place)).boxed(),
+        BlockKind::DeferCancellation => defer_cancellation(run(step, place)).boxed(),
         BlockKind::UnwindOnDrop => unwind_on_drop(owned()).boxed(),
+        BlockKind::Restarting => {
+            let (step, place) = (step.clone(), place.inner());
+            let start = move || {
+                place.check_empty("a restart began");
+                run(&step, &place)
+            };
+            restarting(1, start).boxed()
+        }
     }
 }
 

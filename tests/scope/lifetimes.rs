@@ -12,7 +12,7 @@ use coscope::{
 use futures_util::poll;
 
 use crate::support::work::{Ending, holder};
-use crate::support::{Log, ms};
+use crate::support::{Log, ms, refusing};
 
 fn cancel_cause(job: &Job) -> Option<CancelCause> {
     match job.try_outcome()? {
@@ -36,13 +36,16 @@ async fn a_child_of_a_finished_scope_is_dropped_without_running() {
         }
     };
     let s = finished_scope().await;
-    for job in [s.launch(child("owned")), s.launch_borrowed(child("borrowed"))] {
+    let launches = async { [s.launch(child("owned")), s.launch_borrowed(child("borrowed"))] };
+    for job in refusing(2, "had finished", launches).await {
         assert!(job.is_cancelled());
         job.join().await;
         assert_eq!(cancel_cause(&job), Some(CancelCause::ScopeFinished));
     }
-    assert_eq!(Ending::of(&s.spawn(async { 1 }).outcome().await), Ending::Cancel);
-    assert_eq!(Ending::of(&s.spawn_borrowed(async { 1 }).outcome().await), Ending::Cancel);
+    let spawns = async { [s.spawn(async { 1 }), s.spawn_borrowed(async { 1 })] };
+    for deferred in refusing(2, "had finished", spawns).await {
+        assert_eq!(Ending::of(&deferred.outcome().await), Ending::Cancel);
+    }
     let mut events = log.texts();
     events.sort();
     assert_eq!(events, ["borrowed", "owned"]);
@@ -53,11 +56,11 @@ async fn cleanup_that_is_launched_into_a_finished_scope_still_runs() {
     let log = Log::new();
     let armed = |millis, name| finally(log.after(0, "body"), log.after(millis, name));
     let s = finished_scope().await;
-    scope(async |_| {
+    let launches = scope(async |_| {
         s.launch(armed(5, "owned"));
         s.launch_borrowed(armed(7, "borrowed"));
-    })
-    .await;
+    });
+    refusing(2, "had finished", launches).await;
     shutdown(ms(100)).await.unwrap();
     assert_eq!(log.timed(), ["owned@5", "borrowed@7"]);
 }
@@ -73,8 +76,8 @@ async fn a_borrowed_child_of_a_dropped_scope_is_dropped_without_running() {
     }));
     assert!(poll!(&mut dropped).is_pending());
     drop(dropped);
-    let late = escaped.unwrap().launch_borrowed(async { log.push("ran") });
-    assert!(late.is_cancelled());
+    let late = async { escaped.unwrap().launch_borrowed(async { log.push("ran") }) };
+    assert!(refusing(1, "had been dropped", late).await.is_cancelled());
     log.after(10, "waited").await;
     assert_eq!(log.timed(), ["child@5", "waited@10"]);
 }

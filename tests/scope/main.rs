@@ -3,9 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod background;
+mod child_sets;
 mod completable;
 mod lifetimes;
 mod owners;
+mod restarts;
 mod scopes;
 mod shutdown;
 mod starting;

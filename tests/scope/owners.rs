@@ -32,16 +32,17 @@ async fn a_components_jobs_fail_alone_and_stop_when_it_is_dropped() {
 }
 
 #[coscope::test]
-async fn an_owned_scope_takes_new_children_after_a_failure_but_not_after_a_join() {
+async fn an_owned_scope_takes_new_children_after_a_failure_and_after_a_join() {
     let log = Log::new();
     let owner = OwnedScope::with_context(log.handler());
     owner.launch(fail_after(10, "broken")).join().await;
     owner.launch(log.after(10, "next"));
     owner.join().await;
-    let late = owner.launch(log.after(0, "late"));
-    late.join().await;
-    assert_eq!(ending(&late), "Cancelled(ScopeFinished)");
-    assert_eq!(log.timed(), ["handled broken@10", "next@20"]);
+    owner.launch(log.after(10, "late"));
+    assert!(coscope::with_timeout(ms(1), owner.join()).await.is_err());
+    owner.join().await;
+    owner.launch(log.after(10, "later")).join().await;
+    assert_eq!(log.timed(), ["handled broken@10", "next@20", "late@30", "later@40"]);
 }
 
 #[coscope::test]
@@ -49,7 +50,8 @@ async fn cancelling_an_owned_scope_awaits_cleanup_and_refuses_new_children() {
     let (log, owner) = (Log::new(), OwnedScope::new());
     owner.launch(lingering(&log, 20, "cleaned"));
     let joined = after(10, &owner).await.cancel_and_join();
-    assert!(owner.launch(log.after(0, "late")).is_cancelled());
+    let late = async { owner.launch(log.after(0, "late")) };
+    assert!(crate::support::refusing(1, "had been cancelled", late).await.is_cancelled());
     joined.await;
     assert_eq!(log.timed(), ["cleaned@30"]);
 }

@@ -6,7 +6,7 @@ use coscope::{
     CancelCause, Job, Name, Outcome, OwnedScope, delay, draining, finally, scope, with_timeout,
 };
 
-use crate::support::{Log, ms};
+use crate::support::{Log, ms, refusing};
 
 /// A child that never ends by itself, and takes `millis` to clean up.
 fn stream(server: &OwnedScope, log: &Log, name: &str, millis: u64) -> Job {
@@ -26,38 +26,44 @@ async fn it_drains_then_cancels_and_returns_with_the_last_child() {
     server.launch(log.after(300, "request"));
     let endless = stream(&server, &log, "stream", 50);
     delay(ms(100)).await;
-    server.shutdown(ms(1000), ms(500)).await.unwrap();
+    let cut = server.shutdown(ms(1000), ms(500)).await.unwrap_err();
     log.push("down");
+    assert_eq!(cut.jobs(), std::slice::from_ref(&endless));
     assert_eq!(log.timed(), ["listener@100", "request@300", "stream@1150", "down@1150"]);
     assert_eq!(endless.try_outcome(), Some(Outcome::Cancelled(CancelCause::Shutdown.into())));
 }
 
 #[coscope::test]
-async fn a_draining_scope_refuses_launches_but_its_children_may_still_have_their_own() {
+async fn a_draining_scope_runs_launches_from_inside_and_reports_those_from_outside() {
     let (server, log) = (OwnedScope::new(), Log::new());
     let (spawner, late, nested) =
-        (server.with(Name::new("late")), log.after(0, "late"), log.after(30, "nested"));
+        (server.with(Name::new("late")), log.after(40, "late"), log.after(30, "nested"));
     let request = server.launch(async move {
         draining().await;
-        assert!(spawner.launch(late).is_cancelled());
+        spawner.launch(late);
         scope(|s| s.spawn(nested)).await;
     });
-    server.shutdown(ms(1000), ms(500)).await.unwrap();
+    let outside = refusing(1, "was shut down", async {
+        delay(ms(10)).await;
+        server.launch(log.after(0, "outside"))
+    });
+    let (down, outside) = coscope::join((server.shutdown(ms(1000), ms(500)), outside)).await;
+    assert!(down.is_ok() && outside.is_cancelled());
     assert_eq!(request.try_outcome(), Some(Outcome::Completed(())));
     log.push("down");
-    assert_eq!(log.timed(), ["nested@30", "down@30"]);
+    assert_eq!(log.timed(), ["nested@30", "late@40", "down@40"]);
 }
 
 #[coscope::test]
 async fn stragglers_are_named_at_the_deadline_and_go_on_unwinding() {
     let (server, log) = (OwnedScope::new(), Log::new());
-    stream(&server, &log, "quick", 10);
+    let quick = stream(&server, &log, "quick", 10);
     let slow = stream(&server, &log, "slow", 900);
     let left = server.shutdown(ms(100), ms(100)).await.unwrap_err();
     log.push("gave up");
-    assert_eq!(left.to_string(), format!("still running at shutdown:\n  {slow}"));
-    assert_eq!(left.jobs(), [slow]);
-    server.shutdown(ms(0), ms(5000)).await.unwrap();
+    assert_eq!(left.to_string(), format!("still running at shutdown:\n  {quick}\n  {slow}"));
+    assert!(quick.is_finished() && !slow.is_finished());
+    assert_eq!(server.shutdown(ms(0), ms(5000)).await.unwrap_err().jobs(), [slow]);
     assert_eq!(log.timed(), ["quick@110", "gave up@200", "slow@1000"]);
 }
 
@@ -77,7 +83,8 @@ async fn a_cancelled_shutdown_stays_in_its_phase() {
     let endless = stream(&server, &log, "stream", 0);
     assert!(with_timeout(ms(10), server.shutdown(ms(100), ms(100))).await.is_err());
     delay(ms(1000)).await;
-    assert!(endless.is_active() && server.launch(async {}).is_cancelled());
+    let late = refusing(1, "was shut down", async { server.launch(async {}) }).await;
+    assert!(endless.is_active() && late.is_cancelled());
 }
 
 #[coscope::test]
@@ -87,7 +94,7 @@ async fn a_writer_that_is_shut_down_first_can_flush_to_its_store() {
     let (to_store, write) = (store.with(Name::new("write")), log.after(20, "flushed"));
     writer.launch(finally(pending::<()>(), async move { to_store.launch(write).join().await }));
     for component in [writer, store] {
-        component.shutdown(ms(10), ms(100)).await.unwrap();
+        assert_eq!(component.shutdown(ms(10), ms(100)).await.unwrap_err().jobs().len(), 1);
     }
     assert_eq!(log.timed(), ["flushed@30", "store closed@45"]);
 }
@@ -108,4 +115,62 @@ async fn draining_can_be_launched_as_it_is() {
     delay(ms(100)).await;
     server.shutdown(ms(1000), ms(500)).await.unwrap();
     assert_eq!((listener.try_outcome(), log.elapsed_ms()), (Some(Outcome::Completed(())), 100));
+}
+
+#[coscope::test]
+async fn an_actor_that_the_drain_is_too_short_for_is_named() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    let for_actor = log.clone();
+    let mailbox = server.with(Name::new("writer")).actor(4, async move |mailbox| {
+        while let Ok(line) = mailbox.recv().await {
+            for_actor.after(10, line).await;
+        }
+    });
+    ["a", "b", "c", "d"].into_iter().for_each(|line| mailbox.try_send(line).unwrap());
+    drop(mailbox);
+    let cut = server.shutdown(ms(25), ms(100)).await.unwrap_err();
+    assert!(cut.to_string().contains("writer#"), "{cut}");
+    assert_eq!(log.texts(), ["a", "b"]);
+}
+
+#[coscope::test]
+async fn a_scope_that_was_made_in_one_that_drains_drains_too() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    let for_session = log.clone();
+    server.launch(async move {
+        for name in ["made before", "made during"] {
+            let (session, drained) = (OwnedScope::new(), for_session.after(0, name));
+            session.launch(async { (draining().await, drained.await).1 });
+            session.join().await;
+        }
+    });
+    delay(ms(10)).await;
+    server.shutdown(ms(100), ms(100)).await.unwrap();
+    assert_eq!(log.timed(), ["made before@10", "made during@10"]);
+}
+
+#[coscope::test]
+async fn a_scope_that_outlives_the_one_it_was_made_in_does_not_drain_with_its_drop() {
+    let request = OwnedScope::new();
+    let cache = request.spawn(async { Ok::<_, ()>(OwnedScope::new()) }).await.ok().unwrap();
+    let sweeper = cache.launch(draining());
+    drop(request);
+    delay(ms(10)).await;
+    assert!(sweeper.is_active());
+}
+
+#[coscope::test]
+async fn cleanup_that_launches_into_its_own_cancelled_scope_is_told_but_cancelled_code_is_not() {
+    let cancelled = scope(async |s| {
+        let (for_body, for_cleanup) = (s.spawner(), s.spawner());
+        let body = async move {
+            delay(ms(1)).await;
+            while coscope::is_active() {
+                Job::current().unwrap().cancel();
+            }
+            for_body.launch(async {});
+        };
+        finally(body, async move { drop(for_cleanup.launch(async {})) }).await;
+    });
+    refusing(1, "had been cancelled", scope(async |s| s.launch(cancelled).join().await)).await;
 }

@@ -80,7 +80,8 @@ fn a_child_of_a_finished_scope_never_runs() {
     for start in [Start::Default, Start::Lazy, Start::Atomic, Start::Undispatched] {
         each_kind(&[], async |kind, _, log| {
             let finished = scope(async |s| s).await;
-            let job = kind.launch(&finished.starting(start), two_steps(log));
+            let launch = async { kind.launch(&finished.starting(start), two_steps(log)) };
+            let job = crate::support::refusing(1, "had finished", launch).await;
             assert!(job.is_cancelled());
             job.join().await;
             assert_eq!(ending(&job), "Cancelled(ScopeFinished)");

@@ -98,3 +98,14 @@ pub(crate) async fn panic_message<T>(future: impl Future<Output = T>) -> String 
     let text = payload.downcast_ref::<&str>().map(|text| text.to_string());
     text.or_else(|| payload.downcast_ref().cloned()).expect("the payload should be text")
 }
+
+/// Runs `body`, and checks that it has exactly `count` launches refused, for a reason with `why` in it.
+pub(crate) async fn refusing<T>(count: usize, why: &str, body: impl Future<Output = T>) -> T {
+    let log = Log::new();
+    let output = coscope::with_context(log.handler(), body).await;
+    let reports = log.texts();
+    assert_eq!(reports.len(), count, "{reports:?}");
+    let is_refusal = |report: &String| report.contains(&format!("never ran: its scope {why}"));
+    assert!(reports.iter().all(is_refusal), "{reports:?}");
+    output
+}

@@ -91,8 +91,8 @@ impl Node {
     #[cold]
     pub(crate) fn fail_group(&self, failure: Undelivered) {
         let mut mail = self.group_part().mail.lock();
-        let is_first = mail.failure.is_none() && !mail.is_closed;
-        let refused = if is_first { mail.failure.replace(failure) } else { Some(failure) };
+        let refused =
+            if mail.is_closed { Some(failure) } else { failure.keep_first(&mut mail.failure) };
         drop(mail);
         self.cancel(CancelCause::Failure);
         drop(refused);

@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use super::node::{Guarded, Header, Node};
-use crate::job::{CancelCause, Edge, Env, Kind, NodeOptions};
+use crate::job::{CancelCause, Edge, Env, Kind, NodeOptions, Snapshot};
 use crate::sys::sync::{MutexGuard, Ordering};
 use crate::sys::{tally, unwind};
 
@@ -39,11 +39,21 @@ impl Guarded {
         }
     }
 
-    /// The newest awaited child that is not waiting to be started.
-    pub(in crate::job) fn last_started_child(&self) -> Option<Node> {
+    /// The newest awaited children that `count`, newest first. It gives one more for each that it has had to
+    /// pass over, so that waiting for them all takes linear time.
+    pub(in crate::job) fn last_children(&self, count: fn(Snapshot) -> bool) -> Vec<Node> {
         let children = self.children.iter_backwards().map(|child| self.view(child));
-        let mut awaited = children.take_while(|child| child.state().is_awaited());
-        awaited.find(|child| !child.state().is_unstarted()).map(|child| Node::clone(&child))
+        let (mut found, mut wanted) = (Vec::new(), 1);
+        for child in children.take_while(|child| child.state().is_awaited()) {
+            match count(child.state()) {
+                true => found.push(Node::clone(&child)),
+                false => wanted += 1,
+            }
+            if found.len() == wanted {
+                break;
+            }
+        }
+        found
     }
 }
 
@@ -109,14 +119,10 @@ impl Node {
             || options.kind == Kind::Hop;
         self.header().env.set(if owns_env { Arc::into_raw(env.share()) } else { env.address() });
 
-        if !options.edge.is_shielded {
-            if above.is_cancelled() {
-                cancelled = Some(above.cause());
-                if let Some(reason) = siblings.extra.as_ref().and_then(|it| it.reason.clone()) {
-                    self.lock().extra().reason = Some(reason);
-                }
-            } else if siblings.extra.as_ref().is_some_and(|extra| extra.refuses_children) {
-                cancelled = Some(CancelCause::Shutdown);
+        if !options.edge.is_shielded && above.is_cancelled() {
+            cancelled = Some(above.cause());
+            if let Some(reason) = siblings.extra.as_ref().and_then(|it| it.reason.clone()) {
+                self.lock().extra().reason = Some(reason);
             }
         }
         self.word().initialise((options.edge, above.kind() == Kind::Root), owns_env, cancelled);
@@ -124,9 +130,13 @@ impl Node {
         self.header().parent.store(parent.pointer().as_ptr(), Ordering::Relaxed);
         // SAFETY: the caller's promise.
         unsafe { siblings.link(self) };
+        let is_dependent = is_lazy || options.is_background;
+        if is_dependent {
+            siblings.extra().has_new_dependents = true;
+        }
         drop(siblings);
 
-        if is_lazy && parent.word().add_lazy_child() {
+        if is_dependent && parent.word().add_dependent() {
             parent.wake();
         }
         Some(is_lazy)
@@ -334,7 +344,7 @@ impl Node {
     fn child_has_left(&self, mut guarded: Locked<'_>) -> Option<Leaving> {
         let state = self.state();
         // Declared before the guard, so that it wakes after the unlocking.
-        let _departure = state.has_lazy_children().then(|| guarded.extra().departure());
+        let _departure = state.has_dependents().then(|| guarded.extra().departure());
         let guarded = guarded;
         if state.is_finished() {
             let is_due = state.is_lingering() && guarded.children.is_empty();

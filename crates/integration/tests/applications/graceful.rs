@@ -89,7 +89,8 @@ fn shutdown_refuses_new_work_completes_a_request_and_lets_long_connections_say_g
         };
         let stop = async {
             logged(&log, 1).await;
-            work.shutdown(ms(1000), AMPLE).await.unwrap();
+            let cut = work.shutdown(ms(1000), AMPLE).await.unwrap_err();
+            assert!(matches!(cut.jobs(), [a, b] if a.is_finished() && b.is_finished()), "{cut}");
             log.push("shut down");
         };
         let (replies, streamed, ()) =
@@ -138,7 +139,8 @@ fn a_layer_makes_plain_handlers_part_of_the_shutdown() {
         };
         let stop = async {
             logged(&log, 4).await;
-            work.shutdown(ms(500), AMPLE).await.unwrap();
+            let cut = work.shutdown(ms(500), AMPLE).await.unwrap_err();
+            assert!(matches!(cut.jobs(), [stuck] if stuck.is_finished()), "{cut}");
             log.push("shut down");
             ask("polite").await
         };

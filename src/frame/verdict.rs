@@ -1,0 +1,261 @@
+//! Whether the code that dropped a handle went on to fail.
+//!
+//! A function that returns `Err` drops its locals first. So a channel closes, or a lock opens, before the
+//! scope knows of the failure, and a sibling on another thread could take that for a clean end. The drop
+//! therefore leaves a [`Verdict`], which such a sibling waits for before it goes on.
+//!
+//! - A verdict is *open* until the outermost frame around the drop ends its poll. By then a failure has
+//!   cancelled whatever it is going to. A hop that fails passes its verdicts on to its caller's next poll.
+//! - It is *failed* once a frame around the drop has failed, or has suspended with an `Err` to return.
+//! - Only a coroutine in the same tree waits, and for at most [`PATIENCE`]: the code that dropped the
+//!   handle may be blocking its thread until the other end has seen that.
+
+use std::cell::RefCell;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker, ready};
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::active::{Active, innermost};
+use super::{Role, current};
+use crate::job::{Dispatcher, Kind, Node, Waiting, budget, dispatched};
+use crate::sys::sync::{Mutex, const_thread_local};
+use crate::sys::unwind;
+use crate::timer::{Clock, Timer, to_nanos};
+
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// For a frame inside which no verdict has been opened in this poll.
+pub(super) const NONE: u32 = u32::MAX;
+
+const_thread_local! {
+    /// Those of the polls on this thread's stack, oldest first.
+    static OPEN: RefCell<Vec<Open>> = RefCell::new(Vec::new());
+}
+
+/// `f` must run no user code. `None` while the thread ends.
+fn with_open<T>(f: impl FnOnce(&mut Vec<Open>) -> T) -> Option<T> {
+    OPEN.try_with(|open| f(&mut open.borrow_mut())).ok()
+}
+
+/// A number for this thread, which is not zero.
+fn this_thread() -> usize {
+    with_open(|open| std::ptr::from_mut(open).addr()).unwrap_or(usize::MAX)
+}
+
+#[derive(Clone)]
+pub(crate) struct Verdict(Arc<Shared>);
+
+struct Shared {
+    /// The nearest node around the drop.
+    node: Option<Node>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    is_open: bool,
+    has_failed: bool,
+    was_cancelled: bool,
+    /// The one whose poll will close it, or zero on the way from a hop to its caller.
+    thread: usize,
+    waiters: SmallVec<[Waker; 1]>,
+    timer: Option<Pin<Box<Timer>>>,
+}
+
+impl Shared {
+    fn close(&self) {
+        let mut state = self.state.lock();
+        state.is_open = false;
+        let (waiters, _timer) = (std::mem::take(&mut state.waiters), state.timer.take());
+        drop(state);
+        waiters.into_iter().for_each(unwind::wake);
+    }
+}
+
+/// Its waiters' patience has run out.
+impl Wake for Shared {
+    fn wake(self: Arc<Self>) {
+        self.close();
+    }
+}
+
+/// The duty to close a verdict, which dropping this does.
+struct Open(Arc<Shared>);
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Verdict {
+    /// For a handle that the running code is dropping. `None` outside any frame.
+    pub(crate) fn on_drop() -> Option<Self> {
+        innermost(|active| {
+            let node = active?.and_owners().find_map(Active::node).cloned();
+            let was_cancelled = active?.is_cancelled();
+            let state = Mutex::new(State { was_cancelled, ..State::default() });
+            let shared = Arc::new(Shared { node, state });
+            // A frame that is cancelled has done whatever it will do to the others.
+            if !was_cancelled {
+                active?.keep_open(Open(shared.clone()));
+            }
+            Some(Self(shared))
+        })
+    }
+
+    /// Like [`on_drop`](Self::on_drop), for handles that are dropped all the time, such as a lock's guard.
+    /// `None` also where no failure could cancel another coroutine.
+    #[inline]
+    pub(crate) fn on_frequent_drop() -> Option<Self> {
+        let fails_others = |it: &Active<'_>| match it.task.map(|task| task.node().state()) {
+            Some(state) => state.fails_parent_by_error() || state.kind() == Kind::Hop,
+            None => it.frame.role == Role::Scope,
+        };
+        let may_fail_others =
+            innermost(|it| it.is_some_and(|it| it.and_owners().any(fails_others)));
+        (may_fail_others || std::thread::panicking()).then(Self::on_drop)?
+    }
+
+    /// Whether it is open, or its failure has yet to leave the job or the scope that it began in.
+    pub(crate) fn is_current(&self) -> bool {
+        let state = self.0.state.lock();
+        state.is_open || (state.has_failed && !self.0.node.as_ref().is_some_and(Node::is_finished))
+    }
+
+    /// Final once [`poll`](Self::poll) is ready, for a coroutine in the same tree.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.0.state.lock().has_failed
+    }
+
+    /// Whether the running code must not act on the drop yet.
+    pub(crate) fn is_awaited(&self) -> bool {
+        let state = self.0.state.lock();
+        let (is_open, thread) = (state.is_open, state.thread);
+        drop(state);
+        // On its own thread the code that dropped it has suspended, unless the drop's wake runs us.
+        let is_inline = || dispatched::with_dispatcher(|it| *it == Dispatcher::unconfined());
+        is_open && (thread != this_thread() || is_inline() == Some(true)) && self.is_in_our_tree()
+    }
+
+    fn is_in_our_tree(&self) -> bool {
+        let top = |node: Option<&Node>| node?.lineage().last();
+        // A hop that has passed it on has left the tree.
+        current::with_nearest_node(top)
+            .is_some_and(|ours| top(self.0.node.as_ref()).is_none_or(|theirs| theirs == ours))
+    }
+
+    /// Ready when the running code may act on the drop. Code that the same failure or cancellation is about
+    /// to stop suspends first; see [`current::poll_unless_stopped`].
+    pub(crate) fn poll_may_go_on(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
+        ready!(self.poll(cx));
+        let state = self.0.state.lock();
+        let is_clean = !(state.has_failed || state.was_cancelled);
+        drop(state);
+        if is_clean { Poll::Ready(()) } else { current::poll_unless_stopped(has_paused, cx) }
+    }
+
+    /// Ready once it is not [awaited](Self::is_awaited).
+    pub(crate) fn poll(&self, cx: &Context<'_>) -> Poll<()> {
+        if !self.is_awaited() {
+            return Poll::Ready(());
+        }
+        let (mut waker, mut timer) = (Some(cx.waker().clone()), None);
+        if self.0.state.lock().timer.is_none() {
+            let at = Clock::Real.now() + to_nanos(PATIENCE);
+            let timer = timer.insert(Box::pin(Timer::new(0)));
+            Clock::Real.arm(timer.as_mut(), at, self.0.clone().into());
+        }
+        let mut state = self.0.state.lock();
+        if !state.is_open {
+            return Poll::Ready(());
+        }
+        if !state.waiters.last().is_some_and(|last| last.will_wake(cx.waker())) {
+            state.waiters.extend(waker.take());
+        }
+        if state.timer.is_none() {
+            state.timer = timer.take();
+        }
+        drop(state);
+        current::note(Waiting::Foreign);
+        // As a clause of a select it is ready, so no later one may overtake it. The verdict wakes it.
+        budget::pause(&Context::from_waker(Waker::noop()))
+    }
+
+    /// For code that is about to block its thread, perhaps until the other end has seen a drop.
+    pub(crate) fn close_all_here() {
+        innermost(|active| {
+            active.and_then(|it| it.and_owners().last()).map(Active::close_verdicts)
+        });
+    }
+
+    /// For a hop whose block has just returned an `Err`, which its caller may or may not fail by.
+    #[cold]
+    pub(crate) fn pass_on() {
+        innermost(|hop| hop.filter(|hop| hop.has_verdicts()).map(Active::pass_verdicts_on));
+    }
+
+    /// For the caller of a `hop` that has failed: keeps its verdicts open until this poll ends.
+    #[cold]
+    pub(crate) fn take_over(hop: &Node) {
+        let passed = hop.restore_frame().1.and_then(|passed| passed.downcast::<Vec<Open>>().ok());
+        for open in passed.into_iter().flat_map(|passed| *passed) {
+            innermost(|active| active.map(|active| active.keep_open(open)));
+        }
+    }
+}
+
+impl Active<'_> {
+    fn keep_open(&self, open: Open) {
+        let mut state = open.0.state.lock();
+        (state.is_open, state.thread) = (true, this_thread());
+        drop(state);
+        let Some(index) = with_open(|all| (all.len(), all.push(open)).0) else { return };
+        for active in self.and_owners() {
+            active.first_verdict.set(active.first_verdict.get().min(index as u32));
+            if active.owner.is_none() || active.frame.role == Role::Guarded {
+                // The short way through a poll does not look at them.
+                active.frame.is_simple.set(false);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn has_verdicts(&self) -> bool {
+        self.first_verdict.get() != NONE
+    }
+
+    /// For a frame whose body has failed. The frames around it are then failing too, even if they have to
+    /// wait for cleanup before they can say so.
+    #[cold]
+    pub(super) fn fail_verdicts(&self) {
+        let fail = |all: &mut Vec<Open>| {
+            let inside = all.get(self.first_verdict.get() as usize..).unwrap_or_default();
+            inside.iter().for_each(|open| open.0.state.lock().has_failed = true);
+            !inside.is_empty()
+        };
+        if self.has_verdicts() && with_open(fail) == Some(true) {
+            self.note_cause();
+        }
+    }
+
+    /// For the outermost frame, at the end of its poll.
+    #[inline(never)]
+    pub(super) fn close_verdicts(&self) {
+        let first = self.first_verdict.get() as usize;
+        // One at a time, because closing one may run a coroutine.
+        while with_open(|all| (all.len() > first).then(|| all.pop())).flatten().is_some() {}
+    }
+
+    /// For a hop that has failed, in place of closing them.
+    #[cold]
+    pub(super) fn pass_verdicts_on(&self) {
+        let first = self.first_verdict.get() as usize;
+        let passed = with_open(|all| all.split_off(first.min(all.len()))).unwrap_or_default();
+        passed.iter().for_each(|open| open.0.state.lock().thread = 0);
+        self.node().inspect(|hop| hop.save_frame(0, Some(Box::new(passed))));
+    }
+}
