@@ -56,10 +56,11 @@
 //!
 //! # Cargo features
 //!
-//! None is on by default.
+//! Only `serde` is on by default.
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `serde` | The JSON and HTML views of a dump, and `Serialize` for it |
 //! | `signal` | `shutdown_signal`, for Ctrl-C and `SIGTERM`, and `debug::dump_on_signal` |
 //! | `tokio-util` | `until_token` and `with_token`, for `CancellationToken` |
 //! | `tower` | `ScopeLayer`, `UnwindOnDropLayer` and `debug::DumpService` |

@@ -24,6 +24,8 @@
 //! (feature `signal`, on Unix). coscope opens no port itself.
 
 mod dump;
+#[cfg(feature = "serde")]
+mod json;
 #[cfg(feature = "tower")]
 mod service;
 #[cfg(all(feature = "signal", unix))]

@@ -1,12 +1,11 @@
 //! Counts for a metrics endpoint.
 
-use serde::Serialize;
-
 use crate::dispatch;
 use crate::sys::tally;
 
 /// Counts for the whole process. Each is read on its own, so they need not add up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Stats {
     /// Jobs that have not finished.

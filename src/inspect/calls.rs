@@ -7,16 +7,14 @@
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::{fmt, iter, ptr};
 
-use serde::Serialize;
-
 /// An `async fn` that has the [`traced`](crate::traced) attribute.
-#[derive(Serialize)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Function {
     name: &'static str,
     module: &'static str,
     file: &'static str,
     line: u32,
-    #[serde(skip)]
+    #[cfg_attr(feature = "serde", serde(skip))]
     outermost: OnceLock<Option<&'static Call>>,
 }
 

@@ -5,9 +5,9 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::{Serialize, Serializer};
-
 use super::Function;
+#[cfg(feature = "serde")]
+use super::json;
 use crate::job::Name;
 use crate::job::{JobId, Site, describe};
 
@@ -15,38 +15,42 @@ use crate::job::{JobId, Site, describe};
 ///
 /// Besides jobs there are two kinds of these: cleanup whose owner was dropped, and a scope or block
 /// that a task of tokio's is running.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 pub struct Coroutine {
-    #[serde(serialize_with = "number")]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "json::number"))]
     pub(crate) id: JobId,
-    #[serde(serialize_with = "optional_number")]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "json::optional_number"))]
     pub(crate) parent: Option<JobId>,
-    #[serde(skip)]
+    #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) depth: usize,
-    #[serde(serialize_with = "optional_text")]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "json::optional_text"))]
     pub(crate) name: Option<Name>,
-    #[serde(serialize_with = "text")]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "json::text"))]
     pub(crate) launch_site: Site,
-    #[serde(serialize_with = "text")]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "json::text"))]
     pub(crate) dispatcher: Arc<str>,
     pub(crate) state: CoroutineState,
     pub(crate) cancelled: bool,
-    #[serde(rename = "time_left_ms", serialize_with = "optional_millis")]
+    #[cfg_attr(
+        feature = "serde",
+        serde(rename = "time_left_ms", serialize_with = "json::optional_millis")
+    )]
     pub(crate) time_left: Option<Duration>,
     pub(crate) waits: Vec<Wait>,
-    #[serde(serialize_with = "list")]
+    #[cfg_attr(feature = "serde", serde(serialize_with = "json::list"))]
     pub(crate) calls: Arc<[&'static Function]>,
     /// The outermost of its own nodes that is cancelled.
-    #[serde(skip)]
+    #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) unwinding: Option<JobId>,
     /// Whether it is in a scope whose end its parent waits for.
-    #[serde(skip)]
+    #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) is_awaited: bool,
     /// The locks that it holds for reading, of those that a writer waits for.
-    #[serde(skip)]
+    #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) reads: Vec<u64>,
     /// The task on another dispatcher that is running its code.
-    #[serde(skip)]
+    #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) hop: Option<JobId>,
 }
 
@@ -110,8 +114,9 @@ impl fmt::Display for Coroutine {
 }
 
 /// Whether a [`Coroutine`] is running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
 pub enum CoroutineState {
     /// It has not taken its first step.
     #[doc(alias = "CREATED")]
@@ -137,15 +142,19 @@ impl fmt::Display for CoroutineState {
 
 /// What a [`Coroutine`] is suspended on. Channels and locks are told apart by numbers that mean
 /// nothing else.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[cfg_attr(feature = "serde", serde(tag = "kind", rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Wait {
     /// A delay or a tick.
     #[non_exhaustive]
     Delay {
         /// `None` if it never ends.
-        #[serde(rename = "remaining_ms", serialize_with = "optional_millis")]
+        #[cfg_attr(
+            feature = "serde",
+            serde(rename = "remaining_ms", serialize_with = "json::optional_millis")
+        )]
         remaining: Option<Duration>,
     },
     /// A value from a channel.
@@ -166,7 +175,7 @@ pub enum Wait {
         /// Which one.
         lock: u64,
         /// The coroutine that locked it, if one did.
-        #[serde(serialize_with = "optional_number")]
+        #[cfg_attr(feature = "serde", serde(serialize_with = "json::optional_number"))]
         holder: Option<JobId>,
         /// Whether it was handed to a waiting future of the holder's, which has not been polled since.
         /// If that lasts, the future is being kept and not polled.
@@ -182,7 +191,7 @@ pub enum Wait {
         /// How many there are.
         readers: usize,
         /// One of them, if any is a coroutine whose guard cannot have been passed on.
-        #[serde(serialize_with = "optional_number")]
+        #[cfg_attr(feature = "serde", serde(serialize_with = "json::optional_number"))]
         reader: Option<JobId>,
     },
     /// A writer that came before it to an `RwLock`, and that waits for the readers.
@@ -191,7 +200,7 @@ pub enum Wait {
         /// Which one.
         lock: u64,
         /// The first in line, if that is a coroutine.
-        #[serde(serialize_with = "optional_number")]
+        #[cfg_attr(feature = "serde", serde(serialize_with = "json::optional_number"))]
         writer: Option<JobId>,
     },
     /// Tokens of a rate limiter.
@@ -206,14 +215,14 @@ pub enum Wait {
         /// Which one.
         semaphore: u64,
         /// The coroutine that was last handed a permit, if it has not taken it.
-        #[serde(serialize_with = "optional_number")]
+        #[cfg_attr(feature = "serde", serde(serialize_with = "json::optional_number"))]
         untaken_by: Option<JobId>,
     },
     /// The end of a job.
     #[non_exhaustive]
     Job {
         /// Which one.
-        #[serde(serialize_with = "number")]
+        #[cfg_attr(feature = "serde", serde(serialize_with = "json::number"))]
         job: JobId,
     },
     /// The end of its children.
@@ -312,28 +321,4 @@ impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.describe(f, "coroutine")
     }
-}
-
-fn number<S: Serializer>(id: &JobId, to: S) -> Result<S::Ok, S::Error> {
-    id.get().serialize(to)
-}
-
-fn optional_number<S: Serializer>(id: &Option<JobId>, to: S) -> Result<S::Ok, S::Error> {
-    id.map(JobId::get).serialize(to)
-}
-
-fn text<S: Serializer>(value: &impl fmt::Display, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_str(value)
-}
-
-fn optional_text<S: Serializer>(name: &Option<Name>, to: S) -> Result<S::Ok, S::Error> {
-    name.as_ref().map(Name::as_str).serialize(to)
-}
-
-fn optional_millis<S: Serializer>(time: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
-    time.map(|time| time.as_millis()).serialize(to)
-}
-
-fn list<S: Serializer>(functions: &[&'static Function], to: S) -> Result<S::Ok, S::Error> {
-    functions.serialize(to)
 }

@@ -3,6 +3,8 @@
 mod calls;
 mod coroutine;
 mod cycles;
+#[cfg(feature = "serde")]
+mod json;
 mod locks;
 mod snapshot;
 mod stall;

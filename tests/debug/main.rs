@@ -6,6 +6,7 @@ mod support;
 mod process;
 mod traced;
 mod tree;
+#[cfg(feature = "serde")]
 mod views;
 mod waits;
 mod warnings;

@@ -75,6 +75,7 @@ async fn a_deep_chain_needs_no_stack_and_linear_space() {
         assert_is_a_tree(&dump);
         let text = dump.to_string();
         assert!(text.contains("[20000] ") && text.len() < 300 * DEPTH);
+        #[cfg(feature = "serde")]
         assert!(dump.to_html().len() < 400 * DEPTH);
         job.cancel();
     })
