@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::task::Poll;
 
 use crate::frame::{Checkpoint, current};
+use crate::job::budget;
 
 /// Whether the running code has not been cancelled. It costs a few loads, so a computation or a
 /// blocking loop can ask in every round. Inside a shield, and outside any coroutine, it is true.
@@ -36,6 +37,7 @@ pub fn yield_now() -> impl Future<Output = ()> + Send + Unpin {
         if std::mem::replace(&mut yielded, true) {
             return Poll::Ready(());
         }
+        budget::note_yield();
         cx.waker().wake_by_ref();
         Poll::Pending
     })

@@ -12,7 +12,7 @@ use std::thread::{self, Thread};
 
 use super::{Task, unconfined};
 use crate::job::{
-    CancelCause, Dispatcher, Execute, Executor, Finished, Kind, Root, Runnable, WakeReason,
+    CancelCause, Dispatcher, Execute, Executor, Finished, Kind, Node, Root, Runnable, WakeReason,
 };
 use crate::sys::coop;
 use crate::sys::sync::Mutex;
@@ -116,6 +116,29 @@ impl Execute for Home {
     }
 }
 
+/// The turns that wait in a loop's queue, while that is locked.
+#[derive(Clone, Copy)]
+pub(crate) struct Queued<'a>(&'a VecDeque<Turn>);
+
+impl<'a> Queued<'a> {
+    /// Calls `look` with those of this thread's loop.
+    pub(crate) fn here<T>(look: impl FnOnce(Queued<'_>) -> T) -> T {
+        match this_threads_home() {
+            Some(home) => look(Queued(&home.0.line.lock().turns)),
+            None => look(Queued(&VecDeque::new())),
+        }
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.0.len()
+    }
+
+    /// `None` for the future that the loop was given.
+    pub(crate) fn node(self, place: usize) -> Option<&'a Node> {
+        if let Turn::Task(task) = &self.0[place] { Some(task.node()) } else { None }
+    }
+}
+
 /// What a loop does between rounds.
 pub(crate) trait Idle {
     /// `ready` tells whether anything is queued. If not, this may block until the thread is
@@ -123,7 +146,7 @@ pub(crate) trait Idle {
     fn between_rounds(&mut self, ready: bool);
 
     /// Makes a round of just one of the `queued` turns, by its place in line.
-    fn pick(&mut self, queued: usize) -> Option<usize> {
+    fn pick(&mut self, queued: Queued<'_>) -> Option<usize> {
         let _ = queued;
         None
     }
@@ -183,7 +206,7 @@ impl EventLoop {
         waker.wake_by_ref();
         loop {
             let mut line = queue.line.lock();
-            match idle.pick(line.turns.len()) {
+            match idle.pick(Queued(&line.turns)) {
                 Some(place) => round.extend(line.turns.swap_remove_front(place)),
                 None => std::mem::swap(&mut round, &mut line.turns),
             }

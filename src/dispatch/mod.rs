@@ -17,7 +17,7 @@ mod view;
 
 pub use custom::{Executor, Task};
 pub(crate) use ending::keep_open;
-pub(crate) use event_loop::{EventLoop, Idle, Park};
+pub(crate) use event_loop::{EventLoop, Idle, Park, Queued};
 pub(crate) use exit::as_possible_main;
 pub(crate) use hosted::queued_in_tokio;
 pub(crate) use local::LocalHome;

@@ -10,11 +10,13 @@ use crate::sys::coop;
 use crate::sys::sync::const_thread_local;
 
 /// As many as tokio allows. A value of a flow is one, since its collector may take any time over it.
-const PER_POLL: u32 = 128;
+pub(crate) const PER_POLL: u32 = 128;
 
 struct Budget {
     left: Cell<u32>,
+    /// Zero while there is a referee.
     allowance: Cell<u32>,
+    referee: Cell<Option<Referee>>,
     /// How often it has run out.
     yields: Cell<u32>,
     pauses: Cell<u32>,
@@ -24,6 +26,7 @@ const_thread_local! {
     static BUDGET: Budget = Budget {
         left: Cell::new(PER_POLL),
         allowance: Cell::new(PER_POLL),
+        referee: Cell::new(None),
         yields: Cell::new(0),
         pauses: Cell::new(0),
     };
@@ -34,10 +37,21 @@ pub(crate) fn refill() {
     BUDGET.with(|budget| budget.left.set(budget.allowance.get()));
 }
 
-/// Makes this thread's polls yield sooner until one has, as if it were preempted; `None` undoes that.
-pub(crate) fn limit_to(operations: Option<u32>) {
-    let allowance = operations.unwrap_or(PER_POLL);
-    BUDGET.with(|budget| budget.allowance.set(allowance));
+/// Says whether the running code may go on past a point. It is how a test preempts a coroutine.
+type Referee = fn(Point) -> bool;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Point {
+    Operation,
+    Yield,
+}
+
+/// Puts `referee` in place of the budget of this thread's polls, until it first refuses.
+pub(crate) fn set_referee(referee: Option<Referee>) {
+    BUDGET.with(|budget| {
+        budget.allowance.set(if referee.is_some() { 0 } else { PER_POLL });
+        budget.referee.set(referee);
+    });
 }
 
 /// If this is false, [`spend`] is pending.
@@ -46,6 +60,23 @@ pub(crate) fn try_spend() -> bool {
     BUDGET
         .with(|budget| budget.left.get().checked_sub(1).map(|rest| budget.left.set(rest)))
         .is_some()
+        || ask_referee(Point::Operation)
+}
+
+#[cold]
+fn ask_referee(point: Point) -> bool {
+    let referee = BUDGET.with(|budget| budget.referee.take());
+    let may_pass = referee.is_some_and(|may_pass| may_pass(point));
+    BUDGET.with(|budget| budget.referee.set(referee.filter(|_| may_pass)));
+    may_pass
+}
+
+/// Tells the referee, if there is one, that the running code yields of its own accord.
+#[inline]
+pub(crate) fn note_yield() {
+    if BUDGET.with(|budget| budget.referee.get().is_some()) {
+        ask_referee(Point::Yield);
+    }
 }
 
 /// Call it before an operation that would complete without waiting.
@@ -61,7 +92,7 @@ pub(crate) fn spend(cx: &Context<'_>) -> Poll<()> {
 #[cold]
 fn ask_for_another_turn(cx: &Context<'_>) {
     // Once only: an unconfined coroutine goes on at once, and might never get past this point.
-    limit_to(None);
+    set_referee(None);
     // A foreign executor never refills it.
     refill();
     note_running_out();

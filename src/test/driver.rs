@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use super::faults::Faults;
 use super::goals::Goal;
-use super::schedule::Schedule;
+use super::schedule::{Running, Schedule};
 use super::world::World;
 use crate::debug::Dump;
-use crate::dispatch::Idle;
+use crate::dispatch::{Idle, Queued};
 use crate::inspect::cycles;
 use crate::job::CancelCause;
 use crate::timer::HoldReason;
@@ -23,7 +23,7 @@ pub(super) struct Driver<'a> {
     world: &'a World,
     faults: &'a Faults,
     has_hung: bool,
-    schedule: Option<Schedule>,
+    schedule: Option<Running>,
     limit: Duration,
     began: Instant,
     quiet_since: Option<Instant>,
@@ -35,10 +35,10 @@ impl<'a> Driver<'a> {
     pub(super) fn new(
         world: &'a World,
         faults: &'a Faults,
-        seed: Option<u64>,
+        schedule: Option<Schedule>,
         limit: Duration,
     ) -> Self {
-        let schedule = seed.map(Schedule::new);
+        let schedule = schedule.map(Schedule::begin);
         Self {
             world,
             faults,
@@ -116,9 +116,9 @@ impl<'a> Driver<'a> {
 }
 
 impl Idle for Driver<'_> {
-    fn pick(&mut self, queued: usize) -> Option<usize> {
-        match &mut self.schedule {
-            _ if queued == 0 => None,
+    fn pick(&mut self, queued: Queued<'_>) -> Option<usize> {
+        match &self.schedule {
+            _ if queued.len() == 0 => None,
             Some(schedule) => Some(schedule.pick(queued)),
             None => Some(0),
         }

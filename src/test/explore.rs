@@ -5,9 +5,10 @@ use std::env;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Test;
+use super::schedule::{Schedule, reduce, seed_with_priorities};
 use super::world::World;
 use crate::block::with_timeout;
 use crate::frame::current;
@@ -16,13 +17,16 @@ use crate::sys::unwind;
 
 const SEED: &str = "COSCOPE_SEED";
 const POINT: &str = "COSCOPE_CANCEL_POINT";
+const LONGEST_TO_REDUCE: Duration = Duration::from_secs(3);
 const MOST_POINTS: u64 = 100_000;
 
-/// Runs the test that `body` makes under each of `seeds` schedules, numbered from zero.
+/// Runs the test that `body` makes under `seeds` different schedules.
 ///
-/// A schedule picks at random among the coroutines that are ready, and now and then switches at an
-/// operation that needed no waiting, such as taking a free lock. One seed always gives one order,
-/// provided that the test uses no real threads. Futures inside one task keep their order.
+/// A schedule chooses among the coroutines that are ready, and may switch at an operation that needed no
+/// waiting, such as taking a free lock. Half of them switch often, at random. The others run one coroutine
+/// far ahead, and switch at up to three points, which finds the races that need precise switches in a long
+/// run. One seed always gives one order, provided that the test uses no real threads. Futures inside one
+/// task keep their order.
 ///
 /// ```should_panic
 /// use coscope::{scope, sync::Mutex, test::explore_schedules};
@@ -45,15 +49,46 @@ const MOST_POINTS: u64 = 100_000;
 ///
 /// # Panics
 /// At the first schedule that fails, with its seed. Set `COSCOPE_SEED` to that, or give it to
-/// [`Test::seed`], to run it alone. Also if `seeds` is zero.
+/// [`Test::seed`], to run it alone. First the test is run again for up to ten seconds, without printing its
+/// panics, to find the switches that matter. The message lists those, with their source lines if the build has
+/// debug information. Also if `seeds` is zero.
 #[track_caller]
 pub fn explore_schedules<Fut: Future<Output = ()>>(seeds: u64, mut body: impl FnMut() -> Fut) {
     assert!(seeds > 0, "`explore_schedules` needs at least one seed");
-    for seed in chosen(SEED).unwrap_or(0..=seeds - 1) {
-        if let Err(panic) = unwind::catch(|| Test::new().seed(seed).run(async { body().await })) {
-            fail(&format!("under seed {seed}"), SEED, seed, &panic);
+    let (only, mut choices) = (chosen(SEED), 0);
+    for number in only.clone().unwrap_or(0..=seeds - 1) {
+        let seed = match number % 2 {
+            _ if only.is_some() => number,
+            0 => number / 2,
+            _ => seed_with_priorities(number / 2, choices),
+        };
+        let (schedule, began) = (Schedule::new(seed), Instant::now());
+        let run = || Test::new().run_in(Some(schedule.clone()), true, async { body().await });
+        let Err(panic) = unwind::catch(run) else {
+            choices = choices.max(schedule.choices().unwrap_or(0));
+            continue;
+        };
+        let (mut message, took) = (message(&panic), began.elapsed());
+        if only.is_none() && took < LONGEST_TO_REDUCE {
+            let test = Test::new().time_limit(LONGEST_TO_REDUCE + 2 * took);
+            let switches = reduce(seed, |schedule| {
+                let run = || test.run_in(Some(schedule), false, async { body().await });
+                unwind::catch(run)
+                    .is_err_and(|other| gist(&self::message(&other)).eq(gist(&message)))
+            });
+            message.extend(switches.map(|switches| format!("\n\n{switches}")));
         }
+        fail(&format!("under seed {seed}"), SEED, seed, &message);
     }
+}
+
+fn message(panic: &unwind::Payload) -> String {
+    Panic::describing(panic).message().to_owned()
+}
+
+/// What two runs that fail in the same way have in common. Ids and counts differ.
+fn gist(message: &str) -> impl Iterator<Item = char> {
+    message.chars().take_while(|&c| c != '\n').filter(|c| !c.is_ascii_digit())
 }
 
 /// Runs the test that `body` makes again and again. Each time, the future that it gives to
@@ -90,7 +125,7 @@ pub fn explore_cancellation<Fut: Future<Output = ()>>(
         let reached_its_end = Rc::new(Cell::new(None));
         let handle = CancelPoint { point, reached_its_end: reached_its_end.clone() };
         if let Err(panic) = unwind::catch(|| Test::new().run(async { body(handle).await })) {
-            fail(&format!("when cancelled at point {point}"), POINT, point, &panic);
+            fail(&format!("when cancelled at point {point}"), POINT, point, &message(&panic));
         }
         if reached_its_end
             .get()
@@ -147,7 +182,6 @@ fn chosen(variable: &str) -> Option<RangeInclusive<u64>> {
 }
 
 #[track_caller]
-fn fail(when: &str, variable: &str, number: u64, panic: &unwind::Payload) -> ! {
-    let message = Panic::describing(panic);
-    panic!("the test failed {when} (replay it with {variable}={number}): {}", message.message())
+fn fail(when: &str, variable: &str, number: u64, message: &str) -> ! {
+    panic!("the test failed {when} (replay it with {variable}={number}): {message}")
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::driver::{Driver, overdue};
 use super::faults::{Faults, unfinished_tasks};
+use super::schedule::Schedule;
 use super::world::{InWorld, World};
 use crate::debug::Dump;
 use crate::dispatch::EventLoop;
@@ -83,7 +84,7 @@ impl Test {
         Self { limit, ..self }
     }
 
-    /// Runs coroutines in the random order that `seed` stands for; see
+    /// Runs coroutines in the order that `seed` stands for; see
     /// [`explore_schedules`](super::explore_schedules).
     pub fn seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
@@ -95,6 +96,17 @@ impl Test {
     /// As [`run_test`] does.
     #[track_caller]
     pub fn run<T>(self, body: impl Future<Output = T>) -> T {
+        self.run_in(self.seed.map(Schedule::new), true, body)
+    }
+
+    /// If the body panics, `shows_faults` prints what else went wrong.
+    #[track_caller]
+    pub(super) fn run_in<T>(
+        self,
+        schedule: Option<Schedule>,
+        shows_faults: bool,
+        body: impl Future<Output = T>,
+    ) -> T {
         let site = Location::caller();
         let faults = Arc::new(Faults::default());
         let ended = on_this_thread(|event_loop| {
@@ -105,7 +117,7 @@ impl Test {
             let wait = to_nanos(self.limit.saturating_add(GRACE));
             Clock::Real.arm(timer.as_mut(), Clock::Real.now().saturating_add(wait), last_resort);
 
-            let mut driver = Driver::new(&world, &faults, self.seed, self.limit);
+            let mut driver = Driver::new(&world, &faults, schedule, self.limit);
             let ended =
                 event_loop.block_on(main_job(runtime.clone().base_env(), site, body), &mut driver);
             world.background.get().inspect(|background| background.cancel());
@@ -116,7 +128,7 @@ impl Test {
 
         match (ended, faults.report()) {
             (Some(Err(failure)), report) => {
-                report.inspect(|report| eprintln!("{report}"));
+                report.filter(|_| shows_faults).inspect(|report| eprintln!("{report}"));
                 failure.resume()
             }
             (_, Some(report)) => panic!("{report}"),

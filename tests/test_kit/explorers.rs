@@ -1,13 +1,16 @@
 //! Seeded schedules, and cancelling at each suspension.
 
+use std::backtrace::Backtrace;
+use std::cell::Cell;
 use std::collections::HashSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use coscope::flow::{self, Flow};
 use coscope::select::{Selected, select_unbiased};
 use coscope::sync::Mutex;
 use coscope::test::{Test, explore_cancellation, explore_schedules, run_test};
-use coscope::{Dispatcher, defer_cancellation, delay, scope, with_dispatcher, yield_now};
+use coscope::{Dispatcher, Name, defer_cancellation, delay, scope, with_dispatcher, yield_now};
 
 use crate::assert_fails;
 use crate::support::{Log, ms, own_process, within_time_limit};
@@ -75,6 +78,48 @@ fn schedules_find_a_lost_update_that_a_plain_run_misses() {
     let seed = number_to_replay("COSCOPE_SEED", || explore_schedules(200, || count_to_two(false)));
     let replay = Test::new().seed(seed.parse().unwrap());
     assert_fails(&["an update was lost"], || replay.run(count_to_two(false)));
+}
+
+#[test]
+fn a_failing_schedule_is_reduced_to_its_switch_with_the_source_line() {
+    let (line, count) = (Cell::new(0), Rc::new(Cell::new(0)));
+    let message = assert_fails(&["saver (number 1 from tests/test_kit/explorers.rs:"], || {
+        explore_schedules(100, || {
+            scope(async |s| {
+                count.set(0);
+                let (own, seen) = (count.clone(), count.clone());
+                line.set(line!() + 4);
+                s.with(Name::new("saver")).launch_local(async move {
+                    let lock = Mutex::new(());
+                    own.set(1);
+                    drop(lock.lock().await);
+                    own.set(0);
+                });
+                s.launch_local(async move { assert_eq!(seen.get(), 0) });
+            })
+        })
+    });
+    assert_eq!(message.matches("is held back").count(), 1, "{message}");
+    let has_lines = Backtrace::force_capture().to_string().contains("explorers.rs:");
+    assert_eq!(
+        message.contains(&format!("back at {}:{}:", file!(), line.get())),
+        has_lines,
+        "{message}"
+    );
+}
+
+#[test]
+fn a_coroutine_that_spins_does_not_starve_the_one_that_it_waits_for() {
+    within_time_limit(|| {
+        explore_schedules(40, || {
+            scope(async |s| {
+                let other = s.launch(yield_now());
+                while !other.is_finished() {
+                    yield_now().await;
+                }
+            })
+        });
+    });
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod support;
 mod clock;
 mod explorers;
 mod flows;
+mod races;
 mod real_threads;
 mod verdicts;
 

@@ -1,0 +1,229 @@
+//! One of the orders that real threads could have run a test in.
+//!
+//! A coroutine's *steps* are its resumptions and its operations, such as taking a lock. A schedule chooses
+//! who has the next turn, and may end a turn before any operation, where another thread could get in first.
+//! Whatever chose it, it can be written down as [`Hold`]s, and run again from those.
+
+mod holds;
+mod reduce;
+mod source;
+mod strategy;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use smallvec::SmallVec;
+
+use self::holds::{Hold, Log, Who};
+pub(super) use self::reduce::reduce;
+use self::strategy::Strategy;
+pub(super) use self::strategy::seed_with_priorities;
+use crate::dispatch::Queued;
+use crate::job::budget::{self, Point};
+use crate::job::{JobId, Node, Site};
+
+/// How many turns at each end of the queue are looked at, so that a choice takes constant time.
+const WINDOW: usize = 32;
+
+thread_local! {
+    static RUNNING: RefCell<Option<Schedule>> = const { RefCell::new(None) };
+}
+
+/// The same seed gives the same choices.
+#[derive(Clone)]
+pub(super) struct Schedule(Rc<RefCell<State>>);
+
+struct State {
+    seed: u64,
+    strategy: Strategy,
+    coroutines: Vec<Coroutine>,
+    /// Where each is in `coroutines`. The test's body has no id.
+    known: HashMap<Option<JobId>, usize>,
+    launches: HashMap<Option<Site>, u32>,
+    /// How often a coroutine may be passed over. More would hang one that spins until another has run.
+    patience: u64,
+    /// The steps at which another coroutine was ready too.
+    choices: u64,
+    has_spun: bool,
+    turn: Turn,
+    /// Kept only when it is asked for.
+    log: Option<Log>,
+}
+
+struct Coroutine {
+    who: Who,
+    steps: u64,
+    /// Whether its next turn goes on with an operation, and so is no step.
+    was_preempted: bool,
+    passed_over: u64,
+}
+
+#[derive(Default)]
+struct Turn {
+    coroutine: usize,
+    operations: u32,
+    /// The length of the queue when it was last looked at.
+    queued: usize,
+}
+
+/// Coroutines, each with its place in the queue.
+type Ready = SmallVec<[(usize, usize); 8]>;
+
+impl Schedule {
+    pub(super) fn new(seed: u64) -> Self {
+        let (strategy, patience) = Strategy::of(seed);
+        let (coroutines, known, launches, turn) = Default::default();
+        let state = State {
+            seed,
+            strategy,
+            coroutines,
+            known,
+            launches,
+            patience,
+            choices: 0,
+            has_spun: false,
+            turn,
+            log: None,
+        };
+        Self(Rc::new(RefCell::new(state)))
+    }
+
+    /// The schedule of `seed`, written down as it runs.
+    fn logged(seed: u64) -> Self {
+        let schedule = Self::new(seed);
+        schedule.0.borrow_mut().log = Some(Log::default());
+        schedule
+    }
+
+    /// First in, first out, but for `holds`. The test's own random choices are those of `seed`.
+    fn replaying(seed: u64, holds: &[Hold], finds_sources: bool) -> Self {
+        let schedule = Self::new(seed);
+        let mut state = schedule.0.borrow_mut();
+        state.strategy = Strategy::Replay;
+        // Any coroutine that ran out of it the first time has its holds.
+        state.patience *= 2;
+        state.log = Some(Log::expecting(holds, finds_sources));
+        drop(state);
+        schedule
+    }
+
+    fn take_log(&self) -> Log {
+        self.0.borrow_mut().log.take().unwrap_or_default()
+    }
+
+    /// How many choices it had, unless a coroutine has spun, which says nothing of the test's length.
+    pub(super) fn choices(&self) -> Option<u64> {
+        let state = self.0.borrow();
+        (!state.has_spun).then_some(state.choices)
+    }
+
+    /// It referees this thread's operations until the result is dropped.
+    pub(super) fn begin(self) -> Running {
+        // Unbiased selects and jitter use this thread's generator.
+        fastrand::seed(fastrand::Rng::with_seed(self.0.borrow().seed).u64(..));
+        RUNNING.set(Some(self.clone()));
+        Running(self)
+    }
+}
+
+pub(super) struct Running(Schedule);
+
+impl Running {
+    /// Chooses among the turns, of which there is at least one.
+    pub(super) fn pick(&self, queued: Queued<'_>) -> usize {
+        budget::set_referee(Some(|point| {
+            RUNNING.with_borrow(|it| it.as_ref().is_none_or(|it| it.0.borrow_mut().may_pass(point)))
+        }));
+        self.0.0.borrow_mut().pick(queued)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        budget::set_referee(None);
+        RUNNING.take();
+    }
+}
+
+impl State {
+    fn index_of(&mut self, node: Option<&Node>) -> usize {
+        *self.known.entry(node.map(Node::id)).or_insert_with(|| {
+            let site = node.map(Node::site);
+            let nth = *self.launches.entry(site).and_modify(|count| *count += 1).or_insert(1);
+            let who = Who { site, nth };
+            self.coroutines.push(Coroutine { who, steps: 0, was_preempted: false, passed_over: 0 });
+            self.strategy.add_coroutine();
+            self.log.iter_mut().for_each(|log| log.add_coroutine(who, node));
+            self.coroutines.len() - 1
+        })
+    }
+
+    fn ready(&mut self, queued: Queued<'_>) -> Ready {
+        let front = queued.len().min(WINDOW);
+        let places = (0..front).chain(queued.len().saturating_sub(WINDOW).max(front)..queued.len());
+        places.map(|place| (self.index_of(queued.node(place)), place)).collect()
+    }
+
+    fn pick(&mut self, queued: Queued<'_>) -> usize {
+        let ready = self.ready(queued);
+        self.choices += u64::from(ready.len() > 1);
+        let is_starved =
+            |&&(it, _): &&(usize, usize)| self.coroutines[it].passed_over > self.patience;
+        let starved = ready.iter().find(is_starved).map(|&(_, place)| place);
+        self.has_spun |= starved.is_some();
+        let place = match (&mut self.strategy, &mut self.log) {
+            (Strategy::Random(random), _) => random.pick(queued.len()),
+            (Strategy::Priorities(priorities), _) => priorities.pick(&ready, starved, self.choices),
+            (Strategy::Replay, log) => starved
+                .or_else(|| Some(log.as_mut()?.replay(&ready, &self.coroutines)))
+                .unwrap_or(0),
+        };
+        let chosen = self.index_of(queued.node(place));
+        self.log.iter_mut().for_each(|log| log.hold_all_before(chosen, &ready, &self.coroutines));
+        ready.iter().for_each(|&(it, _)| self.coroutines[it].passed_over += 1);
+        let coroutine = &mut self.coroutines[chosen];
+        coroutine.passed_over = 0;
+        coroutine.steps += u64::from(!coroutine.was_preempted);
+        self.turn = Turn { coroutine: chosen, operations: 0, queued: queued.len() - 1 };
+        place
+    }
+
+    /// Whether the running coroutine goes on past `point`.
+    fn may_pass(&mut self, point: Point) -> bool {
+        let own = self.turn.coroutine;
+        self.log.iter_mut().for_each(|log| log.note_source(own, &self.coroutines[own]));
+        if point == Point::Yield {
+            return true;
+        }
+        let is_resuming = self.coroutines[own].was_preempted;
+        let is_held = !is_resuming && self.is_preempted();
+        if is_held {
+            self.log.iter_mut().for_each(|log| log.hold(own, &self.coroutines[own]));
+        }
+        let may_pass = !is_held && self.turn.operations < budget::PER_POLL;
+        self.turn.operations += 1;
+        self.coroutines[own].steps += u64::from(may_pass);
+        self.coroutines[own].was_preempted = !may_pass;
+        may_pass
+    }
+
+    fn is_preempted(&mut self) -> bool {
+        let own = self.turn.coroutine;
+        let (has_rivals, woken) = Queued::here(|queued| {
+            let has_grown = std::mem::replace(&mut self.turn.queued, queued.len()) < queued.len();
+            let needs_them = has_grown && matches!(self.strategy, Strategy::Priorities(_));
+            (queued.len() > 0, if needs_them { self.ready(queued) } else { Ready::new() })
+        });
+        self.choices += u64::from(has_rivals);
+        match &mut self.strategy {
+            Strategy::Random(random) => random.has_used_up(self.turn.operations),
+            Strategy::Priorities(priorities) => {
+                has_rivals && priorities.gives_way(own, &woken, self.choices)
+            }
+            Strategy::Replay => {
+                self.log.as_mut().is_some_and(|log| log.expects(&self.coroutines[own]))
+            }
+        }
+    }
+}
