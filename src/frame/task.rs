@@ -50,9 +50,13 @@ impl<R, T, S: Fn(R) -> Split<T> + Copy + Send> Drive<R> for InFrame<S> {
         }
         node.record_end_of_body();
         active.forget_waits();
-        if let Some(error) = value.as_ref().filter(|_| node.is_cancelled()).and_then(unread_error) {
-            // Its handle will say only that it was cancelled.
-            drop(Undelivered::error(error, active.origin()));
+        if let Some(error) = value.as_ref().and_then(unread_error) {
+            // The handle of a cancelled job gives no value. In a `try_scope`, this one was inside an `Ok`.
+            if node.is_cancelled() {
+                drop(Undelivered::error(error, active.origin()));
+            } else if node.state().takes_errors_for_values() {
+                node.keep_unread(Undelivered::error(error, active.origin()));
+            }
         }
         if active.has_verdicts() && node.kind() == Kind::Hop && frame.has_failure() {
             active.pass_verdicts_on();

@@ -142,6 +142,10 @@ impl Snapshot {
         self.0 >> ON_FAILURE_SHIFT & 0b11 == OnFailure::FailParent as u64
     }
 
+    pub(crate) fn takes_errors_for_values(self) -> bool {
+        matches!(self.on_failure(), OnFailure::PanicParent)
+    }
+
     /// Meaningful only if it is cancelled.
     pub(crate) fn cause(self) -> CancelCause {
         CancelCause::ALL[(self.0 >> CAUSE_SHIFT) as usize & 0b1111]

@@ -45,7 +45,7 @@ struct Unread(&'static str);
 
 impl fmt::Debug for Unread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "its caller had been cancelled, and never saw the `Err` of its `{}`", self.0)
+        write!(f, "nobody was left to receive the `Err` of its `{}`", self.0)
     }
 }
 

@@ -51,6 +51,8 @@ pub(super) struct Extra {
     pub(super) reason: Option<Arc<str>>,
     panic: Option<Panic>,
     restarts: Option<Box<(u64, String)>>,
+    /// Stands for the `Err` that is its value, until its handle has given that. Freeing the node reports it.
+    unread: Option<Undelivered>,
     /// How many `Job`s an unstarted node has, beyond the one that its launch returned.
     pub(super) more_handles: isize,
     /// They wait for a finished child of a node with dependents to leave.
@@ -152,6 +154,15 @@ impl Node {
 
     pub(super) fn record_panic(&self, panic: Panic) {
         self.with_extra(|extra| extra.panic = extra.panic.take().or(Some(panic)));
+    }
+
+    /// Only once.
+    pub(crate) fn keep_unread(&self, report: Undelivered) {
+        self.with_extra(|extra| extra.unread = Some(report));
+    }
+
+    pub(crate) fn take_unread(&self) -> Option<Undelivered> {
+        self.lock().extra.as_mut()?.unread.take()
     }
 
     pub(crate) fn record_restart(&self, failure: String) {

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 
 use super::job::note_wait;
 use crate::frame::{current, park};
-use crate::job::{Ended, Job, Outcome, Output};
+use crate::job::{Ended, Job, Outcome, Output, Undelivered, is_err};
 
 /// A [`Job`] with a value, in a [`scope`](crate::scope) or a [`try_scope`](crate::try_scope).
 ///
@@ -23,7 +23,7 @@ use crate::job::{Ended, Job, Outcome, Output};
 ///
 /// # Cancellation
 /// Dropping the handle, or cancelling its awaiter, does not affect the child. Await `&mut deferred`
-/// to keep the handle.
+/// to keep the handle. If the value is an `Err` that nobody reads, the failure handler is told.
 pub struct Deferred<T> {
     pub(super) output: Output<T>,
 }
@@ -69,7 +69,11 @@ impl<T> Deferred<T> {
 /// A cancelled child's value does not count, even if its body returned one.
 #[inline]
 fn counted<T>(ended: Ended<T>, job: &Job) -> Ended<T> {
-    ended.filter(|result| result.is_err() || !job.is_cancelled())
+    let ended = ended.filter(|result| result.is_err() || !job.is_cancelled());
+    if matches!(&ended, Some(Ok(value)) if is_err(value)) {
+        job.0.take_unread().into_iter().for_each(Undelivered::dismiss);
+    }
+    ended
 }
 
 /// How `job` ended, given what it left for its handle.

@@ -20,7 +20,7 @@ use crate::sys::shallow_send::shallow_send;
 /// Runs `body`, and returns its value when it and every child that it launched have ended.
 ///
 /// Only a panic fails this scope: it cancels the rest, and is resumed here once they have unwound.
-/// A child's `Err` is a value like any other; use [`try_scope`] to fail on it.
+/// A child's `Err` is only a value, for whoever awaits it; use [`try_scope`] to fail on it.
 ///
 /// ```
 /// use coscope::scope;
@@ -39,8 +39,9 @@ use crate::sys::shallow_send::shallow_send;
 ///
 /// # Cancellation
 /// The body and the children are cancelled, and the caller is not dropped until they have ended.
-/// A cancelled scope never returns a value; if that was an `Err`, the failure handler is told. If foreign code drops this future, the children are
-/// cancelled and the enclosing job waits for them, or else [`shutdown`](crate::shutdown) does.
+/// A cancelled scope never returns a value; if that was an `Err`, the failure handler is told. If foreign code
+/// drops this future, the children are cancelled and the enclosing job waits for them, or else
+/// [`shutdown`](crate::shutdown) does.
 #[doc(alias = "coroutineScope")]
 #[track_caller]
 #[inline]

@@ -51,6 +51,10 @@ pub struct Spawner<P = Plain> {
     policy: PhantomData<fn() -> P>,
 }
 
+/// A handle keeps its task's allocation, and a result may be kept for long. So a larger future than this gets
+/// an allocation of its own, which is freed when it ends.
+const LARGEST_INLINE: usize = 1024;
+
 impl<P: Policy> Spawner<P> {
     #[inline]
     pub(super) fn new(node: Option<Node>, checks_env: bool) -> Self {
@@ -102,15 +106,19 @@ impl<P: Policy> Spawner<P> {
     }
 
     #[inline]
-    pub(crate) fn spawn_at<R: 'static>(
+    pub(crate) fn spawn_at<R: 'static, F: Future<Output = R> + Send + 'static>(
         &self,
         site: Site,
-        child: impl Future<Output = R> + Send + 'static,
+        child: F,
     ) -> P::Handle
     where
         P: Spawns<R, Value: Send + 'static>,
     {
-        P::handle(Deferred::new(self.parallel::<Joiner, _, _>(site, child, P::split)))
+        P::handle(Deferred::new(if const { size_of::<F>() > LARGEST_INLINE } {
+            self.parallel::<Joiner, _, _>(site, Box::pin(child), P::split)
+        } else {
+            self.parallel::<Joiner, _, _>(site, child, P::split)
+        }))
     }
 
     /// Like [`launch`](Self::launch), for a future that is not `Send`. It stays on this thread,

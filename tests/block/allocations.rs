@@ -17,6 +17,7 @@ use futures_util::FutureExt;
 use crate::support::within_time_limit;
 
 thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
+thread_local!(static BYTES: Cell<isize> = const { Cell::new(0) });
 
 struct Counting;
 
@@ -28,11 +29,13 @@ static ALLOCATOR: Counting = Counting;
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        BYTES.set(BYTES.get() + layout.size() as isize);
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        BYTES.set(BYTES.get() - layout.size() as isize);
         // SAFETY: the caller's promise.
         unsafe { System.dealloc(block, layout) }
     }
@@ -98,4 +101,20 @@ fn in_a_bare_tokio_task() {
 #[test]
 fn in_a_coroutine() {
     within_time_limit(|| coscope::run_blocking(check_every_block()));
+}
+
+#[coscope::test]
+async fn a_result_that_is_kept_does_not_keep_a_large_future() {
+    const RESULTS: isize = 1000;
+    let load = async || {
+        let buffer = [1_u8; 4096];
+        yield_now().await;
+        std::hint::black_box(&buffer).len()
+    };
+    let before = BYTES.get();
+    let kept =
+        scope(async |s| Vec::from_iter((0..RESULTS).map(|_| s.spawn(load()).shared()))).await;
+    let each = (BYTES.get() - before) / RESULTS;
+    assert!(each < 500, "{each} bytes");
+    assert!(kept.iter().all(|result| result.get().unwrap().is_completed()));
 }

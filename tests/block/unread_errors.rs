@@ -103,6 +103,20 @@ fn a_cancelled_block_that_gives_no_value_reports_the_error_in_it() {
 }
 
 #[test]
+fn a_child_that_nobody_awaits_reports_its_error() {
+    for keeps_handle in [false, true] {
+        reports_only_an_error(|result| {
+            scope(async move |s| {
+                let _handle = Some(s.spawn(after(1, result))).filter(|_| keeps_handle);
+                let read = [s.spawn(after(1, result)), s.spawn_borrowed(after(1, result))];
+                assert_eq!(coscope::await_all(read).await, [result; 2]);
+                assert_eq!(s.spawn(after(1, result)).shared().await.ok(), Some(result));
+            })
+        });
+    }
+}
+
+#[test]
 fn an_error_that_reaches_its_caller_is_not_reported() {
     let reports = reports(async {
         let late = || commit(Err("refused"));

@@ -46,7 +46,7 @@ impl Ledger {
     pub(crate) fn handler(self: &Arc<Self>) -> FailureHandler {
         let ledger = self.clone();
         FailureHandler::new(move |failure| {
-            if failure.to_string().contains("never saw the `Err`") {
+            if failure.to_string().contains("left to receive the `Err`") {
                 ledger.unreported.fetch_sub(1, SeqCst);
                 return;
             }
