@@ -81,6 +81,9 @@ impl<'a> Tree<'a> {
             one.dispatcher.escape_debug(),
             one.state
         )?;
+        if one.background {
+            f.write_str(", in the background")?;
+        }
         if one.cancelled {
             f.write_str(", cancelled")?;
         }
@@ -93,6 +96,13 @@ impl<'a> Tree<'a> {
             write!(f, ", times out in {} ms", left.as_millis())?;
         }
         writeln!(f)?;
+        if let Some(failure) = &one.last_failure {
+            let times =
+                if one.restarts == 1 { "once".into() } else { format!("{} times", one.restarts) };
+            // The report has escaped its names, but an error's `Debug` may write anything.
+            let failure = failure.replace(char::is_control, " ");
+            writeln!(f, "{}    restarted {times}, last after: {failure}", Indent(one.depth))?;
+        }
         one.calls.iter().try_for_each(|call| writeln!(f, "{}    in {call}", Indent(one.depth)))
     }
 }
@@ -109,7 +119,8 @@ fn own_shape(one: &Coroutine) -> DefaultHasher {
     {
         word.hash(&mut shape);
     }
-    (one.launch_site, &one.dispatcher, one.state, one.cancelled).hash(&mut shape);
+    (one.launch_site, &one.dispatcher, one.state, one.cancelled, one.background, one.restarts)
+        .hash(&mut shape);
     for wait in &one.waits {
         (mem::discriminant(wait), wait.lock()).hash(&mut shape);
     }

@@ -40,6 +40,12 @@ pub struct Coroutine {
     pub(crate) waits: Vec<Wait>,
     #[cfg_attr(feature = "serde", serde(serialize_with = "json::list"))]
     pub(crate) calls: Arc<[&'static Function]>,
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "json::is_default"))]
+    pub(crate) background: bool,
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "json::is_default"))]
+    pub(crate) restarts: u64,
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "json::is_default"))]
+    pub(crate) last_failure: Option<String>,
     /// The outermost of its own nodes that is cancelled.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) unwinding: Option<JobId>,
@@ -89,6 +95,21 @@ impl Coroutine {
     /// Whether it was cancelled or has failed, and so is unwinding.
     pub fn is_cancelled(&self) -> bool {
         self.cancelled
+    }
+
+    /// Whether it is a background child, which its scope cancels once the others have ended.
+    pub fn is_background(&self) -> bool {
+        self.background
+    }
+
+    /// How often it has [restarted](crate::children::restarting) its work.
+    pub fn restarts(&self) -> u64 {
+        self.restarts
+    }
+
+    /// The report of the failure that last made it restart.
+    pub fn last_failure(&self) -> Option<&str> {
+        self.last_failure.as_deref()
     }
 
     /// How long until the earliest timeout around it, or inside it, expires.
@@ -166,6 +187,12 @@ pub enum Wait {
     /// Room in a channel.
     #[non_exhaustive]
     Send {
+        /// Which one.
+        channel: u64,
+    },
+    /// A channel to close, as when its receivers have gone.
+    #[non_exhaustive]
+    Closing {
         /// Which one.
         channel: u64,
     },
@@ -279,6 +306,7 @@ impl Wait {
             (Self::Delay { remaining: None }, _) => f.write_str("cancellation"),
             (Self::Receive { channel }, _) => write!(f, "a value from channel {channel:x}"),
             (Self::Send { channel }, _) => write!(f, "room in channel {channel:x}"),
+            (Self::Closing { channel }, _) => write!(f, "channel {channel:x} to close"),
             (Self::Lock { lock, untaken: true, .. }, Some(who)) => {
                 write!(f, "lock {lock}, granted to {who} and not taken")
             }

@@ -37,3 +37,7 @@ pub(super) fn list<S: Serializer>(
 ) -> Result<S::Ok, S::Error> {
     functions.serialize(to)
 }
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -117,6 +117,9 @@ impl Walk {
         }
 
         let owner = &mut self.listed[around.owner?];
+        if let Some((count, failure)) = node.restarts() {
+            (owner.restarts, owner.last_failure) = (owner.restarts + count, Some(failure));
+        }
         if kind == Kind::Hop && !opened {
             (owner.hop, owner.dispatcher) = (Some(node.id()), around.dispatcher.clone());
             self.hops.insert(node.id(), owner.id);
@@ -191,6 +194,9 @@ impl Walk {
             unwinding: None,
             is_awaited: around.awaits_children,
             reads: Vec::new(),
+            background: node.state().is_background(),
+            restarts: 0,
+            last_failure: None,
             hop: None,
         });
     }
@@ -265,6 +271,7 @@ fn wait(state: Snapshot, noted: Noted, children: &[Node], now: u64) -> Option<Wa
         }
         Waiting::Receive => Wait::Receive { channel: subject },
         Waiting::Send => Wait::Send { channel: subject },
+        Waiting::Closing => Wait::Closing { channel: subject },
         Waiting::Lock => locks::wait(subject)?,
         Waiting::Job => Wait::Job { job: JobId::new(subject)? },
         Waiting::Select => Wait::Select,

@@ -43,7 +43,7 @@ pub(crate) enum Waiting {
     Receive,
     /// The channel's tag.
     Send,
-    /// The lock's id.
+    /// What `Holders::watch` makes of the lock's id.
     Lock,
     /// The job's id.
     Job,
@@ -51,11 +51,13 @@ pub(crate) enum Waiting {
     Subscription,
     Emit,
     Callback,
+    /// The channel's tag.
+    Closing,
 }
 
 impl Waiting {
     /// Indexed by discriminant.
-    const ALL: [Self; 15] = [
+    const ALL: [Self; 16] = [
         Self::NeverPolled,
         Self::Foreign,
         Self::BodyEnded,
@@ -71,6 +73,7 @@ impl Waiting {
         Self::Subscription,
         Self::Emit,
         Self::Callback,
+        Self::Closing,
     ];
 
     /// Larger subjects are recorded as this.

@@ -173,7 +173,6 @@ impl Node {
     }
 
     /// How often the job has restarted its work, and the last failure that made it.
-    #[expect(dead_code)]
     pub(crate) fn restarts(&self) -> Option<(u64, String)> {
         self.lock().extra.as_ref()?.restarts.as_deref().cloned()
     }

@@ -1,11 +1,13 @@
 //! Text, JSON and HTML.
 
+use coscope::children::restarting;
 use coscope::debug::Dump;
+use coscope::retry::Backoff;
 use coscope::test::{run_current, run_test};
-use coscope::{Name, delay, scope};
+use coscope::{Name, delay, scope, with_context};
 use serde_json::{Value, json};
 
-use crate::support::ms;
+use crate::support::{Log, ms};
 
 const HOSTILE: &str = "</script><img src=x onerror=alert(1)><!--{{dump}}\"\\\n\0\x1b[2J\u{202e}";
 
@@ -56,6 +58,24 @@ fn the_json_has_a_version_and_fixed_fields() {
         "waits": [{"kind": "delay", "remaining_ms": 50}], "calls": [],
     });
     assert_eq!(data["coroutines"][1], expected);
+}
+
+#[test]
+fn a_background_child_and_its_restarts_are_in_each_view() {
+    let dump = run_test(scope(async |s| {
+        let failing = restarting(Backoff::fixed(9, ms(10)), async || Err::<(), _>("no\ndisk"));
+        let worker =
+            s.launch_background(async { _ = with_context(Log::new().handler(), failing).await });
+        delay(ms(25)).await;
+        worker.dump()
+    }));
+    let (worker, text) = (&dump.coroutines()[0], dump.to_string());
+    assert_eq!((worker.is_background(), worker.restarts()), (true, 3));
+    assert!(text.contains("in the background") && text.contains("restarted 3 times"), "{text}");
+    assert!(worker.last_failure().unwrap().contains("disk") && text.contains("disk"), "{text}");
+    let data = &serde_json::from_str::<Value>(&dump.to_json()).unwrap()["coroutines"][0];
+    let fields = json!([data["background"], data["restarts"], data["last_failure"]]);
+    assert_eq!(fields, json!([true, 3, worker.last_failure()]));
 }
 
 #[test]
