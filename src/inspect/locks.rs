@@ -52,11 +52,11 @@ pub(crate) enum LockKind {
 }
 
 /// A reader's place among its lock's holders.
-#[derive(Clone, Copy)]
-pub(crate) struct Seat(usize);
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Seat(u32);
 
 impl Seat {
-    pub(crate) const NONE: Self = Self(usize::MAX);
+    pub(crate) const NONE: Self = Self(u32::MAX);
 }
 
 #[derive(Default)]
@@ -73,14 +73,14 @@ impl Readers {
             self.seats.len() - 1
         });
         self.seats[seat] = Some(reader);
-        Seat(seat)
+        Seat(u32::try_from(seat).expect("a lock has under 2^32 readers"))
     }
 
     #[inline]
     fn remove(&mut self, Seat(seat): Seat) {
         const KEPT_SEATS: usize = 256;
-        self.seats[seat] = None;
-        self.vacant.push(seat);
+        self.seats[seat as usize] = None;
+        self.vacant.push(seat as usize);
         if self.seats.len() > KEPT_SEATS && self.count() == 0 {
             *self = Self::default();
         }
@@ -163,7 +163,7 @@ impl Holders {
     }
 
     pub(crate) fn set_reader(&mut self, Seat(seat): Seat, reader: LockOwner) {
-        self.with_readers(|readers| readers.seats[seat] = Some(reader));
+        self.with_readers(|readers| readers.seats[seat as usize] = Some(reader));
     }
 
     #[inline]

@@ -13,13 +13,13 @@ use std::sync::Arc;
 
 use super::permits::{Permits, Share};
 use crate::inspect::LockKind;
-use crate::wait::block_on;
 
 /// A lock that can be held across suspensions. Waiters get it first come, first served.
 ///
 /// It is not reentrant, and has no poisoning. A holder that is cancelled unlocks with its update
 /// half done, so put an update that suspends inside
-/// [`defer_cancellation`](crate::defer_cancellation).
+/// [`defer_cancellation`](crate::defer_cancellation). If a holder fails, the siblings that wait for the lock
+/// are cancelled before they get it.
 ///
 /// ```
 /// use coscope::{sync::Mutex, yield_now};
@@ -66,8 +66,7 @@ impl<T: ?Sized> Mutex<T> {
     /// The lock is not taken: if it was on its way, it goes to the next waiter.
     #[inline]
     pub async fn lock(&self) -> MutexGuard<'_, T> {
-        self.permit.acquire(Share::ONE).await;
-        MutexGuard(self, PhantomData)
+        MutexGuard(self, self.permit.acquire(Share::ONE).await, PhantomData)
     }
 
     /// Like [`lock`](Self::lock), for a guard that can move to a child.
@@ -75,18 +74,18 @@ impl<T: ?Sized> Mutex<T> {
     /// # Cancellation
     /// As for `lock`.
     pub async fn lock_owned(self: Arc<Self>) -> OwnedMutexGuard<T> {
-        self.permit.acquire_owned(Share::ONE).await;
-        OwnedMutexGuard(self, PhantomData)
+        let share = self.permit.acquire_owned(Share::ONE).await;
+        OwnedMutexGuard(self, share, PhantomData)
     }
 
     /// Takes the lock if it is free, which is never while somebody waits.
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.permit.try_acquire(Share::ONE).map(|_| MutexGuard(self, PhantomData))
+        self.permit.try_acquire(Share::ONE).map(|share| MutexGuard(self, share, PhantomData))
     }
 
     /// Like [`lock`](Self::lock), but blocks the thread. Call it from a plain thread or on `io`.
     pub fn lock_blocking(&self) -> MutexGuard<'_, T> {
-        block_on(self.lock())
+        MutexGuard(self, self.permit.acquire_blocking(Share::ONE), PhantomData)
     }
 
     /// Locks, and gives `body` the guard. It is unlocked when the body drops that: at the latest,
@@ -102,7 +101,7 @@ impl<T: ?Sized> Mutex<T> {
     ) -> R {
         let guard = self.lock().await;
         self.permit.double();
-        let spare = MutexGuard(self, PhantomData);
+        let spare = MutexGuard(self, Share::ONE, PhantomData);
         let section = body(guard);
         let _for_a_closure_that_ignored_its_guard = (!self.permit.is_doubled()).then_some(spare);
         section.await
@@ -134,11 +133,11 @@ impl<T: ?Sized> fmt::Debug for Mutex<T> {
 /// Access to a locked [`Mutex`]'s value. Dropping it unlocks.
 #[must_use = "the mutex is unlocked when this is dropped"]
 // The marker makes a guard `Sync` only if the value is.
-pub struct MutexGuard<'a, T: ?Sized>(&'a Mutex<T>, PhantomData<&'a mut T>);
+pub struct MutexGuard<'a, T: ?Sized>(&'a Mutex<T>, Share, PhantomData<&'a mut T>);
 
 /// A [`MutexGuard`] with no lifetime.
 #[must_use = "the mutex is unlocked when this is dropped"]
-pub struct OwnedMutexGuard<T: ?Sized>(Arc<Mutex<T>>, PhantomData<Box<T>>);
+pub struct OwnedMutexGuard<T: ?Sized>(Arc<Mutex<T>>, Share, PhantomData<Box<T>>);
 
 macro_rules! guards {
     ($($guard:ty),*) => {$(
@@ -163,7 +162,7 @@ macro_rules! guards {
         impl<T: ?Sized> Drop for $guard {
             #[inline]
             fn drop(&mut self) {
-                self.0.permit.release(Share::ONE);
+                self.0.permit.release(self.1);
             }
         }
 

@@ -4,97 +4,150 @@
 //!   else gets any while it waits.
 //! - *All or nothing*: a waiter has none until it has them all. One that is dropped after that releases
 //!   them in turn.
+//! - *Verdicts*: a waiter that is served by a holder that may be failing waits for the [`Verdict`], and so is
+//!   cancelled before it sees what that holder left half done. A release that serves nobody leaves none, or
+//!   coroutines that compute between short sections could never overlap.
+//! - *No convoy*: while a waiter is held up like that, others line up who would have found the lock free.
+//!   They are *late*, and get no verdict from a holder that has not suspended since it took the lock.
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use crate::frame::current;
+use crate::frame::{Verdict, current};
 use crate::inspect::{Holders, LockKind, LockOwner, Seat};
 use crate::job::{Noted, budget};
 use crate::sys::sync::Mutex;
-use crate::wait::{Key, WaitList, Wakes, with_waker};
+use crate::wait::{Key, NeedsWaker, WaitList, WakerSource, Wakes, block_on, with_waker};
 
 pub(super) struct Permits(Mutex<State>);
 
 /// Permits that somebody wants, or has.
-#[derive(Clone, Copy)]
-pub(super) enum Share {
-    Count(usize),
-    /// One, for a reader. Its seat means nothing until it has the permit.
-    Reader(Seat),
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Share {
+    count: usize,
+    is_reader: bool,
+    /// A reader's, once it has its permit.
+    seat: Seat,
+    /// Whether it is held by code that blocks its thread, whose verdict could take any time.
+    is_blocking: bool,
 }
 
 impl Share {
-    pub(super) const ONE: Self = Self::Count(1);
-    pub(super) const READER: Self = Self::Reader(Seat::NONE);
+    pub(super) const ONE: Self = Self::of(1);
+    pub(super) const READER: Self = Self { is_reader: true, ..Self::ONE };
 
     #[inline]
-    pub(super) fn count(self) -> usize {
-        match self {
-            Self::Count(count) => count,
-            Self::Reader(_) => 1,
-        }
+    pub(super) const fn of(count: usize) -> Self {
+        Self { count, is_reader: false, seat: Seat::NONE, is_blocking: false }
     }
 }
 
+struct Waiter {
+    share: Share,
+    owner: LockOwner,
+    is_late: bool,
+    /// On whoever served it.
+    verdict: Option<Verdict>,
+}
+
+/// A verdict keeps a job's memory, so none is dropped while this is locked.
 struct State {
     free: usize,
     /// A waiter that is out of the line has been given its share.
-    waiters: WaitList<(Share, LockOwner)>,
+    waiters: WaitList<Waiter>,
+    /// The latest of those that was given a verdict.
+    held_up: Option<Key>,
+    /// Open until the poll ends in which the latest holder took the lock, if a late waiter was next.
+    taking_poll: Option<Verdict>,
     /// A mutex's permit needs two releases.
     is_doubled: bool,
     holders: Holders,
 }
 
+/// How far one poll of a waiter got.
+enum Progress {
+    /// With verdicts to drop.
+    Acquired(Share, [Option<Verdict>; 2]),
+    InLine(Noted),
+    HeldUp(Verdict),
+}
+
 impl State {
     #[inline]
-    fn grant(&mut self, wanted: Share, to: LockOwner) -> Share {
-        self.free -= wanted.count();
-        if let Share::Reader(_) = wanted {
-            return Share::Reader(self.holders.add_reader(to));
-        }
-        self.holders.set_latest(to);
-        wanted
-    }
-
-    #[inline]
-    fn try_acquire(&mut self, wanted: Share, by: LockOwner) -> Option<Share> {
-        let is_next = self.waiters.waiting() == 0 || wanted.count() == 0;
-        (is_next && wanted.count() <= self.free).then(|| self.grant(wanted, by))
-    }
-
-    /// For a waiter that has been served.
-    #[inline]
-    fn collect(&mut self, key: Key, by: LockOwner) -> Share {
-        let (share, _) = self.waiters.vacate(key);
-        match share {
-            Share::Count(_) => self.holders.set_latest(by),
-            Share::Reader(seat) => self.holders.set_reader(seat, by),
+    fn grant(&mut self, mut share: Share, to: LockOwner) -> Share {
+        self.free -= share.count;
+        if share.is_reader {
+            share.seat = self.holders.add_reader(to);
+        } else {
+            self.holders.set_latest(to);
         }
         share
     }
 
     #[inline]
-    fn release(&mut self, share: Share, wakes: &mut Wakes) {
-        if std::mem::take(&mut self.is_doubled) {
-            return;
+    fn try_acquire(&mut self, wanted: Share, by: LockOwner) -> Option<Share> {
+        let is_next = self.waiters.waiting() == 0 || wanted.count == 0;
+        (is_next && wanted.count <= self.free).then(|| self.grant(wanted, by))
+    }
+
+    fn is_held_up(&mut self) -> bool {
+        let verdict = self.held_up.and_then(|key| self.waiters.payload(key).verdict.as_ref());
+        verdict.is_some_and(Verdict::is_current)
+    }
+
+    /// For a waiter that has been served.
+    #[inline]
+    fn collect(&mut self, key: Key, by: LockOwner) -> Progress {
+        let Waiter { share, verdict, .. } = self.waiters.vacate(key);
+        self.held_up.take_if(|held_up| *held_up == key);
+        if share.is_reader {
+            self.holders.set_reader(share.seat, by);
+        } else {
+            self.holders.set_latest(by);
         }
-        self.free += share.count();
-        if let Share::Reader(seat) = share {
-            self.holders.remove_reader(seat);
+        let earlier = match self.waiters.first() {
+            Some(next) if next.is_late => {
+                std::mem::replace(&mut self.taking_poll, Verdict::on_frequent_drop())
+            }
+            _ => None,
+        };
+        Progress::Acquired(share, [verdict, earlier])
+    }
+
+    /// `verdict` is that of an earlier holder, for one that never took its share. Gives a verdict to drop.
+    #[inline]
+    fn release(
+        &mut self,
+        share: Share,
+        verdict: &mut Option<Verdict>,
+        wakes: &mut Wakes,
+    ) -> Option<Verdict> {
+        self.free += share.count;
+        if share.is_reader {
+            self.holders.remove_reader(share.seat);
         }
-        self.serve(wakes);
+        let taking_poll = self.taking_poll.take();
+        if let Some(next) = self.waiters.first().filter(|next| next.share.count <= self.free) {
+            let is_convoy = next.is_late
+                && taking_poll.as_ref().is_some_and(|it| it.is_current() && !it.is_awaited());
+            if verdict.is_none() && !is_convoy && !share.is_blocking {
+                *verdict = Verdict::on_frequent_drop();
+            }
+        }
+        self.serve(verdict.as_ref(), wakes);
+        taking_poll
     }
 
     #[inline]
-    fn serve(&mut self, wakes: &mut Wakes) {
-        while let Some(&mut (wanted, owner)) = self.waiters.first() {
-            if wanted.count() > self.free {
+    fn serve(&mut self, verdict: Option<&Verdict>, wakes: &mut Wakes) {
+        while let Some(&mut Waiter { share, owner, .. }) = self.waiters.first() {
+            if share.count > self.free {
                 return self.holders.set_first_waiter(owner);
             }
-            let share = self.grant(wanted, owner.untaken());
-            if let Some((served, _)) = self.waiters.notify(wakes) {
-                *served = share;
+            let share = self.grant(share, owner.untaken());
+            self.held_up = verdict.and(self.waiters.first_key()).or(self.held_up);
+            if let Some(served) = self.waiters.notify(wakes) {
+                (served.share, served.verdict) = (share, verdict.cloned());
             }
         }
     }
@@ -103,8 +156,14 @@ impl State {
 impl Permits {
     const_unless_modelled! {
         pub(super) fn new(free: usize, kind: LockKind) -> Self {
-            let holders = Holders::new(kind);
-            Self(Mutex::new(State { free, waiters: WaitList::new(), is_doubled: false, holders }))
+            Self(Mutex::new(State {
+                free,
+                waiters: WaitList::new(),
+                held_up: None,
+                taking_poll: None,
+                is_doubled: false,
+                holders: Holders::new(kind),
+            }))
         }
     }
 
@@ -127,12 +186,16 @@ impl Permits {
     /// The caller must `release` what this gives.
     #[inline]
     pub(super) fn acquire(&self, wanted: Share) -> Acquire<'_> {
-        Acquire { permits: self, wanted, place: None, is_movable: false }
+        Acquire { permits: self, wanted, place: None, is_movable: false, has_paused: false }
     }
 
     /// Like `acquire`, for a guard that may go to another coroutine.
     pub(super) fn acquire_owned(&self, wanted: Share) -> Acquire<'_> {
-        Acquire { permits: self, wanted, place: None, is_movable: true }
+        Acquire { permits: self, wanted, place: None, is_movable: true, has_paused: false }
+    }
+
+    pub(super) fn acquire_blocking(&self, wanted: Share) -> Share {
+        block_on(self.acquire(Share { is_blocking: true, ..wanted }))
     }
 
     /// What dumps say of those who wait here.
@@ -151,7 +214,19 @@ impl Permits {
 
     #[inline]
     pub(super) fn release(&self, share: Share) {
-        self.with(|state, wakes| state.release(share, wakes));
+        let mut verdict = None;
+        self.with(|state, wakes| match std::mem::take(&mut state.is_doubled) {
+            true => None,
+            false => state.release(share, &mut verdict, wakes),
+        });
+    }
+
+    /// For permits that are new, and so were nobody's.
+    pub(super) fn add(&self, count: usize) {
+        self.with(|state, wakes| {
+            state.free += count;
+            state.serve(None, wakes);
+        });
     }
 }
 
@@ -160,45 +235,81 @@ pub(super) struct Acquire<'a> {
     wanted: Share,
     place: Option<Key>,
     is_movable: bool,
+    has_paused: bool,
+}
+
+impl Acquire<'_> {
+    #[inline(always)]
+    fn advance(
+        &mut self,
+        own: LockOwner,
+        is_cleared: bool,
+        waker: &mut WakerSource<'_>,
+    ) -> Result<Progress, NeedsWaker> {
+        let Self { permits, wanted, ref mut place, .. } = *self;
+        permits.with(|state, wakes| {
+            let key = match *place {
+                None => {
+                    if let Some(share) = state.try_acquire(wanted, own) {
+                        return Ok(Progress::Acquired(share, [None, None]));
+                    }
+                    waker.reserve()?;
+                    let is_late = state.is_held_up();
+                    state.waiters.occupy(Waiter {
+                        share: wanted,
+                        owner: own,
+                        is_late,
+                        verdict: None,
+                    })
+                }
+                Some(key) if state.waiters.is_waiting(key) => key,
+                Some(key) => {
+                    if let Some(verdict) =
+                        state.waiters.payload(key).verdict.as_ref().filter(|_| !is_cleared)
+                    {
+                        return Ok(Progress::HeldUp(verdict.clone()));
+                    }
+                    *place = None;
+                    return Ok(state.collect(key, own));
+                }
+            };
+            state.waiters.wait(key, waker, None, false, wakes)?;
+            *place = Some(key);
+            let wait = state.holders.watch(wanted.is_reader);
+            if state.waiters.waiting() == 1 {
+                state.holders.set_first_waiter(own);
+            }
+            Ok(Progress::InLine(wait))
+        })
+    }
 }
 
 impl Future for Acquire<'_> {
     type Output = Share;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Share> {
-        let &mut Self { permits, wanted, ref mut place, is_movable } = self.get_mut();
-        if place.is_none() {
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Share> {
+        if self.place.is_none() {
             ready!(budget::spend(cx));
         }
-        let own = LockOwner::new(current::coroutine_id(), is_movable);
-        let acquired = with_waker(cx.waker(), |waker| {
-            permits.with(|state, wakes| {
-                let key = match *place {
-                    None => match state.try_acquire(wanted, own) {
-                        Some(share) => return Ok(Ok(share)),
-                        None => waker.reserve().map(|()| state.waiters.occupy((wanted, own)))?,
-                    },
-                    Some(key) if state.waiters.is_waiting(key) => key,
-                    Some(key) => {
-                        *place = None;
-                        return Ok(Ok(state.collect(key, own)));
-                    }
-                };
-                state.waiters.wait(key, waker, None, false, wakes)?;
-                *place = Some(key);
-                let wait = state.holders.watch(matches!(wanted, Share::Reader(_)));
-                if state.waiters.waiting() == 1 {
-                    state.holders.set_first_waiter(own);
+        let (own, mut is_cleared) =
+            (LockOwner::new(current::coroutine_id(), self.is_movable), false);
+        loop {
+            match with_waker(cx.waker(), |waker| self.advance(own, is_cleared, waker)) {
+                Progress::Acquired(share, _past) => return Poll::Ready(share),
+                Progress::HeldUp(verdict) => {
+                    ready!(verdict.poll_may_go_on(&mut self.has_paused, cx))
                 }
-                Ok(Err(wait))
-            })
-        });
-        acquired.map(Poll::Ready).unwrap_or_else(|wait| {
-            current::note(wait);
-            current::with_nearest_node(|waiter| waiter.map(|waiter| waiter.may_get_stuck()));
-            Poll::Pending
-        })
+                Progress::InLine(wait) => {
+                    current::note(wait);
+                    current::with_nearest_node(|waiter| {
+                        waiter.map(|waiter| waiter.may_get_stuck())
+                    });
+                    return Poll::Pending;
+                }
+            }
+            is_cleared = true;
+        }
     }
 }
 
@@ -208,13 +319,12 @@ impl Drop for Acquire<'_> {
         let Some(key) = self.place else { return };
         self.permits.with(|state, wakes| {
             let was_served = !state.waiters.is_waiting(key);
-            let (share, _) = state.waiters.leave(key, wakes);
-            if was_served {
-                state.release(share, wakes);
-            } else {
-                // Those behind it may want fewer.
-                state.serve(wakes);
-            }
+            let Waiter { share, mut verdict, .. } = state.waiters.leave(key, wakes);
+            state.held_up.take_if(|held_up| *held_up == key);
+            // Those behind one that was not served may want fewer.
+            let share = if was_served { share } else { Share::of(0) };
+            let past = state.release(share, &mut verdict, wakes);
+            (past, verdict)
         });
     }
 }

@@ -11,10 +11,9 @@ use std::sync::Arc;
 
 use super::permits::{Permits, Share};
 use crate::inspect::LockKind;
-use crate::wait::block_on;
 
 /// More than there can be readers, since each takes memory.
-const ALL: Share = Share::Count(usize::MAX);
+const ALL: Share = Share::of(usize::MAX);
 
 /// A lock for many readers or one writer, which can be held across suspensions.
 ///
@@ -83,7 +82,7 @@ impl<T: ?Sized> RwLock<T> {
 
     /// Like [`read`](Self::read), but blocks the thread. Call it from a plain thread or on `io`.
     pub fn read_blocking(&self) -> RwLockReadGuard<'_, T> {
-        block_on(self.read())
+        RwLockReadGuard(self, self.permits.acquire_blocking(Share::READER))
     }
 
     /// Waits until nobody else holds the lock.
@@ -111,7 +110,7 @@ impl<T: ?Sized> RwLock<T> {
 
     /// Like [`write`](Self::write), but blocks the thread. Call it from a plain thread or on `io`.
     pub fn write_blocking(&self) -> RwLockWriteGuard<'_, T> {
-        block_on(self.write())
+        RwLockWriteGuard(self, self.permits.acquire_blocking(ALL))
     }
 
     /// The value. No locking is needed, since the borrow is exclusive.

@@ -12,7 +12,6 @@ use pin_project_lite::pin_project;
 use super::permits::{Acquire, Permits, Share};
 use crate::inspect::LockKind;
 use crate::job::Body;
-use crate::wait::block_on;
 
 /// Limits how many coroutines are inside a section at once, whether running or suspended. Waiters
 /// get in first come, first served. A permit is returned by dropping it.
@@ -57,8 +56,7 @@ impl Semaphore {
     /// No permit is taken: one that was on its way goes to the next waiter.
     #[inline]
     pub async fn acquire(&self) -> Permit<'_> {
-        self.permits.acquire(Share::ONE).await;
-        Permit { semaphore: self, count: 1 }
+        Permit { semaphore: self, share: self.permits.acquire(Share::ONE).await }
     }
 
     /// Waits until `count` permits are free, and takes them together. Later callers wait behind it,
@@ -72,7 +70,7 @@ impl Semaphore {
     #[track_caller]
     pub fn acquire_many(&self, count: usize) -> impl Future<Output = Permit<'_>> {
         let acquire = self.permits.acquire(self.share(count));
-        acquire.map(move |_| Permit { semaphore: self, count })
+        acquire.map(|share| Permit { semaphore: self, share })
     }
 
     /// Like [`acquire`](Self::acquire), for a permit that can move to a child.
@@ -94,8 +92,8 @@ impl Semaphore {
     pub fn acquire_many_owned(self: Arc<Self>, count: usize) -> impl Future<Output = OwnedPermit> {
         let share = self.share(count);
         async move {
-            self.permits.acquire_owned(share).await;
-            OwnedPermit { semaphore: self, count }
+            let share = self.permits.acquire_owned(share).await;
+            OwnedPermit { semaphore: self, share }
         }
     }
 
@@ -103,7 +101,7 @@ impl Semaphore {
     fn share(&self, count: usize) -> Share {
         let total = self.total_permits();
         assert!(count <= total, "{count} permits are more than the semaphore's total of {total}");
-        Share::Count(count)
+        Share::of(count)
     }
 
     /// Takes a permit if one is free and nobody waits.
@@ -113,12 +111,12 @@ impl Semaphore {
 
     /// Takes `count` permits if they are all free and nobody waits.
     pub fn try_acquire_many(&self, count: usize) -> Option<Permit<'_>> {
-        self.permits.try_acquire(Share::Count(count)).map(|_| Permit { semaphore: self, count })
+        self.permits.try_acquire(Share::of(count)).map(|share| Permit { semaphore: self, share })
     }
 
     /// Like [`acquire`](Self::acquire), but blocks the thread. Call it from a plain thread or on `io`.
     pub fn acquire_blocking(&self) -> Permit<'_> {
-        block_on(self.acquire())
+        Permit { semaphore: self, share: self.permits.acquire_blocking(Share::ONE) }
     }
 
     /// Runs `body` with a permit, which is returned however the body ends.
@@ -140,7 +138,7 @@ impl Semaphore {
         let grow = |total: usize| total.checked_add(count);
         let grown = self.total.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow);
         assert!(grown.is_ok(), "a semaphore has at most `usize::MAX` permits");
-        self.permits.release(Share::Count(count));
+        self.permits.add(count);
     }
 
     /// How many permits it has, free or held.
@@ -172,8 +170,8 @@ impl<F: Future> Future for WithPermit<'_, F> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<F::Output> {
         let mut this = self.project();
         if this.permit.is_none() {
-            ready!(Pin::new(this.acquire).poll(cx));
-            *this.permit = Some(Permit { semaphore: this.semaphore, count: 1 });
+            let share = ready!(Pin::new(this.acquire).poll(cx));
+            *this.permit = Some(Permit { semaphore: this.semaphore, share });
         }
         let output = ready!(Body::poll(&mut this.body, cx));
         this.body.set(None);
@@ -193,13 +191,13 @@ impl fmt::Debug for Semaphore {
 #[must_use = "the permit is returned when this is dropped"]
 pub struct Permit<'a> {
     semaphore: &'a Semaphore,
-    count: usize,
+    share: Share,
 }
 
 impl Drop for Permit<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.semaphore.permits.release(Share::Count(self.count));
+        self.semaphore.permits.release(self.share);
     }
 }
 
@@ -208,11 +206,11 @@ impl Drop for Permit<'_> {
 #[must_use = "the permit is returned when this is dropped"]
 pub struct OwnedPermit {
     semaphore: Arc<Semaphore>,
-    count: usize,
+    share: Share,
 }
 
 impl Drop for OwnedPermit {
     fn drop(&mut self) {
-        self.semaphore.permits.release(Share::Count(self.count));
+        self.semaphore.permits.release(self.share);
     }
 }

@@ -12,7 +12,7 @@ use super::{NeedsWaker, Ticket, WakerSource, Wakes};
 const KEPT_PLACES: usize = 256;
 const NOWHERE: usize = usize::MAX;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Key(NonZeroUsize);
 
 impl Key {
@@ -154,6 +154,11 @@ impl<P> WaitList<P> {
     #[inline]
     pub(crate) fn first(&mut self) -> Option<&mut P> {
         self.places.get_mut(self.first)?.payload.as_mut()
+    }
+
+    #[inline]
+    pub(crate) fn first_key(&self) -> Option<Key> {
+        (self.first != NOWHERE).then(|| Key::new(self.first))
     }
 
     /// Wakes the first waiter, only so that it looks again.

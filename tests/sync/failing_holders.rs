@@ -1,0 +1,141 @@
+//! A child that fails lets go of its lock before its scope knows. No sibling that waits may get it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use coscope::sync::{Mutex, RwLock, Semaphore};
+use coscope::{blocking, delay, run_blocking, try_scope, yield_now};
+
+use crate::siblings::{SlowDrop, never_commits};
+use crate::support::work::Fallible;
+use crate::support::{ms, within_time_limit};
+
+/// Waits until `waiter` is in line, and then lets a sibling that has `held` fail.
+async fn behind<T>(waiter: impl Future<Output = T>, go: coscope::channel::OneshotSender<()>) -> T {
+    let mut waiter = std::pin::pin!(waiter);
+    assert!(futures_util::poll!(&mut waiter).is_pending());
+    go.send(()).unwrap();
+    waiter.await
+}
+
+fn fail_with<T>(held: T) -> Fallible {
+    let (_slow, _held) = (SlowDrop, held);
+    Err("cause")
+}
+
+macro_rules! never_handed_on {
+    ($($name:ident: $lock:expr, $hold:ident, $wait:ident;)*) => {$(
+        #[test]
+        fn $name() {
+            for is_blocking in [false, true] {
+                never_commits(async move |s, commit| {
+                    let (lock, (go, told)) = (Arc::new($lock), coscope::channel::oneshot());
+                    let held = lock.clone().$hold().await;
+                    s.launch(async move {
+                        told.await.unwrap();
+                        if is_blocking { blocking(|| fail_with(held)).await } else { fail_with(held) }
+                    });
+                    let _held = behind(lock.$wait(), go).await;
+                    commit.make()
+                });
+            }
+        }
+    )*};
+}
+
+never_handed_on! {
+    a_mutex: Mutex::new(()), lock_owned, lock;
+    a_permit: Semaphore::new(1), acquire_owned, acquire;
+    a_writers_lock: RwLock::new(()), write_owned, read;
+    a_readers_lock: RwLock::new(()), read_owned, write;
+}
+
+#[test]
+fn nor_by_a_holder_that_waited_itself_and_fails_without_suspending() {
+    never_commits(async |s, commit| {
+        let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
+        let first = mutex.clone().lock_owned().await;
+        let mut second = Box::pin(mutex.clone().lock_owned());
+        assert!(futures_util::poll!(&mut second).is_pending());
+        s.launch(async { fail_with(second.await) });
+        s.launch(async { Ok((told.await.unwrap(), drop(first)).0) });
+        let _third = behind(mutex.lock(), go).await;
+        commit.make()
+    });
+}
+
+#[test]
+fn nor_when_two_take_turns_until_one_fails() {
+    never_commits(async |s, commit| {
+        let is_half_done = Arc::new(Mutex::new(false));
+        let for_child = is_half_done.clone();
+        s.launch(async move {
+            for _ in 0..3 {
+                (for_child.lock().await, delay(ms(1)).await).1;
+            }
+            let mut is_half_done = for_child.lock().await;
+            *is_half_done = true;
+            delay(ms(5)).await;
+            fail_with(is_half_done)
+        });
+        while !*is_half_done.lock().await {
+            yield_now().await;
+        }
+        commit.make()
+    });
+}
+
+#[test]
+fn workers_that_compute_between_short_sections_overlap() {
+    let overlaps = within_time_limit(|| {
+        let (queue, [busy, overlaps]) =
+            (Arc::new(Mutex::new(40)), [0, 0].map(|n| Arc::new(AtomicU32::new(n))));
+        let workers = try_scope(async |s| -> Fallible {
+            // Both begin in line, which is how a convoy would start.
+            let _gate = queue.lock().await;
+            for _ in 0..2 {
+                let (queue, busy, overlaps) = (queue.clone(), busy.clone(), overlaps.clone());
+                s.launch(async move {
+                    while queue.with_lock(async |mut left| (*left -= 1, *left >= 0).1).await {
+                        overlaps.fetch_add(busy.fetch_add(1, SeqCst), SeqCst);
+                        std::thread::sleep(ms(5));
+                        busy.fetch_sub(1, SeqCst);
+                    }
+                    Ok(())
+                });
+            }
+            delay(ms(20)).await;
+            Ok(())
+        });
+        run_blocking(workers).unwrap();
+        overlaps.load(SeqCst)
+    });
+    assert!(overlaps >= 10, "{overlaps}");
+}
+
+#[test]
+fn a_blocking_call_that_goes_on_after_unlocking_holds_nobody_up() {
+    within_time_limit(|| {
+        let mutex = Arc::new(Mutex::new(()));
+        let ((locked, is_locked), (go, told)) =
+            (coscope::channel::oneshot(), coscope::channel::oneshot());
+        let (served, is_served) = std::sync::mpsc::channel();
+        run_blocking(try_scope(async |s| -> Fallible {
+            let for_call = mutex.clone();
+            s.launch(blocking(move || {
+                let held = for_call.lock_blocking();
+                locked.send(()).unwrap();
+                told.recv_blocking().unwrap();
+                drop(held);
+                let released = Instant::now();
+                is_served.recv().unwrap();
+                if released.elapsed() < Duration::from_secs(1) { Ok(()) } else { Err("held up") }
+            }));
+            is_locked.await.unwrap();
+            drop(behind(mutex.lock(), go).await);
+            served.send(()).map_err(|_| "gone")
+        }))
+        .unwrap();
+    });
+}
