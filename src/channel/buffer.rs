@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 
-/// A buffer that held a burst gives the memory back when it is empty.
-const KEPT_CAPACITY: usize = 4096;
+/// A channel that is bounded by this keeps its room, which it is likely to fill again.
+const SMALL_CAPACITY: usize = 4096;
+/// What a larger one keeps after a burst: this many bytes, but room for two turns of a sender.
+const KEPT_BYTES: usize = 32 * 1024;
+const KEPT_VALUES: usize = 256;
 
 pub(super) struct Buffer<T> {
     values: VecDeque<T>,
@@ -12,11 +15,22 @@ pub(super) struct Buffer<T> {
     handed_out: u64,
     /// Values that were handed out, and may yet come back.
     out: usize,
+    kept_room: usize,
 }
 
 impl<T> Buffer<T> {
-    pub(super) fn new() -> Self {
-        Self { values: VecDeque::new(), returned: VecDeque::new(), handed_out: 0, out: 0 }
+    pub(super) fn new(capacity: usize) -> Self {
+        let kept_room = match KEPT_BYTES.checked_div(size_of::<T>()) {
+            Some(values) if capacity > SMALL_CAPACITY => values.max(KEPT_VALUES),
+            _ => usize::MAX,
+        };
+        Self {
+            values: VecDeque::new(),
+            returned: VecDeque::new(),
+            handed_out: 0,
+            out: 0,
+            kept_room,
+        }
     }
 
     #[inline]
@@ -37,7 +51,7 @@ impl<T> Buffer<T> {
     #[inline]
     pub(super) fn pop_front(&mut self) -> Option<T> {
         self.returned.pop_front();
-        self.values.pop_front()
+        self.pop_value()
     }
 
     /// Counts a value as handed out, and gives the number that it needs in order to be put back.
@@ -48,7 +62,7 @@ impl<T> Buffer<T> {
     }
 
     pub(super) fn hand_out(&mut self) -> Option<(T, u64)> {
-        let (value, fresh) = (self.values.pop_front()?, self.next_number());
+        let (value, fresh) = (self.pop_value()?, self.next_number());
         Some((value, self.returned.pop_front().unwrap_or(fresh)))
     }
 
@@ -69,12 +83,20 @@ impl<T> Buffer<T> {
         self.values.insert(place, value);
     }
 
-    /// Only when it is empty.
+    /// Gives back the room of a burst as it drains. Each step copies a fraction of what has left since the last.
     #[inline]
-    pub(super) fn shrink(&mut self) {
-        if self.values.capacity() > KEPT_CAPACITY {
-            (self.values, self.returned) = (VecDeque::new(), VecDeque::new());
+    fn pop_value(&mut self) -> Option<T> {
+        let room = self.values.capacity();
+        if room > self.kept_room && self.values.len() <= room / 8 {
+            self.shrink();
         }
+        self.values.pop_front()
+    }
+
+    #[cold]
+    fn shrink(&mut self) {
+        self.values.shrink_to(self.kept_room.max(2 * self.values.len()));
+        self.returned.shrink_to_fit();
     }
 
     pub(super) fn take_all(&mut self) -> VecDeque<T> {

@@ -36,6 +36,7 @@
 mod buffer;
 mod builder;
 mod error;
+mod oneshot;
 mod owned_by_job;
 mod receiver;
 mod sender;
@@ -47,6 +48,7 @@ mod models;
 
 pub use builder::{Builder, Overflow, bounded, conflated, rendezvous, unbounded};
 pub use error::{Closed, SendError, TryRecvError, TrySendError};
+pub use oneshot::{OneshotReceiver, OneshotSender, oneshot};
 pub use receiver::Receiver;
 pub(crate) use sender::SendFrom;
 pub use sender::Sender;

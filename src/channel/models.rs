@@ -6,7 +6,7 @@
 use loom::future::block_on;
 use loom::thread::spawn;
 
-use super::{Builder, Receiver, bounded};
+use super::{Builder, Receiver, bounded, oneshot};
 use crate::select::Selected::{First, Second};
 use crate::select::select;
 use crate::sys::sync::{model, waiting};
@@ -134,5 +134,38 @@ fn a_select_sends_to_only_one_of_two_receivers() {
         };
         drop((to_a, to_b));
         assert_eq!((receiving.map(|thread| thread.join().unwrap()), [a, b]), expected);
+    });
+}
+
+#[test]
+fn a_sender_that_waits_for_the_close_hears_of_it() {
+    model(3, || {
+        let (sender, receiver) = bounded::<u8>(1);
+        let leaving = spawn(|| drop(receiver));
+        assert!(block_on(sender.closed()).is_cancelled());
+        leaving.join().unwrap();
+    });
+}
+
+#[test]
+fn a_oneshot_receiver_is_woken_by_the_value_or_by_the_drop() {
+    for value in [Some(1), None] {
+        model(3, move || {
+            let (sender, receiver) = oneshot();
+            let sending = spawn(move || value.map(|value| sender.send(value).unwrap()));
+            assert_eq!(block_on(receiver).ok(), value);
+            sending.join().unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_oneshot_sender_hears_that_the_receiver_has_gone() {
+    model(3, || {
+        let (mut sender, receiver) = oneshot();
+        let leaving = spawn(|| drop(receiver));
+        block_on(sender.closed());
+        assert_eq!(sender.send(1).unwrap_err().value, 1);
+        leaving.join().unwrap();
     });
 }

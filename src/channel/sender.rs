@@ -2,13 +2,15 @@
 
 use std::error::Error;
 use std::fmt;
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::shared::{Sending, Shared};
 use super::{Closed, Mode, SendError, TrySendError};
-use crate::job::budget;
+use crate::frame::current;
+use crate::job::{Waiting, budget};
 use crate::sys::sync::Ordering;
 use crate::wait::block_on;
 
@@ -94,6 +96,24 @@ impl<T> Sender<T> {
     #[doc(alias = "isClosedForSend")]
     pub fn is_closed(&self) -> bool {
         self.0.closed().is_some()
+    }
+
+    /// Waits until a new send would be refused, as when the last receiver has been dropped, and tells why.
+    /// [Race](crate::race) it with the work, to stop when nobody wants the results.
+    ///
+    /// # Cancellation
+    /// It stops waiting.
+    pub fn closed(&self) -> impl Future<Output = Closed> + Unpin {
+        let (channel, mut has_paused) = (&*self.0, false);
+        let mut has_closed = channel.has_closed.opened();
+        poll_fn(move |cx| {
+            ready!(budget::spend(cx));
+            if Pin::new(&mut has_closed).poll(cx).is_pending() {
+                current::note(Waiting::Closing.on_object(channel));
+                return Poll::Pending;
+            }
+            channel.poll_may_refuse(&mut has_paused, cx).map(|()| channel.why_closed())
+        })
     }
 
     /// Calls `callback` once, when the channel is closed or cancelled; at once if it already is. It

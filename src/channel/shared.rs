@@ -10,7 +10,7 @@ use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
 use crate::frame::{Verdict, current};
 use crate::job::{Job, Waiting};
 use crate::sys::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
-use crate::wait::{Key, NeedsWaker, WakerSource, Wakes, with_waker};
+use crate::wait::{Key, Latch, NeedsWaker, WakerSource, Wakes, with_waker};
 
 pub(super) type Hook<T> = Box<dyn Fn(T) + Send + Sync>;
 pub(super) type OnClose = Box<dyn FnOnce(&Closed) + Send>;
@@ -20,6 +20,7 @@ pub(crate) struct Shared<T> {
     undelivered: Option<Hook<T>>,
     /// Its lock is taken before the state's.
     on_close: Mutex<Vec<OnClose>>,
+    pub(super) has_closed: Latch,
     /// A lazy producer or actor, which the first operation starts.
     lazy: Mutex<Option<Job>>,
     has_lazy: AtomicBool,
@@ -54,6 +55,7 @@ impl<T> Shared<T> {
             state: Mutex::new(State::new(capacity, overflow)),
             undelivered,
             on_close: Mutex::default(),
+            has_closed: Latch::new(),
             lazy: Mutex::default(),
             has_lazy: AtomicBool::new(false),
             producer: Mutex::default(),
@@ -310,6 +312,7 @@ impl<T> Shared<T> {
         self.cancel_producer_if(discard);
         discarded.into_iter().flatten().for_each(|value| self.undeliver(Some(value)));
         if refused.is_none() {
+            self.has_closed.open();
             let callbacks = std::mem::take(&mut *self.on_close.lock());
             let closed = self.why_closed();
             callbacks.into_iter().for_each(|callback| guarded(|| callback(&closed)));

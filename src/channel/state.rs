@@ -62,7 +62,8 @@ pub(super) enum Offer<T> {
 
 impl<T> State<T> {
     pub(super) fn new(capacity: usize, overflow: Overflow) -> Self {
-        let (buffer, senders, receivers) = (Buffer::new(), WaitList::new(), WaitList::new());
+        let (buffer, senders, receivers) =
+            (Buffer::new(capacity), WaitList::new(), WaitList::new());
         Self {
             capacity,
             overflow,
@@ -227,7 +228,6 @@ impl<T> State<T> {
     pub(super) fn take(&mut self, wakes: &mut Wakes) -> Option<T> {
         let mut value = self.buffer.pop_front();
         if value.is_none() {
-            self.buffer.shrink();
             if self.senders.waiting() <= self.called {
                 return None;
             }

@@ -5,7 +5,7 @@ use coscope::channel::{self, SendError, TryRecvError, TrySendError};
 use coscope::{delay, join};
 use futures_util::StreamExt;
 
-use crate::support::ms;
+use crate::support::{Log, ms};
 use crate::{CANCELLED, CLOSED, drain, fill, hooked, waiting, why};
 
 #[coscope::test]
@@ -110,4 +110,19 @@ async fn only_consuming_the_last_receiver_cancels() {
     assert_eq!(rx.take(1).collect::<Vec<_>>().await, [2]);
     assert_eq!(why(tx.send(4).await.unwrap_err().closed), CANCELLED);
     assert_eq!(undelivered.texts(), ["3"]);
+}
+
+#[coscope::test]
+async fn every_sender_can_wait_for_the_close() {
+    for (is_dropped, expected) in [(true, CANCELLED), (false, CLOSED)] {
+        let (log, (tx, rx)) = (Log::new(), channel::bounded::<u8>(1));
+        assert!(coscope::with_timeout(ms(5), tx.closed()).await.is_err());
+        let closing = async {
+            delay(ms(5)).await;
+            if is_dropped { drop(rx) } else { assert!(tx.close()) }
+        };
+        let (first, second, ()) = join((tx.closed(), tx.closed(), closing)).await;
+        assert_eq!([first, second, tx.closed().await].map(why), [expected; 3]);
+        assert_eq!(log.elapsed_ms(), 10);
+    }
 }

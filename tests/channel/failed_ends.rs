@@ -1,28 +1,18 @@
 //! A child that fails drops its end of a channel before its scope knows. No sibling may be misled by that.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use coscope::channel::{self, Receiver, Sender, TryRecvError};
 use coscope::select::{on_timeout, select};
 use coscope::{
-    CompletableDeferred, Dispatcher, TryScope, blocking, delay, finally, run_blocking, scope,
+    CompletableDeferred, Dispatcher, blocking, delay, finally, run_blocking, scope,
     supervisor_scope, try_join, try_scope, with_context, yield_now,
 };
 use futures_util::StreamExt;
 
+use crate::siblings::{Commit, SlowDrop, never_commits};
 use crate::support::work::Fallible;
 use crate::support::{Log, ms, panic_message, within_time_limit};
-
-/// Keeps a failure from its scope for long enough that another thread is sure to run meanwhile.
-struct SlowDrop;
-
-impl Drop for SlowDrop {
-    fn drop(&mut self) {
-        std::thread::sleep(ms(3));
-    }
-}
 
 /// Sends a value, drops `tx`, and only a while later has failed.
 fn fail_to_produce(tx: Sender<u32>) -> Fallible {
@@ -37,37 +27,11 @@ async fn failing_producer(tx: Sender<u32>) -> Fallible {
     fail_to_produce(tx)
 }
 
-#[derive(Clone, Default)]
-struct Commit(Arc<AtomicBool>);
-
 impl Commit {
-    fn make(&self) -> Fallible {
-        self.0.store(true, SeqCst);
-        Ok(())
-    }
-
     async fn after_reading(self, rx: Receiver<u32>) -> Fallible {
         while rx.recv().await.is_ok() {}
         self.make()
     }
-}
-
-/// Runs `body` on tokio and on the pool. The scope must end with the cause, and with nothing committed.
-fn never_commits(
-    body: impl AsyncFn(TryScope<'static, &'static str>, Commit) -> Fallible + Send + 'static,
-) {
-    within_time_limit(move || {
-        let rounds = || async {
-            for _ in 0..20 {
-                let (log, commit) = (Log::new(), Commit::default());
-                let ended = with_context(log.handler(), try_scope(|s| body(s, commit.clone())));
-                assert_eq!((ended.await, commit.0.load(SeqCst)), (Err("cause"), false));
-                assert_eq!(log.texts(), [""; 0]);
-            }
-        };
-        tokio::runtime::Builder::new_multi_thread().build().unwrap().block_on(rounds());
-        run_blocking(rounds());
-    });
 }
 
 #[test]
@@ -162,6 +126,20 @@ fn a_sender_is_cancelled_before_it_sees_the_end_that_a_failing_reader_dropped() 
 }
 
 #[test]
+fn so_is_one_that_waits_for_the_close() {
+    never_commits(async |s, commit| {
+        let (tx, rx) = channel::bounded::<u32>(1);
+        s.launch(async {
+            yield_now().await;
+            let (_slow, _rx) = (SlowDrop, rx);
+            Err("cause")
+        });
+        tx.closed().await;
+        commit.make()
+    });
+}
+
+#[test]
 fn an_awaiter_is_cancelled_before_it_sees_that_a_failing_child_dropped_its_reply() {
     never_commits(async |s, commit| {
         let reply = CompletableDeferred::<u32>::new();
@@ -191,7 +169,7 @@ fn a_panic_comes_before_the_end_too() {
             commit.clone().after_reading(rx).await
         });
         assert_eq!(run_blocking(panic_message(scope)), "cause");
-        assert!(!commit.0.load(SeqCst));
+        assert!(!commit.was_made());
     });
 }
 

@@ -1,5 +1,9 @@
 //! Channels, in virtual time unless a test needs real threads.
 
+#[path = "../support/heap.rs"]
+mod heap;
+#[path = "../support/siblings.rs"]
+mod siblings;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -10,6 +14,8 @@ mod closing;
 mod cut_off;
 mod executors;
 mod failed_ends;
+mod memory;
+mod oneshot;
 mod owned_by_job;
 mod pipelines;
 

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::error::Error;
 
 use coscope::channel::{Builder, Closed, Receiver, SendError, Sender, TryRecvError, TrySendError};
+use coscope::channel::{OneshotReceiver, OneshotSender};
 use coscope::flow::{FlowStream, MutableSharedFlow, MutableStateFlow, Producer};
 use coscope::flow::{SharedFlow, StateFlow, Subscription};
 use coscope::policy::{Supervised, Try};
@@ -28,6 +29,7 @@ const _: () = {
     shared::<(Deferred<u8>, SupervisedDeferred<u8, String>, Lease<u8>)>();
     shared::<(Delay, Ticker)>();
     shared::<(Sender<Unshared>, Receiver<Unshared>, Builder<Unshared>)>();
+    shared::<(OneshotSender<Unshared>, OneshotReceiver<Unshared>)>();
     shared::<(Mutex<Unshared>, Box<Mutex<dyn Send>>)>();
     shared::<(MutexGuard<'_, u8>, OwnedMutexGuard<u8>)>();
     shared::<(Semaphore, Permit<'_>, OwnedPermit, SingleFlight<String, u8, String>)>();
@@ -41,6 +43,7 @@ const _: () = {
     send::<(OnRecv<'_, Unshared>, OnSend<'_, Unshared>)>();
     send::<(MutexGuard<'_, Unshared>, OwnedMutexGuard<Unshared>)>();
 
+    unpin::<OneshotReceiver<std::marker::PhantomPinned>>();
     unpin::<Deferred<std::marker::PhantomPinned>>();
     unpin::<SupervisedDeferred<std::marker::PhantomPinned, String>>();
 
@@ -73,6 +76,7 @@ type Unsent = std::sync::MutexGuard<'static, u8>;
 
 // Each of these can give a value to the thread that it is moved to.
 lacks!(Send: Sender<Unsent>, Receiver<Unsent>, Producer<Unsent>);
+lacks!(Send: OneshotSender<Unsent>, OneshotReceiver<Unsent>);
 lacks!(Send: OnRecv<'static, Unsent>, OnSend<'static, Unsent>);
 lacks!(Send: Mutex<Unsent>, MutexGuard<'static, Unsent>, OwnedMutexGuard<Unsent>);
 lacks!(Send: RwLock<Unsent>, RwLockWriteGuard<'static, Unsent>, OwnedRwLockReadGuard<Unsent>);

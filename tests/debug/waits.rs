@@ -63,6 +63,12 @@ async fn every_wait_is_told_apart() {
             check!(async move { limiter.acquire().await }, [Wait::Rate { .. }]);
         }
         check!(async move { _ = empty.recv().await }, [Wait::Receive { .. }]);
+        let ((mut reply, _kept), (_also_kept, answer)) =
+            (channel::oneshot::<()>(), channel::oneshot::<()>());
+        check!(async { _ = answer.await }, [Wait::Receive { .. }]);
+        check!(async move { _ = reply.closed().await }, [Wait::Closing { .. }]);
+        let watcher = full.clone();
+        check!(async move { _ = watcher.closed().await }, [Wait::Closing { .. }]);
         check!(async move { _ = full.send(1).await }, [Wait::Send { .. }]);
         check!(sleeper.join(), [Wait::Job { job, .. }] if job == sleeper.id());
         check!(scope(async |s| drop(s.launch(forever()))), [Wait::Children]);
