@@ -47,10 +47,12 @@ fn micros_for(child: u64) -> u32 {
     20 + (child * 1223 % 1981) as u32
 }
 
+pub(super) fn compute(micros: u32) -> u64 {
+    compute_nanos(micros * STEPS_PER_MICRO)
+}
+
 /// Does a fixed amount of work: watching the clock would count time spent off the CPU as progress.
 #[inline(never)]
-pub(super) fn compute(micros: u32) -> u64 {
-    (0..micros * STEPS_PER_MICRO)
-        .fold(1_u32, |power, _| power.wrapping_mul(black_box(FACTOR)))
-        .into()
+pub(super) fn compute_nanos(steps: u32) -> u64 {
+    (0..steps).fold(1_u32, |power, _| power.wrapping_mul(black_box(FACTOR))).into()
 }

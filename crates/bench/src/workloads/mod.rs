@@ -22,7 +22,10 @@ use crate::measure::{Scale, timed};
 pub(crate) const ALL: &[Workload] = &[
     programs::HANDLER,
     programs::HANDLER_SCOPE,
+    programs::ACTOR,
     programs::ETL,
+    programs::PARALLEL_MAP,
+    programs::OFFLOAD,
     programs::ECHO,
     programs::NEIGHBOUR,
     launch_join::LAUNCH_JOIN,

@@ -34,6 +34,7 @@ pub(super) const FEATURES: &[Feature] = with_both_values! {
     "drop_oldest": drop_oldest, "broadcast(64)": lagging;
     "drop_latest": drop_latest, "mpsc try_send": mpsc_if_room;
     "blocking_sender": blocking_sender, "blocking_send": mpsc_blocking;
+    "recv_many": in_batches, "mpsc recv_many": mpsc_in_batches;
 };
 
 const CAPACITY: usize = 64;
@@ -123,6 +124,35 @@ async fn blocking_sender<const W: usize>(n: u64) -> u64 {
     let (sender, receiver) = channel::bounded(CAPACITY);
     let send = move || numbers(n).for_each(|i| assert!(sender.send_blocking([i; W]).is_ok()));
     join((blocking(send), async { drain!(receiver).sum })).await.1
+}
+
+/// Receives up to a bufferful at a time. `$has_more` tells that from the end.
+macro_rules! batched {
+    ($n:ident, $bounded:path, $beside:ident, $has_more:expr) => {{
+        #[allow(unused_mut, reason = "only tokio's receiver needs it")]
+        let (sender, mut receiver) = $bounded(CAPACITY);
+        let producer = async move {
+            for number in numbers($n) {
+                assert!(sender.send([number; W]).await.is_ok());
+            }
+        };
+        let consumer = async {
+            let (mut tally, mut batch) = (Tally::default(), Vec::new());
+            while $has_more(&receiver.recv_many(&mut batch, CAPACITY).await) {
+                batch.drain(..).for_each(|value| tally.add(value));
+            }
+            tally.sum
+        };
+        $beside(producer, consumer).await
+    }};
+}
+
+async fn in_batches<const W: usize>(n: u64) -> u64 {
+    batched!(n, channel::bounded, beside_child, Result::is_ok)
+}
+
+async fn mpsc_in_batches<const W: usize>(n: u64) -> u64 {
+    batched!(n, mpsc::channel, beside_task, |&count| count > 0)
 }
 
 async fn mpsc_pipe<const W: usize>(n: u64, capacity: usize) -> u64 {

@@ -8,6 +8,7 @@ mod context;
 mod entry;
 mod flows;
 mod locks;
+mod replies;
 mod select;
 mod timeouts;
 
@@ -26,6 +27,7 @@ pub(crate) const GROUPS: &[(&str, &[Feature])] = &[
     ("context", context::FEATURES),
     ("select", select::FEATURES),
     ("channels", channels::FEATURES),
+    ("replies", replies::FEATURES),
     ("locks", locks::FEATURES),
     ("flows", flows::FEATURES),
     ("entry", entry::FEATURES),

@@ -2,15 +2,21 @@
 //!
 //! Coscope's side runs twice, in coscope's children and in bare tokio tasks, and the worse counts.
 
+mod actor;
 mod echo;
 mod etl;
 mod handler;
 mod neighbour;
+mod offload;
+mod parallel_map;
 
+pub(super) use actor::ACTOR;
 pub(super) use echo::ECHO;
 pub(super) use etl::ETL;
 pub(super) use handler::{HANDLER, HANDLER_SCOPE};
 pub(super) use neighbour::NEIGHBOUR;
+pub(super) use offload::OFFLOAD;
+pub(super) use parallel_map::PARALLEL_MAP;
 
 use std::time::Duration;
 
