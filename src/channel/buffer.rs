@@ -83,6 +83,12 @@ impl<T> Buffer<T> {
         self.values.insert(place, value);
     }
 
+    /// For a value that is older than any other.
+    pub(super) fn push_front(&mut self, value: T) {
+        self.returned.push_front(0);
+        self.values.push_front(value);
+    }
+
     /// Gives back the room of a burst as it drains. Each step copies a fraction of what has left since the last.
     #[inline]
     fn pop_value(&mut self) -> Option<T> {

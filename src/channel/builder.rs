@@ -76,7 +76,7 @@ impl<T> Builder<T> {
 
     /// Gives `hook` each value that is neither received nor handed back to its sender: one that the
     /// policy drops, one in a cancelled [`send`](Sender::send), and those that cancelling the
-    /// channel discards.
+    /// channel discards. So does a [flow](crate::flow::from_channel) whose operators drop a value.
     ///
     /// It is called on whichever thread lets go of the value, and should not block. Its panic goes
     /// to the failure handler.

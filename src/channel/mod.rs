@@ -52,5 +52,5 @@ pub use oneshot::{OneshotReceiver, OneshotSender, oneshot};
 pub use receiver::Receiver;
 pub(crate) use sender::SendFrom;
 pub use sender::Sender;
-pub(crate) use shared::Receiving;
+pub(crate) use shared::{Receiving, Shared};
 pub(crate) use state::Mode;

@@ -21,7 +21,7 @@ use crate::wait::{Key, block_on};
 /// until it is polled again or dropped, or the same handle receives in another way.
 #[doc(alias = "ReceiveChannel")]
 pub struct Receiver<T> {
-    pub(super) shared: Arc<Shared<T>>,
+    pub(crate) shared: Arc<Shared<T>>,
     /// The stream's place. Any other receive on this handle first gives it up.
     streaming: Mutex<Option<Key>>,
     has_streamed: bool,

@@ -184,8 +184,14 @@ impl<T> Shared<T> {
         job.inspect(|job| _ = job.start());
     }
 
+    /// Returns values that were received, and then not wanted, to the front.
+    pub(crate) fn put_back(&self, values: Vec<T>) {
+        let refused = self.with(|state, wakes| state.put_back(values, wakes));
+        refused.into_iter().for_each(|value| self.undeliver(Some(value)));
+    }
+
     #[inline]
-    pub(super) fn undeliver(&self, value: Option<T>) {
+    pub(crate) fn undeliver(&self, value: Option<T>) {
         if let Some(value) =
             value.filter(|_| self.undelivered.is_some() || std::mem::needs_drop::<T>())
         {

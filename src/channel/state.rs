@@ -309,6 +309,20 @@ impl<T> State<T> {
             Turn::Waiting | Turn::Disappointed => {}
         }
         self.settle(wakes);
+        self.evict()
+    }
+
+    /// Like `withdraw_recv`, for values that had been received.
+    pub(super) fn put_back(&mut self, values: Vec<T>, wakes: &mut Wakes) -> Vec<T> {
+        if self.discards {
+            return values;
+        }
+        values.into_iter().rev().for_each(|value| self.buffer.push_front(value));
+        self.settle(wakes);
+        std::iter::from_fn(|| self.evict()).collect()
+    }
+
+    fn evict(&mut self) -> Option<T> {
         let evicts = self.overflow == Overflow::DropOldest && self.buffer.len() > self.capacity;
         evicts.then(|| self.buffer.pop_front()).flatten()
     }
