@@ -4,7 +4,7 @@ use std::error::Error;
 use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fmt, io};
 
 use pin_project_lite::pin_project;
@@ -13,10 +13,11 @@ use super::{only_borrows, resume};
 use crate::frame::{Frame, Role, current};
 use crate::job::{Body, CancelCause, Site, Waiting, budget};
 use crate::sys::shallow_send::shallow_send;
-use crate::time::{Alarm, wait_nanos};
-use crate::timer::{NEVER, to_nanos};
+use crate::time::{Alarm, TimeLimit, wait_nanos};
+use crate::timer::NEVER;
 
-/// Runs `body`, and cancels it at `limit`: a [`Duration`], counted from the first poll, or an [`Instant`].
+/// Runs `body`, and cancels it at `limit`: a [`Duration`], counted from the first poll, or an
+/// [`Instant`](std::time::Instant).
 ///
 /// [`TimedOut`] comes once the body's children and cleanup have ended, so it can be later than the
 /// limit. A body that returns before it next suspends keeps its value, however late it is. A limit
@@ -56,33 +57,6 @@ pub fn with_timeout<T>(
     *frame.deadline() = deadline.unwrap_or(wait_nanos(limit));
     let start = if deadline.is_some() { Start::WithDeadline } else { Start::AtFirstPoll };
     Timeout { body: Some(body), alarm, frame, value: None, limit, start }
-}
-
-/// A [`Duration`] or an [`Instant`].
-#[diagnostic::on_unimplemented(
-    message = "a timeout takes a `Duration` or an `Instant`, and not `{Self}`"
-)]
-pub trait TimeLimit: Copy + Send + 'static {
-    /// The time that it allows, and when it ends if that is known already.
-    #[doc(hidden)]
-    fn resolve(self) -> (Duration, Option<u64>);
-}
-
-impl TimeLimit for Duration {
-    #[inline]
-    fn resolve(self) -> (Duration, Option<u64>) {
-        (self, None)
-    }
-}
-
-impl TimeLimit for Instant {
-    fn resolve(self) -> (Duration, Option<u64>) {
-        current::with_clock(|clock| {
-            let now = clock.now();
-            let left = self.saturating_duration_since(clock.instant(now));
-            (left, Some(now.saturating_add(to_nanos(left))))
-        })
-    }
 }
 
 #[derive(Clone, Copy, PartialEq)]

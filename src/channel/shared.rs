@@ -3,11 +3,9 @@
 use std::panic::Location;
 use std::task::{Context, Poll, ready};
 
-use smallvec::SmallVec;
-
 use super::state::{Mode, Offer, State};
 use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
-use crate::frame::{Verdict, current};
+use crate::frame::{Drops, Verdict, current};
 use crate::job::{Job, Waiting};
 use crate::sys::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
 use crate::wait::{Key, Latch, NeedsWaker, WakerSource, Wakes, with_waker};
@@ -28,19 +26,9 @@ pub(crate) struct Shared<T> {
     pub(super) producer: Mutex<Option<Job>>,
     /// Set before a closing that may be part of a cancellation. The state's lock publishes it.
     is_cut_off: AtomicBool,
-    drops: Mutex<Drops>,
+    drops: Drops,
     pub(super) senders: AtomicUsize,
     pub(super) receivers: AtomicUsize,
-}
-
-type Verdicts = SmallVec<[Verdict; 2]>;
-
-/// How the owners of its handles are ending.
-#[derive(Default)]
-struct Drops {
-    verdicts: Verdicts,
-    /// Set just before a drop closes it. The verdicts of a channel that was told to close do not count.
-    have_closed_it: bool,
 }
 
 /// Runs a callback whose caller is not to blame for its panic.
@@ -60,7 +48,7 @@ impl<T> Shared<T> {
             has_lazy: AtomicBool::new(false),
             producer: Mutex::default(),
             is_cut_off: AtomicBool::new(false),
-            drops: Mutex::default(),
+            drops: Drops::default(),
             senders: AtomicUsize::new(0),
             receivers: AtomicUsize::new(0),
         }
@@ -82,28 +70,22 @@ impl<T> Shared<T> {
     }
 
     #[cold]
-    pub(super) fn why_closed(&self) -> Closed {
+    pub(crate) fn why_closed(&self) -> Closed {
         let closed = self.closed_with().expect("a channel never reopens");
-        let has_failed = self.verdicts().iter().any(Verdict::has_failed);
+        let has_failed = self.drops.verdicts().iter().any(Verdict::has_failed);
         if has_failed { closed.by_failure() } else { closed }
-    }
-
-    /// Those that count, for a channel that is closed.
-    fn verdicts(&self) -> Verdicts {
-        let drops = self.drops.lock();
-        if drops.have_closed_it { drops.verdicts.clone() } else { Verdicts::new() }
     }
 
     /// For a channel that is closed: whether the running code must wait to be told.
     pub(super) fn is_end_in_doubt(&self) -> bool {
-        self.verdicts().iter().any(Verdict::is_awaited)
+        self.drops.verdicts().iter().any(Verdict::is_awaited)
     }
 
     /// Comes before telling a coroutine that the channel is closed, which a failure or a cancellation
     /// that is about to stop that coroutine too may have done.
     #[cold]
     pub(super) fn poll_may_refuse(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
-        let verdicts = self.verdicts();
+        let verdicts = self.drops.verdicts();
         for verdict in &verdicts {
             ready!(verdict.poll(cx));
         }
@@ -146,23 +128,7 @@ impl<T> Shared<T> {
     }
 
     fn add_verdict(&self, verdict: Option<Verdict>, closes: bool) {
-        let mut past = Verdicts::new();
-        let mut drops = self.drops.lock();
-        if drops.have_closed_it {
-            return;
-        }
-        // Sorting them out whenever there is no room keeps the cost of each constant.
-        if closes || drops.verdicts.len() == drops.verdicts.capacity() {
-            (drops.verdicts, past) = drops.verdicts.drain(..).partition(Verdict::is_current);
-            let current = drops.verdicts.len();
-            drops.verdicts.reserve(current);
-        }
-        drops.verdicts.extend(verdict);
-        drops.have_closed_it = closes;
-        if past.iter().any(Verdict::has_failed) {
-            self.expect_cut_off();
-        }
-        drop(drops);
+        self.drops.add(verdict, closes, || self.expect_cut_off());
     }
 
     pub(super) fn start_on_first_use(&self, job: Job) {

@@ -5,10 +5,11 @@ use std::fmt::Debug;
 use futures_util::FutureExt;
 
 use super::concurrent::queue::Buffering;
+use super::engine::armed;
 use super::terminal::settle;
 use super::{Flow, FlowError, Never};
 use crate::channel::{Builder, Receiver};
-use crate::job::{Job, Undelivered};
+use crate::job::{Start, Undelivered};
 use crate::scope::Spawner;
 use crate::scope::policy::{Launches, Plain, Supervised, Try};
 
@@ -46,20 +47,19 @@ hosts! {
     [E: Debug + Send + 'static] Supervised: E => Result<(), E>, <E as FlowError>::output;
 }
 
-#[track_caller]
-pub(super) fn launch_infallible<P: Hosts<Never>>(
-    scope: &Spawner<P>,
-    work: impl Future<Output = ()> + Send + 'static,
-) -> Job {
-    scope.launch(work.map(|()| P::returns(Ok(()))))
+/// `work`, as a child of a scope with the policy `P`.
+pub(super) fn infallible<P: Hosts<Never>>(
+    work: impl Future<Output = ()>,
+) -> impl Future<Output = P::Returns> {
+    work.map(|()| P::returns(Ok(())))
 }
 
-#[track_caller]
-pub(super) fn launch<F: Flow + Send + 'static, P: Hosts<F::Error>>(
+/// A collection for its effects, as a child of a scope with the policy `P`.
+pub(super) fn effects<F: Flow, P: Hosts<F::Error>>(
     flow: F,
-    scope: &Spawner<P>,
-) -> Job {
-    scope.launch(settle(flow, |_| std::future::ready(())).map(P::returns))
+    _: &Spawner<P>,
+) -> impl Future<Output = P::Returns> + use<F, P> {
+    settle(flow, |_| std::future::ready(())).map(P::returns)
 }
 
 #[track_caller]
@@ -70,7 +70,8 @@ where
 {
     let buffering = Buffering::surrender(flow.buffering()).unwrap_or(Buffering::Unspecified);
     let (capacity, overflow) = buffering.limits();
-    scope.produce(Builder::new(capacity).on_overflow(overflow), async |out| {
-        P::returns(settle(flow, |value| out.send(value).map(drop)).await)
+    let start = if scope.start == Start::Default { Start::Atomic } else { scope.start };
+    scope.starting(start).produce(Builder::new(capacity).on_overflow(overflow), async |out| {
+        P::returns(armed(settle(flow, |value| out.send(value).map(drop))).await)
     })
 }

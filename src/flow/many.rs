@@ -1,4 +1,4 @@
-//! Joining any number of flows of one type.
+//! Joining more than two flows.
 
 use std::convert::identity;
 use std::vec;
@@ -7,21 +7,23 @@ use futures_util::stream;
 
 use super::concurrent::Concurrent;
 use super::concurrent::buffer::Merged;
-use super::concurrent::drains::Combine;
+use super::concurrent::combine::{Combine, Combines, Slot, combined};
 use super::concurrent::producers::{Retires, Spread};
-use super::concurrent::queue::Buffering;
+use super::engine::Held;
 use super::inline::expand::{Labelled, ToFlow, WithLabel};
 use super::inline::source::FromStream;
-use super::{Flow, iter};
-use crate::channel::Overflow;
+use super::inline::step::Stepped;
+use super::inline::steps::Hold;
+use super::{Flow, Never, iter};
 
 type Listed<F> = FromStream<stream::Iter<vec::IntoIter<F>>>;
 type AsItIs<F> = ToFlow<fn(F) -> F>;
 type MergeAll<F, T, E> = Merged<Listed<F>, AsItIs<F>, F, F, T, E>;
+type Holding<F, T> = Stepped<F, Hold<T, Held<T>>, Never>;
 type CombineAll<F, T, E> = Concurrent<
-    Spread<Listed<F>, Labelled<AsItIs<F>>, WithLabel<F>, F>,
-    Combine<Vec<Option<T>>>,
-    (usize, T),
+    Spread<Listed<F>, Labelled<ToFlow<fn(F) -> Holding<F, T>>>, WithLabel<Holding<F, T>>, F>,
+    Combine<Vec<Slot<T>>>,
+    (usize, Held<T>),
     E,
 >;
 
@@ -36,8 +38,23 @@ pub fn combine_all<F: Flow<Item: Clone>>(
 ) -> CombineAll<F, F::Item, F::Error> {
     let flows = Vec::from_iter(flows);
     let count = flows.len();
-    let op = Labelled::new(ToFlow(identity as _));
-    let producers = Spread::new(iter(flows), op, usize::MAX, Retires::AtItsEnd);
-    let drain = Combine::new(vec![None; count], count);
-    Concurrent::new(producers, Buffering::Given(count, Overflow::Wait), drain)
+    let op = Labelled::new(ToFlow((|flow| Stepped::new(flow, Hold(identity))) as _));
+    let sides = Spread::new(iter(flows), op, usize::MAX, Retires::AtItsEnd);
+    combined(sides, vec![Slot::default(); count], count)
+}
+
+/// Like [`Flow::combine`], for a tuple of up to five flows of different types.
+///
+/// ```
+/// use coscope::flow::{self, Flow, MutableStateFlow};
+///
+/// # coscope::test::run_test(async {
+/// let (name, age, agrees) = (MutableStateFlow::new("Ada"), MutableStateFlow::new(36), flow::iter([true]));
+/// let form = flow::combine((name.as_flow(), age.as_flow(), agrees));
+/// let is_valid = form.map(|(name, age, agrees)| !name.is_empty() && age >= 18 && agrees);
+/// assert_eq!(is_valid.first().await, Some(true));
+/// # });
+/// ```
+pub fn combine<Flows: Combines>(flows: Flows) -> Flows::Combined {
+    flows.combined()
 }

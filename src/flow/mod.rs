@@ -22,12 +22,13 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Make a flow | [`flow`], [`iter`], [`from_async`], [`from_stream`], [`from_channel`], [`channel_flow`], [`callback_flow`] |
-//! | Change, join or collect it | the methods of [`Flow`], [`merge_all`], [`combine_all`] |
+//! | Make a flow | [`flow`], [`iter`], [`from_async`], [`from_stream`], [`from_channel`], [`channel_flow`], [`callback_flow`], [`try_callback_flow`] |
+//! | Change, join or collect it | the methods of [`Flow`], [`merge_all`], [`combine`], [`combine_all`] |
 //! | Read it in a loop | [`Flow::with_cursor`] |
 //! | Keep it in a field | [`BoxFlow`], or `impl Flow<Item = T, Error = E>` in a signature |
 //! | Broadcast events | [`MutableSharedFlow`], [`Flow::share_in`] |
 //! | Publish a value that changes | [`MutableStateFlow`], [`Flow::state_in`] |
+//! | Use state that is not `Send` | The `_local` methods, such as [`Flow::state_in_local`], and [`LocalBoxFlow`] |
 //!
 //! A failure ends a flow, and operators see only values. A flow that cannot fail has the error type
 //! [`Never`], and its terminals give plain values. Stopping early, for any reason, cancels the upstream
@@ -45,8 +46,9 @@ mod shapes;
 mod stream;
 mod terminal;
 
-pub use boxed::{BoxFlow, BoxFlowOnce};
-pub use concurrent::channel::{Producer, callback_flow, channel_flow};
+pub use boxed::{BoxFlow, BoxFlowOnce, LocalBoxFlow, LocalBoxFlowOnce};
+pub use concurrent::channel::{Producer, callback_flow, channel_flow, try_callback_flow};
+pub use concurrent::combine::Combines;
 pub use concurrent::cursor::Cursor;
 pub use engine::{Absorbs, Ending, FlowError, FlowOutput, Joins, Never, Raises, TimesOut};
 pub use hot::{
@@ -58,7 +60,7 @@ pub use inline::source::{
     empty, fail, from_async, from_channel, from_stream, iter, try_from_async,
 };
 pub use launching::Hosts;
-pub use many::{combine_all, merge_all};
+pub use many::{combine, combine_all, merge_all};
 pub use operators::Flow;
 pub use stream::FlowStream;
 

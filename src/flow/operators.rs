@@ -8,24 +8,27 @@ use std::pin::Pin;
 use std::task::{Context as TaskContext, Poll};
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, Either};
+use futures_util::future::BoxFuture;
 
 use super::concurrent::Concurrent;
 use super::concurrent::buffer::{Buffer, Merged};
+use super::concurrent::combine::{Update, combined, side};
 use super::concurrent::cursor::Reading;
-use super::concurrent::drains::{AsTheyCome, Combine, Results};
+use super::concurrent::drains::{AsTheyCome, Results};
 use super::concurrent::elsewhere::FlowOn;
+use super::concurrent::lanes::Lane;
 use super::concurrent::producers::{Pair, Retires, Single, Spread, Switch};
 use super::concurrent::queue::Buffering;
 use super::concurrent::timed::{Batch, Debounce, Sample, Throttle, Timed};
 use super::concurrent::zip::Zip;
 use super::engine::{Flowed, Sink};
-use super::hot::sharing::{self, FirstState, Shareable, SharedError};
+use super::hot::sharing::{self, FirstState, LocallyShareable, Shareable, SharedError, Target};
+use super::inline::accumulate::Accumulate;
 use super::inline::block::{Block, Emitting};
 use super::inline::chain::{Catch, Chain, MapErr};
-use super::inline::completion::OnCompletion;
+use super::inline::completion::{OnCompletion, OnCompletionLocal};
 use super::inline::expand::{Expanded, Labelled, ToBlock, ToEffect, ToFlow, ToFuture, ToVerdict};
-use super::inline::once::{Ends, Fallible, Kept, Once, Optional, Passed, Value};
+use super::inline::once::{Ends, Fallible, Once, Optional, Passed, Value};
 use super::inline::retry::{Recovers, Retry, Waits};
 use super::inline::step::Stepped;
 use super::inline::steps::{
@@ -35,14 +38,14 @@ use super::inline::steps::{
 use super::inline::until::TakeUntil;
 use super::inline::watchdog::Watchdog;
 use super::shapes::{
-    Awaited, Collect, Combined, Effects, Merge, Read, SeveralAtOnce, Step, Switched, Transformed,
-    Windowed, Zipped,
+    Awaited, Collect, Combined, Effects, Judged, Merge, Read, Scanned, SeveralAtOnce, Step,
+    Switched, Transformed, Windowed, Zipped,
 };
 use super::terminal::{self, Count, Decide, ForEach, Gather, GroupBy, Sole, Terminal};
 use super::{
     Absorbs, Backoff, BoxFlow, BoxFlowOnce, Cursor, Emitter, Ending, FlowError, FlowOutput,
-    FlowStream, Hosts, Joins, Never, Raises, SharedFlow, SharingStarted, StateFlow, TimesOut, flow,
-    launching,
+    FlowStream, Hosts, Joins, LocalBoxFlow, LocalBoxFlowOnce, Never, Raises, SharedFlow,
+    SharingStarted, StateFlow, TimesOut, flow, iter, launching,
 };
 use crate::block::TimedOut;
 use crate::channel::{Overflow, Receiver};
@@ -82,7 +85,7 @@ use crate::time::Delay;
 /// # Cancellation
 /// Cancelling a terminal cancels the collector's work on the present value, and then the upstream,
 /// and the caller waits for both to unwind. Work that was running ahead is cancelled at once, and
-/// buffered values are dropped.
+/// buffered values are dropped, or go back to [their channel](super::from_channel).
 #[must_use = "a flow does nothing until it is collected"]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a flow",
@@ -148,16 +151,13 @@ pub trait Flow: Sized {
     }
 
     /// Like [`filter`](Self::filter), for a test that awaits. It is given a clone.
-    fn filter_async<C, Fut>(
-        self,
-        wanted: C,
-    ) -> Expanded<Self, ToVerdict<C>, Once<Fut, Kept<Self::Item>>, Self::Error>
+    fn filter_async<C, Fut>(self, wanted: C) -> Judged<Self, C, Fut>
     where
         C: FnMut(Self::Item) -> Fut,
         Fut: Future<Output = bool>,
         Self::Item: Clone,
     {
-        Expanded::new(self, ToVerdict(wanted))
+        Expanded::new(self, ToVerdict(wanted, false))
     }
 
     /// Changes each value, and leaves out those that give `None`.
@@ -250,6 +250,19 @@ pub trait Flow: Sized {
         Stepped::new(self, Running(Fold { total: Some(initial), add }))
     }
 
+    /// Like [`scan`](Self::scan), one awaited call at a time.
+    fn scan_async<A: Clone, C, Fut>(self, initial: A, add: C) -> Scanned<Self, A, C, Fut>
+    where
+        C: FnMut(A, Self::Item) -> Fut,
+        Fut: Future<Output = A>,
+    {
+        Chain::new(
+            iter([initial.clone()]),
+            Accumulate::new(self, initial, add, Some(A::clone)),
+            false,
+        )
+    }
+
     /// Emits each total of a [`reduce`](Self::reduce), starting with the first value.
     fn running_reduce<C>(self, add: C) -> Step<Self, Running<Reduce<Self::Item, C>>>
     where
@@ -268,7 +281,7 @@ pub trait Flow: Sized {
     #[track_caller]
     fn chunked(self, size: usize) -> Step<Self, Chunked<Self::Item>> {
         assert!(size > 0, "`chunked` needs a size of at least 1");
-        Stepped::new(self, Chunked { chunk: Vec::new(), size })
+        Stepped::new(self, Chunked::new(size))
     }
 
     /// Leaves out each value that equals the one before.
@@ -308,6 +321,16 @@ pub trait Flow: Sized {
     /// Ends at the first value that is not `wanted`.
     fn take_while<C: FnMut(&Self::Item) -> bool>(self, wanted: C) -> Step<Self, TakeWhile<C>> {
         Stepped::new(self, TakeWhile { wanted, inclusive: false, is_done: false })
+    }
+
+    /// Like [`take_while`](Self::take_while), for a test that awaits. It is given a clone.
+    fn take_while_async<C, Fut>(self, wanted: C) -> Judged<Self, C, Fut>
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = bool>,
+        Self::Item: Clone,
+    {
+        Expanded::new(self, ToVerdict(wanted, true))
     }
 
     /// Like [`take_while`](Self::take_while), and emits that value too.
@@ -388,6 +411,22 @@ pub trait Flow: Sized {
         Self::Error: Absorbs<R, Error = E>,
     {
         OnCompletion::new(self, cleanup)
+    }
+
+    /// Like [`on_completion`](Self::on_completion), for a cleanup that is not `Send`.
+    ///
+    /// # Panics
+    /// If it is collected where [`Spawner::launch_local`] would panic.
+    fn on_completion_local<R: Ending, E, C, Fut>(
+        self,
+        cleanup: C,
+    ) -> OnCompletionLocal<Self, C, Self::Item, E>
+    where
+        C: FnOnce(Outcome) -> Fut + 'static,
+        Fut: Future<Output = R> + 'static,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        OnCompletionLocal::local(self, cleanup)
     }
 
     /// Runs `recover`, which may emit, if the upstream fails. If that returns `()` the flow cannot
@@ -498,8 +537,9 @@ pub trait Flow: Sized {
     /// Runs the upstream with `context` added: a dispatcher, a name, or several elements. The
     /// collector's own context does not change.
     ///
-    /// On another dispatcher the upstream is a child that runs in parallel, up to 64 values ahead.
-    /// Otherwise it stays in lockstep.
+    /// With a dispatcher the upstream is a child that runs there in parallel, up to 64 values ahead. It stays in
+    /// lockstep if there is none, or if the collector is running on that dispatcher with nothing else in its
+    /// task, and no [buffer](Self::buffer) is asked for.
     fn flow_on(self, context: impl Into<Context>) -> FlowOn<Self, Self::Item>
     where
         Self: Send + 'static,
@@ -617,13 +657,33 @@ pub trait Flow: Sized {
         )
     }
 
+    /// Like [`map_latest`](Self::map_latest), and an `Err` fails the flow.
+    fn try_map_latest<U, E, C, Fut>(
+        self,
+        change: C,
+    ) -> Concurrent<
+        Switch<Self, ToFuture<C, Fallible>, Once<Fut, Fallible>, Self::Item>,
+        AsTheyCome,
+        U,
+        E,
+    >
+    where
+        C: FnMut(Self::Item) -> Fut,
+        Fut: Future<Output = Result<U, E>>,
+        Self::Error: Raises<E>,
+    {
+        let latest = Switch::new(self, ToFuture(change, Fallible));
+        Concurrent::new(latest, Buffering::Unspecified, AsTheyCome)
+    }
+
     /// The values of both flows as they come, through a [buffer](Self::buffer). It ends when both
     /// have. A failure cancels the other flow, and comes after the buffered values.
     fn merge<G: Flow<Item = Self::Item>, E>(self, other: G) -> Merge<Self, G, E>
     where
         Self::Error: Joins<G::Error, Error = E>,
     {
-        Concurrent::new(Pair::new(self, other), Buffering::Unspecified, AsTheyCome)
+        let sides = Pair::new(Lane::new(Some(self)), Lane::new(Some(other)));
+        Concurrent::new(sides, Buffering::Unspecified, AsTheyCome)
     }
 
     /// Pairs the values of two flows in order. `other` runs at most one value ahead. When either ends
@@ -637,15 +697,14 @@ pub trait Flow: Sized {
 
     /// Pairs the latest values of two flows whenever one changes, once both have had a value. Changes
     /// that are ready together make one pair. It ends when both have; a failure cancels the other.
+    /// For more flows, see [`combine`](super::combine).
     #[doc(alias = "combineLatest", alias = "combineTransform")]
     fn combine<G: Flow<Item: Clone>, E>(self, other: G) -> Combined<Self, G, Self::Item, G::Item, E>
     where
         Self::Item: Clone,
         Self::Error: Joins<G::Error, Error = E>,
     {
-        let sides =
-            Pair::new(self.map(Either::Left as fn(_) -> _), other.map(Either::Right as fn(_) -> _));
-        Concurrent::new(sides, Buffering::Given(2, Overflow::Wait), Combine::new((None, None), 2))
+        combined(Pair::new(side(self, Update::A), side(other, Update::B)), Default::default(), 2)
     }
 
     /// Emits a value once it has been the latest for `quiet`. The last one is emitted as soon as the
@@ -848,6 +907,19 @@ pub trait Flow: Sized {
         terminal::only(Stepped::new(self, Fold { total: Some(initial), add }))
     }
 
+    /// Like [`fold`](Self::fold), one awaited call at a time.
+    fn fold_async<A, C, Fut>(
+        self,
+        initial: A,
+        add: C,
+    ) -> Terminal<Accumulate<Self, A, C, Fut>, A, FlowOutput<A, Self::Error>>
+    where
+        C: FnMut(A, Self::Item) -> Fut,
+        Fut: Future<Output = A>,
+    {
+        terminal::only(Accumulate::new(self, initial, add, None))
+    }
+
     /// Like [`fold`](Self::fold), starting from the first value, if there is one.
     fn reduce<C>(
         self,
@@ -881,7 +953,19 @@ pub trait Flow: Sized {
     where
         Self: Send + 'static,
     {
-        launching::launch(self, scope)
+        scope.launch(launching::effects(self, scope))
+    }
+
+    /// Like [`launch_in`](Self::launch_in), for a flow that is not `Send`.
+    ///
+    /// # Panics
+    /// Where [`Spawner::launch_local`] does.
+    #[track_caller]
+    fn launch_in_local(self, scope: &Spawner<impl Hosts<Self::Error>>) -> Job
+    where
+        Self: 'static,
+    {
+        scope.launch_local(launching::effects(self, scope))
     }
 
     /// Collects the flow into a channel, in a child of `scope`, as [`Spawner::produce`] does. The
@@ -899,9 +983,9 @@ pub trait Flow: Sized {
     /// first given the latest `replay` values. The slowest may be 64 values behind, or `replay` if that
     /// is more; after a [buffer](Self::buffer), `replay` and its size.
     ///
-    /// The subscribers see the upstream's ending, and its failure in an `Arc`; a failure that none of
-    /// them receives goes to the failure handler. `started` says whether a later subscriber restarts
-    /// it. The child is cancelled when the last handle and subscription have been dropped, which closes
+    /// `started` says when the upstream runs, and whether its completion ends the subscriptions. They get its
+    /// failure in an `Arc`. One that no present subscriber receives goes to the failure handler.
+    /// The child is cancelled when the last handle and subscription have been dropped, which closes
     /// the shared flow, as any cancellation of it does. If it panics, so do the subscribers that this
     /// has not cancelled.
     ///
@@ -916,7 +1000,7 @@ pub trait Flow: Sized {
     /// ```
     #[track_caller]
     fn share_in(
-        self,
+        mut self,
         scope: &Spawner<impl Hosts<Never>>,
         started: impl SharingStarted<Self>,
         replay: usize,
@@ -924,7 +1008,8 @@ pub trait Flow: Sized {
     where
         Self: Shareable,
     {
-        sharing::share(self, scope, started, replay)
+        let target = Target::shared(&mut self, replay);
+        sharing::launch(self, scope, started, target)
     }
 
     /// Like [`share_in`](Self::share_in), for a state that is `initial` until the upstream emits.
@@ -939,7 +1024,43 @@ pub trait Flow: Sized {
         Self: Shareable,
         Self::Item: PartialEq,
     {
-        sharing::state(self, scope, started, initial)
+        StateFlow(sharing::launch(self, scope, started, Target::state(Some(initial))))
+    }
+
+    /// Like [`share_in`](Self::share_in), for a flow or values that are not `Send`.
+    ///
+    /// # Panics
+    /// Where [`Spawner::launch_local`] does.
+    #[track_caller]
+    fn share_in_local(
+        mut self,
+        scope: &Spawner<impl Hosts<Never>>,
+        started: impl SharingStarted<Self>,
+        replay: usize,
+    ) -> SharedFlow<Self::Item, SharedError<Self>>
+    where
+        Self: LocallyShareable,
+    {
+        let target = Target::shared(&mut self, replay);
+        sharing::launch_local(self, scope, started, target)
+    }
+
+    /// Like [`state_in`](Self::state_in), for a flow or values that are not `Send`.
+    ///
+    /// # Panics
+    /// Where [`Spawner::launch_local`] does.
+    #[track_caller]
+    fn state_in_local(
+        self,
+        scope: &Spawner<impl Hosts<Never>>,
+        started: impl SharingStarted<Self>,
+        initial: Self::Item,
+    ) -> StateFlow<Self::Item, SharedError<Self>>
+    where
+        Self: LocallyShareable,
+        Self::Item: PartialEq,
+    {
+        StateFlow(sharing::launch_local(self, scope, started, Target::state(Some(initial))))
     }
 
     /// Like an eager [`state_in`](Self::state_in) with no initial value: it waits for the first. It
@@ -980,6 +1101,22 @@ pub trait Flow: Sized {
         Self: Send + 'a,
     {
         BoxFlowOnce::erasing(self)
+    }
+
+    /// Like [`boxed`](Self::boxed), for a flow that is not `Send`.
+    fn boxed_local<'a>(self) -> LocalBoxFlow<'a, Self::Item, Self::Error>
+    where
+        Self: Clone + 'a,
+    {
+        LocalBoxFlow::new(self)
+    }
+
+    /// Like [`boxed_once`](Self::boxed_once), for a flow that is not `Send`.
+    fn boxed_once_local<'a>(self) -> LocalBoxFlowOnce<'a, Self::Item, Self::Error>
+    where
+        Self: 'a,
+    {
+        LocalBoxFlowOnce::erasing(self)
     }
 }
 

@@ -1,21 +1,26 @@
 //! The types that operators return, in terms of the mechanisms. `F` is the upstream, and `C` the
 //! closure.
 
+use std::array;
 use std::convert::Infallible;
 
-use futures_util::future::Either;
+use futures_util::stream;
 
 use super::concurrent::Concurrent;
+use super::concurrent::combine::{Combine, Side, Slot, Update};
 use super::concurrent::cursor::Reading;
-use super::concurrent::drains::{AsTheyCome, Combine, Results};
+use super::concurrent::drains::{AsTheyCome, Results};
+use super::concurrent::lanes::Lane;
 use super::concurrent::producers::{Pair, Single, Spread, Switch};
 use super::concurrent::timed::Timed;
 use super::concurrent::zip::Zip;
+use super::inline::accumulate::Accumulate;
 use super::inline::block::Emitting;
-use super::inline::expand::{Expanded, Labelled, ToBlock, ToFuture, WithLabel};
-use super::inline::once::{Ends, Once};
+use super::inline::chain::Chain;
+use super::inline::expand::{Expanded, Labelled, ToBlock, ToFuture, ToVerdict, WithLabel};
+use super::inline::once::{Ends, Kept, Once};
+use super::inline::source::FromStream;
 use super::inline::step::Stepped;
-use super::inline::steps::Map;
 use super::terminal::Terminal;
 use super::{Flow, FlowOutput};
 
@@ -25,6 +30,9 @@ pub(super) type Error<F> = <F as Flow>::Error;
 /// A step that cannot fail.
 pub(super) type Step<F, Op> = Stepped<F, Op, Error<F>>;
 pub(super) type Awaited<F, C, Fut, M, E> = Expanded<F, ToFuture<C, M>, Once<Fut, M>, E>;
+pub(super) type Judged<F, C, Fut> = Expanded<F, ToVerdict<C>, Once<Fut, Kept<Item<F>>>, Error<F>>;
+pub(super) type Scanned<F, A, C, Fut> =
+    Chain<FromStream<stream::Iter<array::IntoIter<A, 1>>>, Accumulate<F, A, C, Fut>, Error<F>>;
 pub(super) type Transformed<F, C, Fut, U, E> =
     Emitting<Expanded<F, ToBlock<C, U>, Once<Fut, Ends>, E>, U, E>;
 
@@ -38,13 +46,12 @@ pub(super) type SeveralAtOnce<F, C, Fut, M, U, E> = Concurrent<
     E,
 >;
 
-pub(super) type Merge<F, G, E> = Concurrent<Pair<F, G>, AsTheyCome, Item<F>, E>;
+pub(super) type Merge<F, G, E> = Concurrent<Pair<Lane<F>, Lane<G>>, AsTheyCome, Item<F>, E>;
 pub(super) type Zipped<F, G, E> = Concurrent<Single<G>, Zip<F, Item<F>>, Item<G>, E>;
-type Side<F, A, B> = Step<F, Map<fn(Item<F>) -> Either<A, B>>>;
 pub(super) type Combined<F, G, A, B, E> = Concurrent<
-    Pair<Side<F, A, B>, Side<G, A, B>>,
-    Combine<(Option<A>, Option<B>)>,
-    Either<A, B>,
+    Pair<Side<F, A, Update<A, B>>, Side<G, B, Update<A, B>>>,
+    Combine<(Slot<A>, Slot<B>)>,
+    Update<A, B>,
     E,
 >;
 

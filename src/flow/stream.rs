@@ -80,9 +80,11 @@ impl<F: Flow<Item = T>, T> Stream for FlowStream<F, T> {
         this.outlet.emitter.wake_before_polling(cx);
         let next = current::forgetting_waits_if_ready(|| match this.poll_exit(cx) {
             Poll::Ready(exit) => Poll::Ready(exit.failure().map(Err)),
-            Poll::Pending => {
-                this.outlet.value.take().map_or(Poll::Pending, |it| Poll::Ready(Some(Ok(it))))
-            }
+            Poll::Pending => this
+                .outlet
+                .value
+                .take()
+                .map_or(Poll::Pending, |it| Poll::Ready(Some(Ok(it.into_value())))),
         });
         next.map(|next| next.map(F::Error::output))
     }

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::engine::{HANDLED, Handled, Sink};
+use super::engine::{HANDLED, Handled, Held, Sink, Source};
 use super::inline::expand::{Expanded, ToFuture};
 use super::inline::once::{Ends, Once};
 use super::inline::step::{Step, Stepping};
@@ -71,16 +71,18 @@ impl<F: Flow<Item = T>, T, R> Future for Terminal<F, T, R> {
         let flow = this.flow.as_mut().as_pin_mut().expect("a flow was polled after it had ended");
         let failure = ready!(flow.poll_flow(this.last, cx)).err().and_then(|halt| halt.failure);
         this.flow.set(None);
-        Poll::Ready((this.finish)(failure.map_or(Ok(this.last.0.take()), Err)))
+        let last = this.last.0.take();
+        Poll::Ready((this.finish)(failure.map_or_else(|| Ok(last.map(Held::into_value)), Err)))
     }
 }
 
-struct Last<T>(Option<T>);
+/// It holds its value, since a cancellation may come while the upstream is still cleaning up.
+struct Last<T>(Option<Held<T>>);
 
 impl<T> Sink<T> for Last<T> {
     #[inline]
-    fn emit(&mut self, item: T, _: &mut Context<'_>) -> Handled {
-        self.0 = Some(item);
+    fn emit(&mut self, item: T, source: Source<'_, T>, _: &mut Context<'_>) -> Handled {
+        self.0.replace(Held::new(item, source)).map(Held::into_value);
         HANDLED
     }
 }
@@ -91,7 +93,7 @@ impl<T, R: Ending, C: FnMut(T) -> R> Step<T> for ForEach<C> {
     type Item = Infallible;
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<Infallible> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<Infallible> {
         self.0(item).into_result().map(|()| None)
     }
 }
@@ -103,7 +105,7 @@ impl<T, C: Default + Extend<T>> Step<T> for Gather<C> {
     type Item = C;
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<C> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<C> {
         self.0.extend(Some(item));
         Ok(None)
     }
@@ -119,7 +121,7 @@ impl<T> Step<T> for Count {
     type Item = usize;
 
     #[inline]
-    fn step(&mut self, _: T) -> Stepping<usize> {
+    fn step(&mut self, _: T, _: Source<'_, T>) -> Stepping<usize> {
         self.0 += 1;
         Ok(None)
     }
@@ -140,7 +142,7 @@ impl<T, C: FnMut(T) -> bool> Step<T> for Decide<C> {
     type Item = bool;
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<bool> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<bool> {
         self.is_decided = self.is_decided || (self.test)(item) == self.decisive;
         Ok(None)
     }
@@ -163,7 +165,7 @@ pub struct Sole<T> {
 impl<T> Step<T> for Sole<T> {
     type Item = T;
 
-    fn step(&mut self, item: T) -> Stepping<T> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<T> {
         self.has_second |= self.first.replace(item).is_some();
         Ok(None)
     }
@@ -186,7 +188,7 @@ impl<K: Eq + Hash, T, C: FnMut(&T) -> K> Step<T> for GroupBy<K, T, C> {
     type Item = HashMap<K, Vec<T>>;
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<Self::Item> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<Self::Item> {
         self.groups.entry((self.key)(&item)).or_default().push(item);
         Ok(None)
     }

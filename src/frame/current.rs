@@ -9,8 +9,8 @@ use super::active::{self, Active, innermost};
 use super::{Role, Verdict, waits};
 use crate::dispatch::{default_env, default_now, keep_open};
 use crate::job::{
-    CancelCause, Cancelled, Context, Env, ErrorValue, JobId, Node, Noted, Origin, Runtime, Site,
-    Undelivered, budget, dispatched, unread_error,
+    CancelCause, Cancelled, Context, Env, ErrorValue, JobId, Kind, Node, Noted, Origin, Runtime,
+    Site, Undelivered, budget, dispatched, unread_error,
 };
 use crate::sys::{WakerId, unwind};
 use crate::timer::{Clock, NEVER};
@@ -238,6 +238,15 @@ pub(crate) fn deadline() -> u64 {
 pub(crate) fn with_coroutine<T>(f: impl FnOnce(Option<&Node>) -> T) -> T {
     let is_coroutine = |it: &&Active<'_>| matches!(it.frame.role, Role::Task | Role::Main);
     innermost(|active| f(active.and_then(|it| it.and_owners().find(is_coroutine)?.node())))
+}
+
+/// Whether the running code is one of several that run side by side in one task.
+pub(crate) fn shares_its_task() -> bool {
+    let is_one_of_several = |it: &Active<'_>| match it.frame.role {
+        Role::Task => Some(it.node().is_some_and(|node| node.kind() == Kind::Borrowed)),
+        role => (role.is_part() || role == Role::Lent).then_some(true),
+    };
+    innermost(|active| active?.and_owners().find_map(is_one_of_several)).unwrap_or(false)
 }
 
 /// Calls `f` with the nearest node around the running code.

@@ -41,6 +41,7 @@
 mod active;
 mod body;
 pub(crate) mod current;
+mod drops;
 mod foreign_set;
 mod hold;
 mod node;
@@ -62,6 +63,7 @@ use sync_wrapper::SyncWrapper;
 
 use self::body::WithOutput;
 pub(crate) use self::current::{Checkpoint, Enclosing, park};
+pub(crate) use self::drops::Drops;
 use self::foreign_set::{Members, Relay};
 pub(crate) use self::hold::Hold;
 pub(crate) use self::role::Role;

@@ -16,7 +16,6 @@ pub(crate) fn is_err<T>(output: &T) -> bool {
     name.starts_with("core::result::Result<")
         // It reports itself.
         && !name.ends_with("coscope::job::failure::Undelivered>")
-        && !(name.ends_with("::Halt>") || name.ends_with("::Stop>"))
         && variant(output) == variant(&Err::<(), ()>(()))
 }
 

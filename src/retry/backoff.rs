@@ -83,6 +83,7 @@ impl<R> Backoff<R> {
     /// |---|---|
     /// | A call | Never, since a slow failure is no sign of health |
     /// | A flow | After a minute if it has emitted a value, and else after ten |
+    /// | A [restarted](crate::children::restarting) child | After a minute |
     /// | Any, with [`within`](Self::within) | After that period |
     pub fn reset_after(mut self, healthy: Duration) -> Self {
         self.limits.reset_after = Some(healthy);

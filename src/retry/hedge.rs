@@ -40,6 +40,13 @@ pin_project! {
         answer: Option<T>,
         site: Site,
     }
+
+    impl<R, C, Fut, T> PinnedDrop for Hedged<R, C, Fut, T> {
+        fn drop(this: Pin<&mut Self>) {
+            let this = this.project();
+            current::drop_unread(*this.site, this.answer.take());
+        }
+    }
 }
 
 impl<R, C, Fut, T, E> Future for Hedged<R, C, Fut, Result<T, E>>
@@ -55,6 +62,7 @@ where
         loop {
             while let Poll::Ready(Some((_, output))) = this.running.poll_next(cx, Future::poll) {
                 let Some(output) = output.filter(|_| this.answer.is_none()) else { continue };
+                current::pass_on_unread();
                 let (rules, others) = (&mut this.backoff.rules, this.running.len());
                 if output.as_ref().is_err_and(|it| goes_on(rules, it, others, this.next_at)) {
                     continue;

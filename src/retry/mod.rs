@@ -34,6 +34,7 @@
 //! | Repeat a call that borrows mutably, such as a method of `&mut self` | [`Backoff::tries`] |
 //! | Make a second call while the first is slow | [`Backoff::hedge`] |
 //! | Collect a flow again | [`Flow::retry`](crate::flow::Flow::retry) |
+//! | Run a child again after an error or a panic | [`restarting`](crate::children::restarting) |
 //!
 //! A wait that would reach the [deadline](crate::time::deadline) is not begun, so the caller gets the last
 //! error in place of a timeout.

@@ -40,7 +40,7 @@ pub struct Spawner<P = Plain> {
     /// `None` for the global scope.
     pub(crate) node: Option<Node>,
     context: Context,
-    pub(super) start: Start,
+    pub(crate) start: Start,
     is_background: bool,
     reports_refusals: bool,
     /// An `OwnedScope`'s signal to drain.

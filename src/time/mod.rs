@@ -6,12 +6,14 @@
 
 mod alarm;
 mod delay;
+mod limit;
 mod ticker;
 
 use std::time::{Duration, Instant};
 
 pub(crate) use self::alarm::Alarm;
 pub use self::delay::{Delay, delay, delay_until};
+pub use self::limit::TimeLimit;
 pub use self::ticker::Ticker;
 use crate::frame::current::{self, with_clock};
 use crate::timer::to_nanos;

@@ -155,6 +155,21 @@ cases! {
         assert_eq!(guarded.to_vec().await, ["bc", "a", "bc"]);
     }
 
+    fn awaited_totals_and_retries(store, keys) {
+        let policy = coscope::retry::Backoff::from(1).when(|error: &anyhow::Error| keys.contains(&error.to_string()));
+        let longest = words(&keys)
+            .take_while_async(async |key| size(&*store, key).await > 0)
+            .scan_async("", async |_, key| echo(key).await)
+            .try_map_latest(checked)
+            .retry(policy)
+            .retry_when_async(async |error, _, out| Err((out.emit(&keys[0]).await, error).1))
+            .fold_async("", async |longest, key| echo(key).await.max(longest));
+        assert_eq!(longest.await?, "bc");
+        let sizes = words(&keys).map_async(async |key| size(&*store, key).await);
+        let all = flow::combine((words(&keys), sizes, words(&keys).try_map_async(checked)));
+        assert_eq!(all.last().await?, Some(("bc", 2, "bc")));
+    }
+
     fn boxed_errors(_store, keys) {
         let letters = words(&keys).try_map_async(boxed_error).try_map_concurrent(2, boxed_error);
         let letters = letters.retry(1).on_completion(async |_| {}).timeout(ms(60_000));

@@ -1,9 +1,16 @@
 //! Which context each part of a flow runs in.
 
-use coscope::flow::{self, Flow, channel_flow};
-use coscope::{Context, Dispatcher, Name, scope, with_context};
+use std::sync::{Arc, Barrier};
+use std::thread;
+
+use coscope::flow::{self, Flow, Never, channel_flow};
+use coscope::{
+    Context, Dispatcher, Name, in_parallel, join, run_blocking, scope, with_context,
+    with_dispatcher,
+};
 
 use crate::fixtures::{after, breaking, trace};
+use crate::support::within_time_limit;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Request(u32);
@@ -27,12 +34,41 @@ async fn only_the_upstream_moves_and_the_nearer_context_wins() {
 }
 
 #[coscope::test]
-async fn only_another_dispatcher_lets_the_upstream_run_ahead() {
+async fn the_upstream_runs_ahead_unless_it_is_already_alone_on_its_dispatcher() {
     let made = || flow::iter(1..=3).map_async(|n| after(100, n));
     let (ahead, lockstep) = ("1@100 2@400 3@700 end@1000", "1@100 2@500 3@900 end@1200");
     assert_eq!(trace(made().flow_on(Dispatcher::io()), 300).await, ahead);
     assert_eq!(trace(made().flow_on(Name::new("other")), 300).await, lockstep);
-    assert_eq!(trace(made().flow_on(Context::current()), 300).await, lockstep);
+    let in_place = async move { trace(made().flow_on(Context::current()), 300).await };
+    assert_eq!(in_parallel(in_place).await, lockstep);
+}
+
+#[test]
+fn the_upstream_leaves_a_thread_that_only_inherits_its_dispatcher() {
+    async fn leaves() -> bool {
+        let there = flow::from_async(async || thread::current().id()).flow_on(Dispatcher::cpu());
+        there.single().await != Some(thread::current().id())
+    }
+    within_time_limit(|| {
+        assert!(run_blocking(leaves()));
+        assert!(run_blocking(scope(|s| s.spawn_local(leaves()))));
+    });
+}
+
+#[test]
+fn upstreams_that_share_a_collector_on_their_dispatcher_run_in_parallel() {
+    fn meeting(all: &Arc<Barrier>) -> impl Flow<Item = (), Error = Never> + Send + use<> {
+        let all = all.clone();
+        flow::from_async(async move || _ = all.wait()).flow_on(Dispatcher::io())
+    }
+    let on_io = async {
+        let all = &Arc::new(Barrier::new(2));
+        assert_eq!(flow::iter(0..2).flat_map_merge(2, |_| meeting(all)).count().await, 2);
+        assert_eq!(meeting(all).zip(meeting(all)).count().await, 1);
+        assert_eq!(join((meeting(all).count(), meeting(all).count())).await, (1, 1));
+        scope(async |s| (0..2).for_each(|_| _ = s.spawn_borrowed(meeting(all).count()))).await;
+    };
+    within_time_limit(|| run_blocking(with_dispatcher(Dispatcher::io(), on_io)));
 }
 
 #[coscope::test]

@@ -3,10 +3,13 @@
 use std::cell::RefCell;
 
 use coscope::channel::{bounded, unbounded};
-use coscope::flow::{self, Flow, callback_flow, channel_flow, from_channel};
-use coscope::{delay, join, scope, supervisor_scope, try_scope, with_context, with_timeout};
+use coscope::flow::{self, Flow, callback_flow, channel_flow, from_channel, try_callback_flow};
+use coscope::{
+    Dispatcher, delay, join, scope, supervisor_scope, try_scope, with_context, with_timeout,
+};
 
-use crate::fixtures::{after, breaking, sensor, trace};
+use crate::fixtures::{after, breaking, describe, sensor, trace};
+use crate::support::work::cancel_own_job;
 use crate::support::{Log, ms};
 
 #[coscope::test]
@@ -94,4 +97,51 @@ async fn a_launched_flows_failure_is_its_jobs() {
     assert_eq!(produced.await, Err("broken"));
     with_context(log.handler(), supervisor_scope(async |s| drop(bad().launch_in(&s)))).await;
     assert_eq!(log.timed(), ["handled broken@30"]);
+}
+
+#[coscope::test]
+async fn a_listener_can_fail_its_flow() {
+    let log = &Log::new();
+    let failing = try_callback_flow(|out| {
+        out.try_send(1).unwrap();
+        out.try_send(2).unwrap();
+        out.fail("broken");
+        assert!(out.try_send(3).is_err());
+        Ok(|| log.push("removed"))
+    });
+    assert_eq!(trace(failing.clone(), 10).await, "1@0 2@10 failed@20");
+    assert_eq!(failing.clone().conflate().count().await, Err("broken"));
+    assert_eq!(with_context(log.handler(), failing.first()).await, Ok(Some(1)));
+    assert_eq!(log.texts(), ["removed", "removed", "handled broken", "removed"]);
+    let refused = try_callback_flow::<u8, _, _, fn()>(|_| Err("no device"));
+    assert_eq!(refused.count().await, Err("no device"));
+}
+
+#[coscope::test]
+async fn a_child_that_is_cancelled_before_its_first_turn_still_cleans_up() {
+    let log = Log::new();
+    let guarded = || {
+        let (source, inner, outer) = (log.clone(), log.clone(), log.clone());
+        flow::from_async(async move || source.push("ran"))
+            .on_completion(async move |outcome| inner.after(5, &describe(&outcome)).await)
+            .buffer(1)
+            .map(|()| ())
+            .on_completion(async move |_| outer.push("outer"))
+    };
+    scope(async |s| guarded().produce_in(&s).cancel()).await;
+    let beside = guarded().flow_on(Dispatcher::io()).merge(flow::iter([()]));
+    assert_eq!(beside.first().await, Some(()));
+    assert_eq!(log.timed(), ["Requested@5", "outer@5", "Unwanted@10", "outer@10"]);
+}
+
+#[coscope::test]
+async fn a_cancelled_collector_of_a_channel_goes_on_until_it_suspends() {
+    for (queued, handled) in [(3, 3..=3), (1000, 2..=128)] {
+        let (tx, rx) = unbounded();
+        (0..queued).for_each(|n| tx.try_send(n).unwrap());
+        let values = from_channel(rx.clone());
+        scope(async |s| _ = s.launch(async { _ = values.for_each(|_| cancel_own_job()).await }))
+            .await;
+        assert!(handled.contains(&(queued - rx.len())), "{} are left", rx.len());
+    }
 }

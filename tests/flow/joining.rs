@@ -132,3 +132,25 @@ async fn typing_cancels_the_stale_search() {
     assert_eq!(trace(results, 0).await, "rust@700 end@700");
     assert_eq!(log.timed(), ["ru@320", "rus@380", "rust@700"]);
 }
+
+#[coscope::test]
+async fn five_flows_of_different_types_combine() {
+    let all = flow::combine((
+        timetable(&[(1, 0), (2, 50)], 50),
+        timetable(&[('a', 10)], 10),
+        timetable(&[("x", 0), ("y", 50)], 60),
+        breaking(&[(true, 20)], 90),
+        timetable(&[((), 0)], 500),
+    ));
+    assert_eq!(trace(all, 0).await, "(1,a,x,true,())@20 (2,a,y,true,())@50 failed@90");
+    let ready = flow::combine((flow::iter(1..=2), flow::iter(['a', 'b']), flow::iter([7, 8])));
+    assert_eq!(ready.to_vec().await, [(1, 'a', 7), (2, 'b', 8)]);
+}
+
+#[coscope::test]
+async fn only_a_call_that_is_not_overtaken_can_fail_the_flow() {
+    let typed = timetable(&[("bad", 0), ("good", 50), ("bad", 200)], 900);
+    let found =
+        typed.try_map_latest(|word| after(100, (word != "bad").then_some(word).ok_or("no")));
+    assert_eq!(trace(found, 0).await, "good@150 failed@300");
+}

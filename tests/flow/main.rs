@@ -14,6 +14,8 @@ mod fixtures;
 mod handing_over;
 mod hot;
 mod joining;
+mod local;
+mod losing_nothing;
 mod reading;
 mod several_at_once;
 mod steps;

@@ -64,3 +64,13 @@ async fn the_calls_and_the_collector_can_share_a_semaphore() {
     let done = flow::iter(0..50).map_concurrent(5, work).map_async(work).to_vec().await;
     assert_eq!(done, Vec::from_iter(0..50));
 }
+
+#[coscope::test]
+async fn the_error_of_a_shielded_call_that_nobody_is_left_to_receive_is_reported() {
+    let log = Log::new();
+    let commit = |result: Result<u8, u8>| coscope::defer_cancellation(after(20, result));
+    let commits = flow::iter([Ok(1), Err(2)]).map_concurrent(2, commit).count();
+    let cut_short = coscope::with_context(log.handler(), coscope::with_timeout(ms(10), commits));
+    assert!(cut_short.await.is_err());
+    assert!(matches!(&log.timed()[..], [only] if only.ends_with("@20")), "{:?}", log.timed());
+}

@@ -165,3 +165,18 @@ async fn terminals_gather_and_add_up() {
     assert_eq!(timetable(&[(1, 0)], 10).single().await, Some(1));
     assert_eq!(breaking(&[(1, 0)], 10).single().await, Err("broken"));
 }
+
+#[coscope::test]
+async fn awaiting_closures_take_scan_and_fold_one_call_at_a_time() {
+    let numbers = || flow::iter([1, 2, 3, 1]);
+    assert_eq!(
+        trace(numbers().take_while_async(|n| after(10, n < 3)), 0).await,
+        "1@10 2@20 end@30"
+    );
+    let totals = numbers().scan_async(0, |sum, n| after(10, sum + n));
+    assert_eq!(trace(totals.clone(), 1).await, "0@0 1@11 3@22 6@33 7@44 end@45");
+    assert_eq!(trace(totals.take(2), 0).await, "0@0 1@10 end@10");
+    assert_eq!(numbers().fold_async(0, |sum, n| after(10, sum + n)).await, 7);
+    assert_eq!(flow::empty::<u8>().fold_async(5, async |sum, n| sum + n).await, 5);
+    assert_eq!(breaking(&[(1, 0)], 0).fold_async(0, async |sum, n| sum + n).await, Err("broken"));
+}

@@ -3,7 +3,7 @@
 use std::future::pending;
 
 use coscope::retry::{Backoff, Rules};
-use coscope::{delay, finally, with_timeout};
+use coscope::{defer_cancellation, delay, finally, with_context, with_timeout};
 
 use crate::support::{Log, ms, panic_message};
 
@@ -91,4 +91,15 @@ async fn calls_that_borrow_are_hedged_in_a_tokio_task() {
         Backoff::from(3).hedge(async || (delay(ms(1)).await, Ok::<_, ()>(key.len())).1).await
     });
     assert_eq!(task.await.unwrap(), Ok(3));
+}
+
+#[coscope::test]
+async fn only_an_error_that_comes_after_the_answer_is_reported() {
+    let (log, mut calls) = (Log::new(), [(10, Err("a")), (90, Err("b")), (5, Ok(3))].into_iter());
+    let committing = twice().hedge(|| {
+        let (millis, answer): (_, Answer) = calls.next().unwrap();
+        defer_cancellation(async move { (delay(ms(millis)).await, answer).1 })
+    });
+    assert_eq!(with_context(log.handler(), committing).await, Ok(3));
+    assert!(matches!(&log.timed()[..], [only] if only.ends_with("@140")), "{:?}", log.timed());
 }

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::marker::PhantomData;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures_util::FutureExt;
 use pin_project_lite::pin_project;
@@ -12,12 +12,14 @@ use pin_project_lite::pin_project;
 use super::producers::Single;
 use super::queue::{Buffering, Queue};
 use super::{Concurrent, Drain};
-use crate::channel::{Builder, Sender, TrySendError};
-use crate::flow::engine::{Flowed, Fresh, Sink, clone_recipe};
-use crate::flow::inline::once::{Call, Ends, Finish, Once};
-use crate::flow::inline::source::{FromChannel, from_channel};
+use crate::channel::{Builder, Receiver, Sender, TrySendError};
+use crate::flow::engine::{Flowed, Fresh, Halt, Held, Sink, clone_recipe, hold};
+use crate::flow::inline::once::{Call, Ends, Finish, Once, Relays};
+use crate::flow::inline::source::emit_received;
 use crate::flow::{Ending, Flow, FlowError, Never};
-use crate::job::Undelivered;
+use crate::frame::current;
+use crate::job::{ErrorValue, Undelivered};
+use crate::sys::sync::Mutex;
 
 /// A flow whose block may send from any child, task or thread, through clones of its [`Producer`].
 /// The block runs while the collector is busy, 64 values ahead unless [`buffer`](Flow::buffer) says
@@ -63,7 +65,7 @@ impl<T, R: Ending> Finish<R> for KeepsOpen<T> {
     type Item = Infallible;
     type Error = R::Error;
 
-    fn finish(self, ending: R) -> Result<Option<Infallible>, Undelivered> {
+    fn finish(self, ending: R) -> Result<Option<Held<Infallible>>, Halt> {
         Ends.finish(ending)
     }
 }
@@ -96,27 +98,66 @@ where
     U: FnOnce(),
 {
     ChannelFlow::new(register, Buffering::Unspecified, |register, out| {
-        let listen = |register: C, out| Listening {
-            remove: Some(register(out)),
-            call: |remove: U| remove(),
-        };
-        Once::new(Call::new(register, out, listen), Ends)
+        Once::new(
+            Call::new(register, out, |register, out| Listening::new(Ok(register(out)))),
+            Relays,
+        )
     })
 }
 
-type ListenerFeed<C, U, T> = Once<Call<C, Producer<T>, Listening<U>>, Ends>;
+/// Like [`callback_flow`], for a source that can fail: `register` returns a `Result`, and the listener may call
+/// [`Producer::fail`]. The failure comes after the values that were sent before it.
+///
+/// ```
+/// use coscope::flow::{Flow, try_callback_flow};
+///
+/// # coscope::test::run_test(async {
+/// let readings = try_callback_flow(|out| {
+///     let _ = out.try_send(21);
+///     out.fail("unplugged");
+///     Ok(|| println!("listener removed"))
+/// });
+/// assert_eq!(readings.to_vec().await, Err("unplugged"));
+/// # });
+/// ```
+pub fn try_callback_flow<T, E, C, U>(register: C) -> ChannelFlow<C, ListenerFeed<C, U, T>, T, E>
+where
+    C: FnOnce(Producer<T, E>) -> Result<U, E>,
+    U: FnOnce(),
+    E: fmt::Debug + Send + 'static,
+{
+    ChannelFlow::new(register, Buffering::Unspecified, |register, out| {
+        let listen = |register: C, out: Producer<T>| {
+            let registered = register(Producer(out.0, PhantomData));
+            Listening::new(registered.map_err(hold))
+        };
+        Once::new(Call::new(register, out, listen), Relays)
+    })
+}
 
-/// Waits to be cancelled.
+type ListenerFeed<C, U, T> = Once<Call<C, Producer<T>, Listening<U>>, Relays>;
+
+/// Waits to be cancelled, unless the listener could not be added.
 pub struct Listening<U> {
     remove: Option<U>,
     call: fn(U),
+    failure: Option<Undelivered>,
 }
 
-impl<U> Future for Listening<U> {
-    type Output = ();
+impl<U: FnOnce()> Listening<U> {
+    fn new(added: Result<U, Undelivered>) -> Self {
+        let (remove, failure) = added.map_or_else(|it| (None, Some(it)), |it| (Some(it), None));
+        Self { remove, call: |remove| remove(), failure }
+    }
+}
 
-    fn poll(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
-        Poll::Pending
+impl<U> Unpin for Listening<U> {}
+
+impl<U> Future for Listening<U> {
+    type Output = Result<(), Undelivered>;
+
+    fn poll(mut self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Self::Output> {
+        self.failure.take().map_or(Poll::Pending, |failure| Poll::Ready(Err(failure)))
     }
 }
 
@@ -126,11 +167,11 @@ impl<U> Drop for Listening<U> {
     }
 }
 
-/// Sends the values of a [`channel_flow`] or a [`callback_flow`].
+/// Sends the values of a [`channel_flow`], a [`callback_flow`] or a [`try_callback_flow`].
 #[doc(alias = "ProducerScope")]
-pub struct Producer<T>(Sender<T>);
+pub struct Producer<T, E = Never>(Sender<T>, PhantomData<fn(E)>);
 
-impl<T> Producer<T> {
+impl<T, E> Producer<T, E> {
     /// Sends `value`, waiting for room. It is dropped if the flow [is closed](Self::is_closed).
     ///
     /// # Cancellation
@@ -160,25 +201,70 @@ impl<T> Producer<T> {
         self.0.close();
     }
 
+    /// Like [`close`](Self::close), but the flow fails with `error`. If that is too late for the collector to
+    /// receive it, it goes to the failure handler.
+    pub fn fail(&self, error: E)
+    where
+        E: fmt::Debug + Send + 'static,
+    {
+        self.0.close_with(Failed(Mutex::new(Some(Box::new(error)))));
+    }
+
     /// Whether the flow was closed, or its collection has ended.
     pub fn is_closed(&self) -> bool {
         self.0.is_closed()
     }
 }
 
-impl<T> Clone for Producer<T> {
+impl<T, E> Clone for Producer<T, E> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self(self.0.clone(), PhantomData)
     }
 }
 
-impl<T> fmt::Debug for Producer<T> {
+impl<T, E> fmt::Debug for Producer<T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Producer").field("is_closed", &self.is_closed()).finish()
     }
 }
 
-struct Receiving<T>(FromChannel<T>);
+/// The cause with which [`Producer::fail`] closes the channel.
+struct Failed(Mutex<Option<Box<dyn ErrorValue>>>);
+
+impl Failed {
+    fn take(&self) -> Option<Undelivered> {
+        let error = self.0.lock().take();
+        error.map(current::failure)
+    }
+}
+
+impl Drop for Failed {
+    fn drop(&mut self) {
+        drop(self.take());
+    }
+}
+
+impl fmt::Debug for Failed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the flow has failed")
+    }
+}
+
+impl fmt::Display for Failed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Failed {}
+
+struct Receiving<T>(Receiver<T>);
+
+impl<T> Receiving<T> {
+    fn take_failure(&self) -> Option<Undelivered> {
+        self.0.closed()?.cause()?.downcast_ref::<Failed>()?.take()
+    }
+}
 
 impl<T> Drain<Infallible> for Receiving<T> {
     type Item = T;
@@ -190,9 +276,17 @@ impl<T> Drain<Infallible> for Receiving<T> {
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
         if queue.has_failed() {
-            self.0.receiver().refuse_sends();
+            self.0.refuse_sends();
         }
-        Pin::new(&mut self.0).poll_flow(sink, cx)
+        ready!(emit_received(&mut self.0, None, sink, cx))?;
+        Poll::Ready(Halt { stop: None, failure: self.take_failure() }.into_flowed())
+    }
+}
+
+impl<T> Drop for Receiving<T> {
+    /// Reports a failure that was never reached, in the collector's context.
+    fn drop(&mut self) {
+        drop(self.take_failure());
     }
 }
 
@@ -241,8 +335,8 @@ impl<C, G: Flow<Item = Infallible>, T, E: FlowError> Flow for ChannelFlow<C, G, 
         if let Some(recipe) = this.recipe.take() {
             let (capacity, overflow) = this.buffering.reclaimed().limits();
             let (sender, receiver) = Builder::new(capacity).on_overflow(overflow).build();
-            let feed = Single::new((this.feed)(recipe, Producer(sender)));
-            let drain = Receiving(from_channel(receiver));
+            let feed = Single::new((this.feed)(recipe, Producer(sender, PhantomData)));
+            let drain = Receiving(receiver);
             running.set(Some(Concurrent::new(feed, Buffering::RENDEZVOUS, drain)));
         }
         running.as_pin_mut().expect("it was made above").poll_flow(sink, cx)

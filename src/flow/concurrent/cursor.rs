@@ -139,7 +139,7 @@ impl<C, Fut: Future, T> Drain<T> for Reading<C, Fut, T> {
                     return Reply::Waiting(None);
                 }
                 if let Some(value) = queue.take() {
-                    return Reply::Ready(Some(value));
+                    return Reply::Ready(Some(value.into_value()));
                 }
                 if queue.has_failed() {
                     if !frame.is_cancelled() {
@@ -163,6 +163,6 @@ impl<C, Fut: Future, T> Drain<T> for Reading<C, Fut, T> {
             };
             this.cursor.0.offer(&mut next, || this.body.poll(&mut Context::from_waker(own)))
         }));
-        sink.emit(output, cx).map_err(Into::into)
+        sink.emit(output, None, cx).map_err(Into::into)
     }
 }

@@ -1,5 +1,6 @@
 //! Running the upstream of a flow in another context.
 
+use std::convert::identity;
 use std::pin::Pin;
 use std::task::{Context as TaskContext, Poll, ready};
 
@@ -10,17 +11,22 @@ use super::channel::{ChannelFlow, Producer};
 use super::drains::AsTheyCome;
 use super::queue::{Buffering, Place, Queue};
 use super::{Concurrent, Producers};
-use crate::block::{with_context, with_dispatcher};
-use crate::flow::engine::{Exit, Flowed, Fresh, Running, Sink, Stage, clone_recipe};
+use crate::channel::Overflow;
+use crate::flow::engine::{
+    Exit, Flowed, Fresh, Handled, Held, Running, Sink, Source, Stage, armed, clone_recipe,
+};
 use crate::flow::inline::once::{Once, Relays};
+use crate::flow::inline::step::Stepped;
+use crate::flow::inline::steps::Hold;
 use crate::flow::terminal::settle;
 use crate::flow::{BoxFlowOnce, Flow, Never};
 use crate::frame::{Role, current};
-use crate::job::{Context, Dispatcher};
+use crate::job::{Context, Dispatcher, Start, dispatched};
+use crate::scope::scope;
 
 #[must_use = "a flow does nothing until it is collected"]
 pub struct FlowOn<F, T> {
-    running: Fresh<Option<BoxFlowOnce<'static, T>>>,
+    running: Fresh<Option<Upstream<T>>>,
     upstream: Option<F>,
     context: Context,
     buffering: Buffering,
@@ -31,6 +37,19 @@ clone_recipe!(FlowOn<F; T> { running, upstream, context, buffering });
 // The upstream moves before it is first polled.
 impl<F, T> Unpin for FlowOn<F, T> {}
 
+/// An upstream that has been started.
+enum Upstream<T> {
+    Here(BoxFlowOnce<'static, T>),
+    InChild(BoxFlowOnce<'static, Held<T>>),
+}
+
+/// Whether the running code is on `dispatcher`, and has its task to itself. In a task with other work, an
+/// upstream that blocks or computes would hold that up.
+fn is_alone_on(dispatcher: &Dispatcher) -> bool {
+    dispatched::with_dispatcher(|here| here == dispatcher) == Some(true)
+        && !current::shares_its_task()
+}
+
 impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> FlowOn<F, T> {
     pub(in crate::flow) fn new(mut upstream: F, context: Context) -> Self {
         let buffering =
@@ -38,29 +57,34 @@ impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> FlowOn<F, T> {
         Self { running: Fresh::default(), upstream: Some(upstream), context, buffering }
     }
 
-    fn start(&self, upstream: F) -> BoxFlowOnce<'static, T> {
+    fn start(&self, upstream: F) -> Upstream<T> {
         let context = self.context.clone();
-        let differs = |to: &&Dispatcher| current::with_env(|env| env.dispatcher() != *to);
-        let Some(dispatcher) = context.get().filter(differs).cloned() else {
+        let has_buffer = matches!(self.buffering, Buffering::Given(..));
+        if context.get().is_none_or(|dispatcher| !has_buffer && is_alone_on(dispatcher)) {
             let buffering = match self.buffering {
                 Buffering::Unspecified => Buffering::Lockstep,
                 given => given,
             };
             let producer =
                 InContext { flow: Some(upstream), stage: Fresh::default(), place: None, context };
-            return BoxFlowOnce::erasing(Concurrent::<_, _, _, Never>::new(
+            return Upstream::Here(BoxFlowOnce::erasing(Concurrent::<_, _, _, Never>::new(
                 producer, buffering, AsTheyCome,
-            ));
-        };
-        let feed = |(upstream, context, dispatcher): (F, Context, _), out: Producer<T>| {
-            let sending = async move { settle(upstream, |value| out.send(value)).await };
-            Once::new(with_dispatcher(dispatcher, with_context(context, sending)).boxed(), Relays)
-        };
-        let recipe = (upstream, context, dispatcher);
+            )));
+        }
         // Its sends can wait, so it has no use for limits that it has surrendered.
         let buffering =
             if self.buffering.is_lockstep() { Buffering::Lockstep } else { self.buffering };
-        BoxFlowOnce::erasing(ChannelFlow::<_, _, _, Never>::new(recipe, buffering, feed))
+        // The channel drops what its policy sheds like anything else, and that must not come back.
+        let hold = if buffering.limits().1 == Overflow::Wait { identity } else { Held::one_way };
+        let recipe = (Stepped::<_, _, Never>::new(upstream, Hold(hold)), context);
+        let feed = |(upstream, context): (_, Context), out: Producer<Held<T>>| {
+            let sending = armed(async move { settle(upstream, |value| out.send(value)).await });
+            let in_child = scope(move |s| s.with(context).starting(Start::Atomic).spawn(sending));
+            Once::new(in_child.boxed(), Relays)
+        };
+        Upstream::InChild(BoxFlowOnce::erasing(ChannelFlow::<_, _, _, Never>::new(
+            recipe, buffering, feed,
+        )))
     }
 }
 
@@ -80,7 +104,33 @@ impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> Flow for FlowOn<F, T
         if let Some(upstream) = self.upstream.take() {
             *self.running.get() = Some(self.start(upstream));
         }
-        Pin::new(self.running.get().as_mut().expect("it was made above")).poll_flow(sink, cx)
+        match self.running.get().as_mut().expect("it was made above") {
+            Upstream::Here(flow) => Pin::new(flow).poll_flow(sink, cx),
+            Upstream::InChild(flow) => Pin::new(flow).poll_flow(&mut Unpacking(sink), cx),
+        }
+    }
+}
+
+struct Unpacking<'a, S>(&'a mut S);
+
+impl<T, S: Sink<T>> Sink<Held<T>> for Unpacking<'_, S> {
+    #[inline]
+    fn emit(&mut self, item: Held<T>, _: Source<'_, Held<T>>, cx: &mut TaskContext<'_>) -> Handled {
+        item.emit(self.0, cx)
+    }
+
+    #[inline]
+    fn resume(&mut self, cx: &mut TaskContext<'_>) -> Handled {
+        self.0.resume(cx)
+    }
+
+    fn abort(&mut self) {
+        self.0.abort();
+    }
+
+    #[inline]
+    fn is_closing(&self) -> bool {
+        self.0.is_closing()
     }
 }
 

@@ -15,7 +15,7 @@ use crate::job::{CancelCause, Undelivered};
 
 pin_project! {
     #[derive(Clone)]
-    pub(super) struct Lane<F> {
+    pub struct Lane<F> {
         #[pin]
         flow: Option<F>,
         stage: Fresh<Stage>,
@@ -27,7 +27,7 @@ pin_project! {
 
 impl<F> Lane<F> {
     #[inline]
-    pub(super) fn new(flow: Option<F>) -> Self {
+    pub(in crate::flow) fn new(flow: Option<F>) -> Self {
         let (stage, fairness) = Default::default();
         Self { is_running: flow.is_some(), flow, stage, fairness, place: None }
     }
@@ -75,7 +75,7 @@ impl<F: Flow> Lane<F> {
         self.poll_exit(sink, cx).map(|failure| failure.map_or((), current::fail))
     }
 
-    pub(super) fn poll_fill(
+    pub(super) fn poll_queue(
         mut self: Pin<&mut Self>,
         queue: &mut Queue<F::Item>,
         cx: &mut Context<'_>,
@@ -119,7 +119,7 @@ impl<G> Lanes<G> {
         }
         let mut ended = 0;
         while let Poll::Ready(Some(_)) =
-            self.running.poll_next(cx, |lane, cx| lane.poll_fill(queue, cx))
+            self.running.poll_next(cx, |lane, cx| lane.poll_queue(queue, cx))
         {
             ended += 1;
         }

@@ -6,10 +6,11 @@
 
 pub(super) mod buffer;
 pub(super) mod channel;
+pub(super) mod combine;
 pub(super) mod cursor;
 pub(super) mod drains;
 pub(super) mod elsewhere;
-mod lanes;
+pub(super) mod lanes;
 pub(super) mod producers;
 pub(super) mod queue;
 pub(super) mod timed;

@@ -9,7 +9,7 @@ use super::lanes::{Lane, Lanes};
 use super::queue::{Place, Queue};
 use super::{Producers, refuse};
 use crate::flow::Flow;
-use crate::flow::engine::{Flowed, Fresh, Handled, Holding, Sink, clone_recipe};
+use crate::flow::engine::{Flowed, Fresh, Handled, Held, Holding, Sink, Source, clone_recipe};
 use crate::flow::inline::expand::Expand;
 use crate::frame::current;
 use crate::job::Undelivered;
@@ -49,24 +49,36 @@ impl<F: Flow> Producers<F::Item> for Single<F> {
     }
 }
 
+impl<F: Flow> Producers<F::Item> for Lane<F> {
+    #[inline]
+    fn poll_fill(
+        self: Pin<&mut Self>,
+        queue: &mut Queue<F::Item>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flowed> {
+        self.poll_queue(queue, cx).map(Ok)
+    }
+}
+
 pin_project! {
+    /// Each half is a lane or another pair, and so may be polled after it has ended.
     #[derive(Clone)]
     pub struct Pair<A, B> {
         #[pin]
-        first: Lane<A>,
+        first: A,
         #[pin]
-        second: Lane<B>,
+        second: B,
         is_reversed: bool,
     }
 }
 
 impl<A, B> Pair<A, B> {
     pub(in crate::flow) fn new(first: A, second: B) -> Self {
-        Self { first: Lane::new(Some(first)), second: Lane::new(Some(second)), is_reversed: false }
+        Self { first, second, is_reversed: false }
     }
 }
 
-impl<T, A: Flow<Item = T>, B: Flow<Item = T>> Producers<T> for Pair<A, B> {
+impl<T, A: Producers<T>, B: Producers<T>> Producers<T> for Pair<A, B> {
     fn poll_fill(self: Pin<&mut Self>, queue: &mut Queue<T>, cx: &mut Context<'_>) -> Poll<Flowed> {
         let mut this = self.project();
         let mut first = Poll::Pending;
@@ -79,8 +91,8 @@ impl<T, A: Flow<Item = T>, B: Flow<Item = T>> Producers<T> for Pair<A, B> {
         }
         // Whoever goes first takes all the room, so they take turns while that is short.
         *this.is_reversed = !*this.is_reversed && queue.is_crowded();
-        ready!(first);
-        second.map(Ok)
+        ready!(first)?;
+        second
     }
 }
 
@@ -88,7 +100,8 @@ impl<T, A: Flow<Item = T>, B: Flow<Item = T>> Producers<T> for Pair<A, B> {
 struct Refusing;
 
 impl<T> Sink<T> for Refusing {
-    fn emit(&mut self, _: T, cx: &mut Context<'_>) -> Handled {
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
+        drop(Held::new(item, source));
         refuse(cx)
     }
 
@@ -152,8 +165,8 @@ struct Starter<'a, Op, G, T> {
 
 impl<T, Op: Expand<T, Inner = G>, G> Sink<T> for Starter<'_, Op, G, T> {
     #[inline]
-    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
-        self.intake.value = Some(item);
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
+        self.intake.value = Some(Held::new(item, source));
         self.resume(cx)
     }
 
@@ -161,7 +174,8 @@ impl<T, Op: Expand<T, Inner = G>, G> Sink<T> for Starter<'_, Op, G, T> {
     fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
         if let Some(item) = self.intake.value.take_if(|_| *self.started < self.allowed) {
             *self.started += 1;
-            self.lanes.start(self.op.expand(item));
+            let (item, origin) = item.into_parts();
+            self.lanes.start(self.op.expand(item, origin.as_ref()));
         }
         self.intake.resume(cx)
     }
@@ -263,12 +277,13 @@ where
             if intake.value.is_some() && inner.is_running() {
                 inner.as_mut().cancel();
             }
-            let is_free = inner.as_mut().poll_fill(queue, cx).is_ready();
+            let is_free = inner.as_mut().poll_queue(queue, cx).is_ready();
             let Some(item) = intake.value.take_if(|_| is_free && !current::is_stopping()) else {
                 return if is_free { outer.map(Ok) } else { Poll::Pending };
             };
-            inner.set(Lane::new(Some(this.op.expand(item))));
-            let _ = inner.as_mut().poll_fill(queue, cx);
+            let (item, origin) = item.into_parts();
+            inner.set(Lane::new(Some(this.op.expand(item, origin.as_ref()))));
+            let _ = inner.as_mut().poll_queue(queue, cx);
             intake.emitter.wake_before_polling(cx);
             if queue.is_crowded() {
                 // The collector gets its turn first, or values would be lost only for lack of one.

@@ -1,11 +1,10 @@
 //! The buffer between the two sides of a concurrent flow. It behaves as a channel does.
 
-use std::collections::VecDeque;
 use std::task::{Context, Poll};
 
 use super::refuse;
 use crate::channel::Overflow;
-use crate::flow::engine::{HANDLED, Handled, Sink};
+use crate::flow::engine::{HANDLED, Handled, Held, Sink, Source, Stock};
 use crate::frame::current;
 use crate::job::Waiting;
 use crate::sys::WakerId;
@@ -71,7 +70,7 @@ impl Buffering {
 /// The head of the line, for a producer that is polled whenever the flow is.
 enum First<T> {
     Free,
-    Waiting(Option<T>),
+    Waiting(Option<Held<T>>),
     Served,
 }
 
@@ -83,7 +82,7 @@ pub(super) enum Place {
 }
 
 pub struct Queue<T> {
-    values: VecDeque<T>,
+    values: Stock<T>,
     capacity: usize,
     overflow: Overflow,
     is_lockstep: bool,
@@ -91,7 +90,7 @@ pub struct Queue<T> {
     appetite: usize,
     /// Producers that wait. In lockstep their values are already in `values`.
     first: First<T>,
-    waiting: WaitList<Option<T>>,
+    waiting: WaitList<Option<Held<T>>>,
     /// Tells the flow's own waker from others. Whoever is polled with it needs no wake.
     own_waker: WakerId,
     /// Whether the producers have something to do.
@@ -110,7 +109,7 @@ impl<T> Queue<T> {
         let (capacity, overflow) = buffering.limits();
         let is_lockstep = buffering.is_lockstep();
         Self {
-            values: VecDeque::new(),
+            values: Stock::default(),
             capacity,
             overflow,
             is_lockstep,
@@ -148,7 +147,7 @@ impl<T> Queue<T> {
 
     /// Lets the first waiting producer go on, and gives the value that it still had.
     #[inline]
-    fn serve(&mut self) -> Option<T> {
+    fn serve(&mut self) -> Option<Held<T>> {
         if let First::Waiting(value) = &mut self.first {
             let value = value.take();
             (self.first, self.is_stirred) = (First::Served, true);
@@ -176,11 +175,12 @@ impl<T> Queue<T> {
 
     /// Applies the overflow policy to values that the drain had asked for, and then did not take.
     pub(super) fn shed(&mut self) {
-        let excess = self.values.len().saturating_sub(self.capacity);
-        match self.overflow {
-            Overflow::Wait => {}
-            Overflow::DropOldest => drop(self.values.drain(..excess)),
-            Overflow::DropLatest => self.values.truncate(self.capacity),
+        while self.values.len() > self.capacity {
+            match self.overflow {
+                Overflow::Wait => break,
+                Overflow::DropOldest => self.values.discard(0),
+                Overflow::DropLatest => self.values.discard(self.values.len() - 1),
+            }
         }
     }
 
@@ -215,19 +215,20 @@ impl<T> Queue<T> {
     }
 
     #[inline]
-    pub(super) fn take(&mut self) -> Option<T> {
+    pub(super) fn take(&mut self) -> Option<Held<T>> {
         self.appetite = 0;
-        let value = self.values.pop_front();
+        let value = self.values.pop();
         if self.is_crowded() { self.admit(value) } else { value }
     }
 
-    fn admit(&mut self, taken: Option<T>) -> Option<T> {
+    fn admit(&mut self, taken: Option<Held<T>>) -> Option<Held<T>> {
         match taken {
             None if self.is_lockstep => self.serve_all(),
             None => return self.serve(),
             Some(_) if self.values.len() < self.capacity => {
-                let next = self.serve();
-                self.values.extend(next);
+                if let Some(next) = self.serve() {
+                    self.values.push(next);
+                }
             }
             Some(_) => {}
         }
@@ -247,18 +248,21 @@ pub(super) struct Port<'a, T> {
 }
 
 impl<T> Port<'_, T> {
-    fn overflow(&mut self, item: T, cx: &Context<'_>) -> Handled {
+    fn overflow(&mut self, item: Held<T>, cx: &Context<'_>) -> Handled {
         let queue = &mut *self.queue;
         let held = match queue.overflow {
             _ if queue.is_abandoned => return refuse(cx),
-            Overflow::DropLatest => return HANDLED,
+            Overflow::DropLatest => {
+                item.discard();
+                return HANDLED;
+            }
             Overflow::DropOldest => {
-                let _oldest = queue.values.remove(queue.appetite);
-                queue.values.push_back(item);
+                queue.values.discard(queue.appetite);
+                queue.values.push(item);
                 return HANDLED;
             }
             Overflow::Wait if queue.is_lockstep => {
-                queue.values.push_back(item);
+                queue.values.push(item);
                 None
             }
             Overflow::Wait => Some(item),
@@ -297,13 +301,13 @@ impl<T> Port<'_, T> {
 
 impl<T> Sink<T> for Port<'_, T> {
     #[inline]
-    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
-        let queue = &mut *self.queue;
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
+        let (queue, item) = (&mut *self.queue, Held::new(item, source));
         if queue.values.len() >= queue.capacity.saturating_add(queue.appetite) || queue.is_crowded()
         {
             return self.overflow(item, cx);
         }
-        queue.values.push_back(item);
+        queue.values.push(item);
         if queue.takes_turns {
             queue.stir(cx);
             return Poll::Pending;

@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use super::Drain;
 use super::queue::Queue;
 use crate::channel::Overflow;
-use crate::flow::engine::{Flowed, Fresh, Handled, Sink, checkpoint};
+use crate::flow::engine::{Flowed, Fresh, Handled, Held, Sink, Stock, checkpoint};
 use crate::frame::current;
 use crate::time::{Alarm, wait_nanos};
 use crate::timer::to_nanos;
@@ -25,7 +25,7 @@ pub trait Window<T> {
     /// How many values it would take now, before it emits anything.
     fn appetite(&self, now: u64) -> usize;
 
-    fn add(&mut self, item: T, now: u64);
+    fn add(&mut self, item: Held<T>, now: u64);
 
     /// Whether a value that comes now is dropped, however long the collector stays busy.
     fn ignores(&self, _now: u64) -> bool {
@@ -35,7 +35,7 @@ pub trait Window<T> {
     /// When it has something to emit, if it will without another value.
     fn due(&mut self, now: u64) -> Option<u64>;
 
-    fn take(&mut self, now: u64) -> Option<Self::Item>;
+    fn take(&mut self, now: u64) -> Option<Held<Self::Item>>;
 
     /// No value will follow.
     fn end(&mut self, has_failed: bool);
@@ -83,7 +83,7 @@ impl<T, W: Window<T>> Drain<T> for Timed<W> {
                 Some(due) if due <= now => {
                     queue.want(0);
                     if let Some(item) = window.take(now) {
-                        ready!(thin_if_busy(sink.emit(item, cx), window, queue))?;
+                        ready!(thin_if_busy(item.emit(sink, cx), window, queue))?;
                     }
                 }
                 None if queue.is_spent() => return Poll::Ready(Ok(())),
@@ -103,7 +103,7 @@ fn thin_if_busy<T>(handled: Handled, window: &impl Window<T>, queue: &mut Queue<
     if handled.is_pending() && queue.has_values() {
         queue.shed();
         if window.ignores(current::now()) {
-            while queue.take().is_some() {}
+            std::iter::from_fn(|| queue.take()).for_each(Held::discard);
         }
     }
     handled
@@ -139,7 +139,7 @@ impl<T, C: FnMut(&T) -> Duration> Quiet<T> for C {
 
 pub struct Debounce<T, Q> {
     quiet: Q,
-    latest: Fresh<Option<T>>,
+    latest: Fresh<Option<Held<T>>>,
     due: Option<u64>,
 }
 
@@ -168,16 +168,16 @@ impl<T, Q: Quiet<T>> Window<T> for Debounce<T, Q> {
     }
 
     #[inline]
-    fn add(&mut self, item: T, now: u64) {
-        self.due = Some(now.saturating_add(wait_nanos(self.quiet.after(&item))));
-        *self.latest.get() = Some(item);
+    fn add(&mut self, item: Held<T>, now: u64) {
+        self.due = Some(now.saturating_add(wait_nanos(self.quiet.after(item.get()))));
+        item.supersede(self.latest.get());
     }
 
     fn due(&mut self, _: u64) -> Option<u64> {
         self.due
     }
 
-    fn take(&mut self, _: u64) -> Option<T> {
+    fn take(&mut self, _: u64) -> Option<Held<T>> {
         self.due = None;
         self.latest.get().take()
     }
@@ -189,7 +189,7 @@ impl<T, Q: Quiet<T>> Window<T> for Debounce<T, Q> {
 
 pub struct Sample<T> {
     period: u64,
-    latest: Fresh<Option<T>>,
+    latest: Fresh<Option<Held<T>>>,
     next_tick: Option<u64>,
     /// With nothing to emit it sets no timer, and works out afterwards which ticks went by.
     is_asleep: bool,
@@ -221,11 +221,11 @@ impl<T> Window<T> for Sample<T> {
     }
 
     #[inline]
-    fn add(&mut self, item: T, now: u64) {
+    fn add(&mut self, item: Held<T>, now: u64) {
         if let Some(tick) = self.next_tick.as_mut().filter(|_| mem::take(&mut self.is_asleep)) {
             *tick += now.saturating_sub(*tick).next_multiple_of(self.period);
         }
-        *self.latest.get() = Some(item);
+        item.supersede(self.latest.get());
     }
 
     fn due(&mut self, now: u64) -> Option<u64> {
@@ -240,7 +240,7 @@ impl<T> Window<T> for Sample<T> {
         None
     }
 
-    fn take(&mut self, now: u64) -> Option<T> {
+    fn take(&mut self, now: u64) -> Option<Held<T>> {
         // A timer that is late by less than a millisecond does not shift the beat. A busy collector does.
         let is_on_time = |tick: &u64| now.saturating_sub(*tick) < self.period.min(1_000_000);
         let beat = self.next_tick.filter(is_on_time).unwrap_or(now);
@@ -249,14 +249,14 @@ impl<T> Window<T> for Sample<T> {
     }
 
     fn end(&mut self, _: bool) {
-        *self.latest.get() = None;
+        self.latest.get().take().into_iter().for_each(Held::discard);
     }
 }
 
 pub struct Throttle<T> {
     period: u64,
     too_soon: Overflow,
-    next: Fresh<Option<T>>,
+    next: Fresh<Option<Held<T>>>,
     has_next: bool,
     allowed_from: u64,
 }
@@ -292,10 +292,12 @@ impl<T> Window<T> for Throttle<T> {
     }
 
     #[inline]
-    fn add(&mut self, item: T, now: u64) {
-        if !self.ignores(now) {
-            (*self.next.get(), self.has_next) = (Some(item), true);
+    fn add(&mut self, item: Held<T>, now: u64) {
+        if self.ignores(now) {
+            return item.discard();
         }
+        item.supersede(self.next.get());
+        self.has_next = true;
     }
 
     fn ignores(&self, now: u64) -> bool {
@@ -306,7 +308,7 @@ impl<T> Window<T> for Throttle<T> {
         self.has_next.then_some(self.allowed_from)
     }
 
-    fn take(&mut self, now: u64) -> Option<T> {
+    fn take(&mut self, now: u64) -> Option<Held<T>> {
         (self.allowed_from, self.has_next) = (now.saturating_add(self.period), false);
         self.next.get().take()
     }
@@ -317,7 +319,7 @@ impl<T> Window<T> for Throttle<T> {
 pub struct Batch<T> {
     size: usize,
     wait: u64,
-    values: Fresh<Vec<T>>,
+    values: Fresh<Stock<T>>,
     room: usize,
     due: Option<u64>,
 }
@@ -343,7 +345,7 @@ impl<T> Window<T> for Batch<T> {
     }
 
     #[inline]
-    fn add(&mut self, item: T, now: u64) {
+    fn add(&mut self, item: Held<T>, now: u64) {
         self.values.get().push(item);
         self.room -= 1;
         self.due =
@@ -354,10 +356,9 @@ impl<T> Window<T> for Batch<T> {
         self.due
     }
 
-    fn take(&mut self, _: u64) -> Option<Vec<T>> {
-        let next = Vec::with_capacity(self.size - self.room);
+    fn take(&mut self, _: u64) -> Option<Held<Vec<T>>> {
         (self.room, self.due) = (self.size, None);
-        Some(mem::replace(self.values.get(), next))
+        Some(Held::new(self.values.get().take_all(), None))
     }
 
     fn end(&mut self, _: bool) {

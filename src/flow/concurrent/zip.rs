@@ -8,12 +8,14 @@ use pin_project_lite::pin_project;
 use super::queue::Queue;
 use super::{Drain, refuse};
 use crate::flow::Flow;
-use crate::flow::engine::{Flowed, Fresh, Halt, Handled, Parked, Sink, Stop, clone_recipe};
+use crate::flow::engine::{
+    Flowed, Fresh, Halt, Handled, Held, Parked, Sink, Source, Stop, clone_recipe,
+};
 use crate::frame::current;
 use crate::job::CancelCause;
 
 struct Waiting<T> {
-    value: Option<T>,
+    value: Option<Held<T>>,
     first: Parked,
     has_begun: bool,
     is_emitting: bool,
@@ -86,8 +88,8 @@ struct Pairing<'a, T, U, S> {
 
 impl<T, U, S: Sink<(T, U)>> Sink<T> for Pairing<'_, T, U, S> {
     #[inline]
-    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
-        (self.waiting.value, self.waiting.has_begun) = (Some(item), true);
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
+        (self.waiting.value, self.waiting.has_begun) = (Some(Held::new(item, source)), true);
         self.resume(cx)
     }
 
@@ -95,7 +97,9 @@ impl<T, U, S: Sink<(T, U)>> Sink<T> for Pairing<'_, T, U, S> {
     fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
         let handled = match self.waiting.value.take().map(|value| (value, self.queue.take())) {
             None => self.sink.resume(cx),
-            Some((value, Some(partner))) => self.sink.emit((value, partner), cx),
+            Some((value, Some(partner))) => {
+                self.sink.emit((value.into_value(), partner.into_value()), None, cx)
+            }
             Some((value, None)) => {
                 self.waiting.value = Some(value);
                 if self.refuses {

@@ -32,11 +32,14 @@ impl Exit {
     }
 }
 
+/// A frame reports an `Err` that it has to drop, and a halt is no error.
+struct Returned(Flowed);
+
 /// A frame, and the place for its body's output. Its owner declares that body first, so that it drops
 /// first.
 pub(in crate::flow) struct Stage {
     pub(in crate::flow) frame: Frame,
-    returned: Option<Flowed>,
+    returned: Option<Returned>,
 }
 
 impl Default for Stage {
@@ -64,12 +67,16 @@ impl Stage {
         if !frame.has_begun() {
             frame.inherit_site();
         }
-        Poll::Ready(match ready!(frame.poll(cx, body, &mut self.returned, Ok)) {
+        Poll::Ready(match ready!(frame.poll(cx, body, &mut self.returned, |it| Ok(Returned(it)))) {
             Some(Err(failure)) => Exit::Failed(failure),
-            Some(Ok(flowed @ Err(Halt { failure: Some(_), .. }))) => Exit::Returned(flowed),
+            Some(Ok(Returned(flowed @ Err(Halt { failure: Some(_), .. })))) => {
+                Exit::Returned(flowed)
+            }
             // Values may have been lost on the way, so its ending means nothing.
             _ if frame.was_stopped() => Exit::Stopped,
-            Some(Ok(flowed)) if !frame.may_have_been_cancelled(cx) => Exit::Returned(flowed),
+            Some(Ok(Returned(flowed))) if !frame.may_have_been_cancelled(cx) => {
+                Exit::Returned(flowed)
+            }
             _ => Exit::Cancelled,
         })
     }

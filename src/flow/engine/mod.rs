@@ -11,20 +11,24 @@
 //! - *Errors*: an error travels as an [`Undelivered`], so one that is dropped on the way is reported. It
 //!   has the type of the `Error` of the flow that returns it.
 
+mod arming;
 mod callback;
 mod error;
 mod exit;
 mod fresh;
+mod origin;
 mod outlet;
 mod parked;
 
 use std::task::{Context, Poll};
 
+pub(super) use arming::{armed, may_start};
 pub(super) use callback::ScopedCallback;
 pub use error::{Absorbs, Ending, FlowError, FlowOutput, Joins, Never, Raises, TimesOut};
 pub(super) use error::{hold, sealed};
 pub(super) use exit::{Exit, Running, Stage};
 pub(super) use fresh::{Fresh, clone_recipe};
+pub(super) use origin::{Held, Origin, Source, Stock};
 pub(super) use outlet::Outlet;
 pub(super) use parked::{Holding, Parked};
 
@@ -40,7 +44,7 @@ pub(super) const HANDLED: Handled = Poll::Ready(Ok(()));
 
 pub trait Sink<T> {
     /// Ready once everything downstream has dealt with `item`.
-    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled;
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled;
 
     /// Goes on with the latest item. Ready at once if that is done.
     #[inline]
@@ -63,7 +67,7 @@ pub(super) struct Discard;
 
 impl<T> Sink<T> for Discard {
     #[inline]
-    fn emit(&mut self, _: T, _: &mut Context<'_>) -> Handled {
+    fn emit(&mut self, _: T, _: Source<'_, T>, _: &mut Context<'_>) -> Handled {
         HANDLED
     }
 }

@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll, Waker};
 
-use super::{HANDLED, Handled, Sink};
+use super::{HANDLED, Handled, Held, Sink, Source};
 use crate::frame::current;
 use crate::job::Waiting;
 
@@ -42,7 +42,7 @@ impl Parked {
 
 /// A sink that keeps its emitter waiting until its owner has taken the value.
 pub(in crate::flow) struct Holding<T> {
-    pub(in crate::flow) value: Option<T>,
+    pub(in crate::flow) value: Option<Held<T>>,
     pub(in crate::flow) emitter: Parked,
 }
 
@@ -54,8 +54,8 @@ impl<T> Default for Holding<T> {
 
 impl<T> Sink<T> for Holding<T> {
     #[inline]
-    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
-        self.value = Some(item);
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
+        self.value = Some(Held::new(item, source));
         self.resume(cx)
     }
 

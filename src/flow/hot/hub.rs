@@ -7,28 +7,23 @@ use std::task::{Context, Poll, ready};
 use super::log::{Afterwards, Emitter, Excerpt, Log};
 use crate::channel::Overflow;
 use crate::flow::{FlowError, Never};
-use crate::frame::current;
+use crate::frame::{Drops, Verdict, current};
 use crate::job::{Panic, Undelivered, Waiting, budget};
 use crate::sys::sync::Mutex;
 use crate::wait::{Key, NeedsWaker, Wakes, with_waker};
 
 /// Why a flow ended, if it failed.
 pub(super) enum Fault<E> {
-    /// With the same failure, which is reported unless a subscriber receives it.
-    Error(E, Mutex<Option<Undelivered>>),
+    Error(E),
     /// Its upstream's, whose payload has gone to that job's scope.
     Panic(Panic),
-}
-
-impl<E: FlowError + Clone> Fault<E> {
-    pub(super) fn new(error: E) -> Self {
-        Self::Error(error.clone(), Mutex::new(Some(error.hold())))
-    }
 }
 
 pub(super) struct Ending<T, E> {
     pub(super) unread: Excerpt<T>,
     pub(super) fault: Option<Arc<Fault<E>>>,
+    /// The same failure, which is reported once this run's subscribers have all gone without receiving it.
+    pub(super) unseen: Mutex<Option<Undelivered>>,
 }
 
 /// What the subscribers between a start and an ending share. It is set under the hub's lock, and from
@@ -62,16 +57,21 @@ impl<T, E> State<T, E> {
                 joined
             }
             Phase::Closed(fault) => {
-                let ending = Ending { unread: self.log.replay_cache(), fault: fault.clone() };
+                let (unread, fault) = (self.log.replay_cache(), fault.clone());
+                let ending = Ending { unread, fault, unseen: Mutex::default() };
                 (Arc::new(ending.into()), 0)
             }
         }
     }
 
+    pub(super) fn has_fault(&self) -> bool {
+        matches!(self.phase, Phase::Closed(Some(_)))
+    }
+
     pub(super) fn announce_count(&self, wakes: &mut Wakes) {
         if let Some(counts) = &self.counts {
             counts
-                .0
+                .state
                 .lock()
                 .log
                 .offer(Arc::new(self.log.subscribers()), &mut Afterwards::new(wakes));
@@ -79,16 +79,17 @@ impl<T, E> State<T, E> {
     }
 }
 
-pub(super) struct Hub<T, E>(Mutex<State<T, E>>);
+pub(super) struct Hub<T, E> {
+    state: Mutex<State<T, E>>,
+    /// Of its writers.
+    pub(super) drops: Drops,
+}
 
 impl<T, E> Hub<T, E> {
     pub(super) fn new(replay: usize, extra: usize, overflow: Overflow) -> Arc<Self> {
         let log = Log::new(replay, extra, overflow);
-        Arc::new(Self(Mutex::new(State {
-            log,
-            phase: Phase::Running(Arc::default()),
-            counts: None,
-        })))
+        let state = Mutex::new(State { log, phase: Phase::Running(Arc::default()), counts: None });
+        Arc::new(Self { state, drops: Drops::default() })
     }
 
     #[inline]
@@ -98,7 +99,7 @@ impl<T, E> Hub<T, E> {
     ) -> R {
         let (result, _released) = Wakes::after(|wakes| {
             let mut after = Afterwards::new(wakes);
-            let result = f(&mut self.0.lock(), &mut after);
+            let result = f(&mut self.state.lock(), &mut after);
             (result, after.into_released())
         });
         result
@@ -106,7 +107,7 @@ impl<T, E> Hub<T, E> {
 
     #[inline]
     pub(super) fn read<R>(&self, f: impl FnOnce(&State<T, E>) -> R) -> R {
-        f(&self.0.lock())
+        f(&self.state.lock())
     }
 
     /// Gives the value back if the flow is full or closed.
@@ -131,11 +132,45 @@ impl<T, E> Hub<T, E> {
         })
     }
 
-    /// Ends the present subscriptions after their values. Later ones share that ending, unless the
-    /// flow `restarts`. Returns whether this call ended anything.
-    pub(super) fn end(&self, fault: Option<Fault<E>>, restarts: bool) -> bool {
+    /// Ends every subscription after its values. Returns whether this call did.
+    pub(super) fn close(&self) -> bool {
+        self.end_with(None, None, false)
+    }
+
+    /// Ends it for good, on behalf of code that may go on to fail.
+    pub(super) fn abandon(&self, panic: Option<Panic>) {
+        if !self.read(State::is_closed) {
+            self.drops.add(Verdict::on_drop(), true, || {});
+            self.end_with(panic.map(Fault::Panic), None, false);
+        }
+    }
+
+    /// Like `close`. The failure is reported unless a present subscriber receives it, and later ones
+    /// share it unless the flow `restarts`.
+    pub(super) fn fail(&self, error: E, restarts: bool) -> bool
+    where
+        E: FlowError + Clone,
+    {
+        self.end_with(Some(Fault::Error(error.clone())), Some(error.hold()), restarts)
+    }
+
+    fn end_with(
+        &self,
+        fault: Option<Fault<E>>,
+        mut unseen: Option<Undelivered>,
+        restarts: bool,
+    ) -> bool {
         let fault = fault.map(Arc::new);
-        self.with(|state, after| state.end(&fault, restarts, after)).is_some()
+        self.with(|state, after| state.end(&fault, &mut unseen, restarts, after)).is_some()
+    }
+
+    /// Offers a state's next value, unless it repeats the present one.
+    #[inline]
+    pub(super) fn set(&self, value: T, are_same: impl FnOnce(&T, &T) -> bool) {
+        let present = self.read(|state| state.log.latest().cloned());
+        if present.is_none_or(|present| !are_same(&present, &value)) {
+            self.offer(Arc::new(value));
+        }
     }
 
     #[inline]
@@ -149,12 +184,14 @@ impl<T, E> State<T, E> {
     fn end(
         &mut self,
         fault: &Option<Arc<Fault<E>>>,
+        unseen: &mut Option<Undelivered>,
         restarts: bool,
         after: &mut Afterwards<'_, T>,
     ) -> Option<Phase<T, E>> {
         let Phase::Running(run) = &self.phase else { return None };
         let had_subscribers = self.log.subscribers() > 0;
-        run.get_or_init(|| Ending { unread: self.log.dismiss(after), fault: fault.clone() });
+        let (unread, unseen) = (self.log.dismiss(after), Mutex::new(unseen.take()));
+        run.get_or_init(|| Ending { unread, fault: fault.clone(), unseen });
         if had_subscribers {
             self.announce_count(after.wakes);
         }
@@ -167,7 +204,7 @@ impl<T, E> State<T, E> {
 
     fn close_counts_if_closed(&self, wakes: &mut Wakes) {
         if let Some(counts) = self.counts.as_ref().filter(|_| self.is_closed()) {
-            counts.0.lock().end(&None, false, &mut Afterwards::new(wakes));
+            counts.state.lock().end(&None, &mut None, false, &mut Afterwards::new(wakes));
         }
     }
 }

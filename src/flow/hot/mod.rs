@@ -1,5 +1,6 @@
 //! Flows that exist whether or not anybody collects them.
 
+mod hint;
 mod hub;
 mod log;
 #[cfg(all(test, coscope_loom))]

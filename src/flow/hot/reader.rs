@@ -11,7 +11,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::hub::{Fault, Hub, Run, State};
+use super::hub::{Ending, Hub, Run, State};
 use super::log::Afterwards;
 use crate::frame::current;
 use crate::job::Waiting;
@@ -21,7 +21,7 @@ use crate::wait::{Key, with_waker};
 const MOST_AHEAD: usize = 16;
 
 pub(super) struct Reader<T, E> {
-    hub: Arc<Hub<T, E>>,
+    pub(super) hub: Arc<Hub<T, E>>,
     run: Arc<Run<T, E>>,
     /// The number of the first value that it has not taken.
     next: u64,
@@ -43,8 +43,8 @@ impl<T, E> Reader<T, E> {
         Self { hub, run, next, lent: 0, ahead: VecDeque::new(), place: None }
     }
 
-    pub(super) fn fault(&self) -> Option<&Fault<E>> {
-        self.run.get()?.fault.as_deref()
+    pub(super) fn ending(&self) -> Option<&Ending<T, E>> {
+        self.run.get()
     }
 
     /// The next value, if an earlier `poll_take` has seen it. Call [`catch_up`](Self::catch_up) before

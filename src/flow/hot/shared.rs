@@ -5,11 +5,12 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use super::Subscription;
-use super::hub::{Fault, Hub};
+use super::hub::Hub;
 use super::subscription::Subscribing;
 use crate::channel::Overflow;
 use crate::flow::concurrent::queue::Buffering;
 use crate::flow::{FlowError, Never};
+use crate::frame::Verdict;
 
 /// Does something when the last handle that shares it is dropped.
 pub(super) type Keep = Arc<dyn Send + Sync>;
@@ -63,6 +64,14 @@ impl<T, E> SharedFlow<T, E> {
     /// Whether it has closed or failed.
     pub fn is_closed(&self) -> bool {
         self.hub.read(|state| state.is_closed())
+            && !self.hub.drops.verdicts().iter().any(Verdict::is_awaited)
+    }
+
+    /// Whether it has failed, or was closed by the drop of a writer whose owner was failing. A subscriber that
+    /// such a failure cancels sees no end, unless the owner has cleanup to wait for.
+    pub fn has_failed(&self) -> bool {
+        self.hub.read(|state| state.has_fault())
+            || self.hub.drops.verdicts().iter().any(Verdict::has_failed)
     }
 }
 
@@ -94,6 +103,10 @@ impl SharedBuilder {
     /// Starts with no replay and no buffer.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    pub(super) fn for_state() -> Self {
+        Self::new().replay(1).on_overflow(Overflow::DropOldest)
     }
 
     /// What [`share_in`](crate::flow::Flow::share_in) makes of its upstream's buffer.
@@ -157,7 +170,17 @@ struct Open<T, E>(SharedFlow<T, E>);
 
 impl<T, E> Drop for Open<T, E> {
     fn drop(&mut self) {
-        self.0.hub.end(None, false);
+        self.0.hub.abandon(None);
+    }
+}
+
+impl<T, E> Drop for MutableSharedFlow<T, E> {
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.0) > 1
+            && let Some(verdict) = Verdict::on_frequent_drop()
+        {
+            self.hub.drops.add(Some(verdict), false, || {});
+        }
     }
 }
 
@@ -197,16 +220,16 @@ impl<T, E> MutableSharedFlow<T, E> {
     /// Ends every subscription, present and future, after its values; those of waiting emitters are
     /// among them. Returns whether this call closed the flow.
     pub fn close(&self) -> bool {
-        self.hub.end(None, false)
+        self.hub.close()
     }
 
-    /// Like [`close`](Self::close), but the subscriptions fail with `error`. If none ever receives
-    /// it, it goes to the failure handler.
+    /// Like [`close`](Self::close), but the subscriptions fail with `error`. If none of those that
+    /// are present receives it, it goes to the failure handler: at once, if there is none.
     pub fn fail(&self, error: E) -> bool
     where
         E: FlowError + Clone,
     {
-        self.hub.end(Some(Fault::new(error)), false)
+        self.hub.fail(error, false)
     }
 
     /// A handle that cannot emit, and does not keep the flow open.

@@ -1,21 +1,25 @@
 //! Running one collection of a cold flow for many subscribers.
 
+use std::convert::identity;
 use std::fmt::Debug;
-use std::future::ready;
+use std::future::{Ready, poll_fn, ready};
+use std::panic::Location;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, Either};
 
-use super::hub::{Fault, Hub};
-use super::{
-    MutableSharedFlow, MutableStateFlow, SharedBuilder, SharedFlow, StateFlow, Subscription,
-};
+use super::hub::Emit;
+use super::subscription::AreSame;
+use super::{MutableSharedFlow, SharedBuilder, SharedFlow, StateFlow, Subscription};
+use crate::block::Framed;
 use crate::flow::concurrent::queue::Buffering;
-use crate::flow::launching::launch_infallible;
+use crate::flow::launching::infallible;
 use crate::flow::terminal::settle;
 use crate::flow::{self, BoxFlowOnce, Flow, FlowError, FlowOutput, Hosts, Never};
-use crate::job::{Job, Outcome, Undelivered};
+use crate::frame::{Frame, Role};
+use crate::job::{Job, Undelivered};
 use crate::scope::Spawner;
 use crate::time::delay;
 
@@ -64,7 +68,7 @@ type Commands = BoxFlowOnce<'static, SharingCommand>;
     note = "`WhileSubscribed` and `Commanded` may collect it again, so it must be `Clone`"
 )]
 pub trait SharingStarted<F>: Send + 'static {
-    /// Whether a subscriber that comes after the upstream has ended starts it again.
+    /// Whether a subscriber that comes after the upstream has failed starts it again.
     #[doc(hidden)]
     const RESTARTS: bool = false;
 
@@ -99,7 +103,8 @@ impl<F> SharingStarted<F> for Lazily {
 
 /// Runs the upstream while there is a subscriber, from its beginning each time.
 ///
-/// If it ends or fails, the subscribers that are present see that, and the next one restarts it.
+/// If it completes, subscribers stay, and it runs again only after it has been stopped for lack of them. If it
+/// fails, those that are present see that, and the next one restarts it.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct WhileSubscribed {
@@ -146,8 +151,8 @@ impl<F: Clone> SharingStarted<F> for WhileSubscribed {
 }
 
 /// A policy of your own: a closure that turns the subscription counts into a flow of
-/// [`SharingCommand`]s. Each command first cancels the running upstream and waits for it. The
-/// upstream's own ending is final.
+/// [`SharingCommand`]s. Each command first cancels the running upstream and waits for it. The shared flow
+/// closes when the commands and the upstream have both ended, and a failure of the upstream is final.
 #[derive(Clone, Copy, Debug)]
 pub struct Commanded<C>(C);
 
@@ -180,48 +185,50 @@ pub trait Shareable: Flow<Item: Clone + Send + Sync, Error: ShareError> + Send +
 
 impl<F: Flow<Item: Clone + Send + Sync, Error: ShareError> + Send + 'static> Shareable for F {}
 
+/// A flow that can run in a local job, for subscribers on that thread.
+pub trait LocallyShareable: Flow<Item: Clone, Error: ShareError> + 'static {}
+
+impl<F: Flow<Item: Clone, Error: ShareError> + 'static> LocallyShareable for F {}
+
 pub(in crate::flow) type SharedError<F> = <<F as Flow>::Error as ShareError>::Shared;
 
 /// Where a shared upstream's values go. Dropping it closes the flow.
-trait Target<T, E>: Send + Sync + 'static {
-    fn hub(&self) -> &Arc<Hub<T, E>>;
-
-    fn accept(&self, value: T) -> impl Future<Output = ()> + Send;
-
-    fn reset(&self);
+pub(in crate::flow) struct Target<T, E> {
+    writer: MutableSharedFlow<T, E>,
+    /// A state's test for a repeat.
+    are_same: AreSame<T>,
+    initial: Option<T>,
 }
 
-impl<T: Send + Sync + 'static, E: Send + Sync + 'static> Target<T, E> for MutableSharedFlow<T, E> {
-    fn hub(&self) -> &Arc<Hub<T, E>> {
-        &self.hub
+impl<T: Clone, E> Target<T, E> {
+    pub(in crate::flow) fn shared(upstream: &mut impl Flow, replay: usize) -> Self {
+        let builder = SharedBuilder::after(Buffering::surrender(upstream.buffering()), replay);
+        Self { writer: builder.build_fallible(), are_same: None, initial: None }
     }
 
-    fn accept(&self, value: T) -> impl Future<Output = ()> + Send {
-        self.emit(value)
+    /// Without an initial value, nobody may read it before the upstream has emitted.
+    pub(in crate::flow) fn state(initial: Option<T>) -> Self
+    where
+        T: PartialEq,
+    {
+        let writer = SharedBuilder::for_state().build_fallible();
+        let this = Self { writer, are_same: Some(T::eq), initial };
+        this.reset();
+        this
+    }
+
+    fn accept(&self, value: T) -> Either<Ready<()>, Emit<'_, T, E>> {
+        match self.are_same {
+            Some(are_same) => Either::Left(ready(self.writer.hub.set(value, are_same))),
+            None => Either::Right(self.writer.hub.emit(value)),
+        }
     }
 
     fn reset(&self) {
-        self.reset_replay_cache();
-    }
-}
-
-/// With the initial value, if there is one.
-impl<T, E> Target<T, E> for (MutableStateFlow<T, E>, Option<T>)
-where
-    T: Clone + PartialEq + Send + Sync + 'static,
-    E: Send + Sync + 'static,
-{
-    fn hub(&self) -> &Arc<Hub<T, E>> {
-        &self.0.writer.hub
-    }
-
-    fn accept(&self, value: T) -> impl Future<Output = ()> + Send {
-        self.0.set(value);
-        ready(())
-    }
-
-    fn reset(&self) {
-        self.1.iter().for_each(|initial| self.0.set(initial.clone()));
+        match self.initial.clone().zip(self.are_same) {
+            Some((initial, are_same)) => self.writer.hub.set(initial, are_same),
+            None => self.writer.reset_replay_cache(),
+        }
     }
 }
 
@@ -234,79 +241,83 @@ impl Drop for CancelOnDrop {
     }
 }
 
+/// The work of the child that shares `upstream`.
 #[track_caller]
-fn launch<F: Shareable, S: SharingStarted<F>>(
+fn sharing<F, S, T, E>(
     upstream: F,
-    scope: &Spawner<impl Hosts<Never>>,
     mut started: S,
-    target: impl Target<F::Item, SharedError<F>>,
-) -> SharedFlow<F::Item, SharedError<F>> {
-    let hub = target.hub().clone();
-    let counts = SharedFlow { hub: hub.counts(), keep: None };
+    target: Target<T, E::Shared>,
+) -> impl Future<Output = ()>
+where
+    F: Flow<Item = T, Error = E>,
+    S: SharingStarted<F>,
+    T: Clone,
+    E: ShareError,
+{
+    let counts = target.writer.subscription_counts();
     // From now, or a subscriber could come and go unseen before the job has started.
     let mut first_counts = Some(counts.subscribe());
-    let target = Arc::new(target);
-    let kept_open = target.clone();
-    let job = launch_infallible(scope, async move {
-        let (mut upstream, target) = (Some(upstream), &*target);
-        loop {
-            let commands =
-                started.commands(first_counts.take().unwrap_or_else(|| counts.subscribe()));
-            let obey = |command| {
-                let upstream =
-                    (command == SharingCommand::Start).then(|| S::next_upstream(&mut upstream));
-                obey(command, upstream.flatten(), target)
-            };
-            let endings =
-                commands.distinct_until_changed().map_latest(obey).filter_map(|ended| ended);
-            let Some(ended) = endings.boxed_once().first().await else { return };
-            let fault = ended.err().map(|failure| Fault::new(failure.raise::<F::Error>().share()));
-            target.hub().end(fault, S::RESTARTS);
-            if !S::RESTARTS {
-                return;
+    let site = Location::caller();
+    async move {
+        let (mut upstream, target) = (Some(upstream), &target);
+        let obeying = async {
+            loop {
+                let commands =
+                    started.commands(first_counts.take().unwrap_or_else(|| counts.subscribe()));
+                let obey = |command| {
+                    if command == SharingCommand::StopAndReset {
+                        target.reset();
+                    }
+                    let upstream =
+                        (command == SharingCommand::Start).then(|| S::next_upstream(&mut upstream));
+                    failure_of(upstream.flatten(), target)
+                };
+                let failures =
+                    commands.distinct_until_changed().map_latest(obey).filter_map(identity);
+                let Some(failure) = failures.first().await else { return };
+                target.writer.hub.fail(failure.raise::<E>().share(), S::RESTARTS);
+                if !S::RESTARTS {
+                    return;
+                }
             }
+        };
+        let mut obeying = pin!(Framed::new(obeying, Frame::new(Role::Plain, site)));
+        if let Err(failure) = poll_fn(|cx| obeying.as_mut().poll_result(cx, Ok)).await {
+            target.writer.hub.abandon(failure.as_failure().as_panic().cloned());
+            failure.resume();
         }
-    });
-    job.on_completion(move |outcome| {
-        let panic =
-            if let Outcome::Panicked(panic) = outcome { Some(Fault::Panic(panic)) } else { None };
-        kept_open.hub().end(panic, false);
-    });
+    }
+}
+
+async fn failure_of<F: Flow<Item = T>, T: Clone, E>(
+    upstream: Option<F>,
+    target: &Target<T, E>,
+) -> Option<Undelivered> {
+    settle(upstream?, |value| target.accept(value)).await.err()
+}
+
+#[track_caller]
+pub(in crate::flow) fn launch<F: Shareable, P: Hosts<Never>>(
+    upstream: F,
+    scope: &Spawner<P>,
+    started: impl SharingStarted<F>,
+    target: Target<F::Item, SharedError<F>>,
+) -> SharedFlow<F::Item, SharedError<F>> {
+    let hub = target.writer.hub.clone();
+    let job = scope.launch(infallible::<P>(sharing(upstream, started, target)));
     SharedFlow { hub, keep: Some(Arc::new(CancelOnDrop(job))) }
 }
 
-/// Gives the upstream's ending, if the command starts it.
-async fn obey<F: Shareable>(
-    command: SharingCommand,
-    upstream: Option<F>,
-    target: &impl Target<F::Item, SharedError<F>>,
-) -> Option<Result<(), Undelivered>> {
-    if command == SharingCommand::StopAndReset {
-        target.reset();
-    }
-    Some(settle(upstream?, |value| target.accept(value)).await)
-}
-
 #[track_caller]
-pub(in crate::flow) fn share<F: Shareable>(
-    mut upstream: F,
-    scope: &Spawner<impl Hosts<Never>>,
-    started: impl SharingStarted<F>,
-    replay: usize,
-) -> SharedFlow<F::Item, SharedError<F>> {
-    let builder = SharedBuilder::after(Buffering::surrender(upstream.buffering()), replay);
-    launch(upstream, scope, started, builder.build_fallible())
-}
-
-#[track_caller]
-pub(in crate::flow) fn state<F: Shareable<Item: PartialEq>>(
+pub(in crate::flow) fn launch_local<F: LocallyShareable, P: Hosts<Never>>(
     upstream: F,
-    scope: &Spawner<impl Hosts<Never>>,
+    scope: &Spawner<P>,
     started: impl SharingStarted<F>,
-    initial: F::Item,
-) -> StateFlow<F::Item, SharedError<F>> {
-    let target = (MutableStateFlow::fallible(initial.clone()), Some(initial));
-    StateFlow(launch(upstream, scope, started, target))
+    target: Target<F::Item, SharedError<F>>,
+) -> SharedFlow<F::Item, SharedError<F>> {
+    let hub = target.writer.hub.clone();
+    let job = scope.launch_local(infallible::<P>(sharing(upstream, started, target)));
+    SharedFlow { hub, keep: Some(Arc::new(CancelOnDrop(job))) }
 }
 
 pub(in crate::flow) type FirstState<T, E> = FlowOutput<Option<StateFlow<T, E>>, E>;
@@ -316,7 +327,9 @@ pub(in crate::flow) fn first_state<F: Shareable<Item: PartialEq>>(
     upstream: F,
     scope: &Spawner<impl Hosts<Never>>,
 ) -> BoxFuture<'static, FirstState<F::Item, SharedError<F>>> {
-    let state =
-        StateFlow(launch(upstream, scope, Eagerly, (MutableStateFlow::without_value(), None)));
-    Box::pin(state.subscribe().map(move |_| state.clone()).first())
+    let target = Target::state(None);
+    // Before the child starts, or its failure might find no subscriber.
+    let values = target.writer.subscribe();
+    let state = StateFlow(launch(upstream, scope, Eagerly, target));
+    Box::pin(values.map(move |_| state.clone()).first())
 }

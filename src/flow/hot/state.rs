@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::subscription::Subscribing;
 use super::{MutableSharedFlow, SharedBuilder, SharedFlow, Subscription};
-use crate::channel::Overflow;
 use crate::flow::{FlowError, Never};
 
 /// A value that changes, seen from outside. It comes from a [`MutableStateFlow`] or from
@@ -14,7 +13,7 @@ use crate::flow::{FlowError, Never};
 ///
 /// A subscriber gets the current value, and then the latest whenever that differs from the one it
 /// last got. A slow one skips values, and never holds up a writer.
-pub struct StateFlow<T, E = Never>(pub(super) SharedFlow<T, E>);
+pub struct StateFlow<T, E = Never>(pub(in crate::flow) SharedFlow<T, E>);
 
 impl<T, E> StateFlow<T, E> {
     /// The value, and a number that changes with it.
@@ -69,6 +68,11 @@ impl<T, E> StateFlow<T, E> {
     pub fn is_closed(&self) -> bool {
         self.0.is_closed()
     }
+
+    /// See [`SharedFlow::has_failed`].
+    pub fn has_failed(&self) -> bool {
+        self.0.has_failed()
+    }
 }
 
 impl<T, E> Clone for StateFlow<T, E> {
@@ -99,7 +103,7 @@ impl<T: fmt::Debug, E> fmt::Debug for StateFlow<T, E> {
 /// # });
 /// ```
 pub struct MutableStateFlow<T, E = Never> {
-    pub(super) writer: MutableSharedFlow<T, E>,
+    writer: MutableSharedFlow<T, E>,
     reader: StateFlow<T, E>,
 }
 
@@ -113,15 +117,8 @@ impl<T> MutableStateFlow<T> {
 impl<T, E> MutableStateFlow<T, E> {
     /// Makes a state flow that can [`fail`](Self::fail) with an `E`.
     pub fn fallible(value: T) -> Self {
-        let this = Self::without_value();
-        this.writer.hub.offer(Arc::new(value));
-        this
-    }
-
-    /// Nobody may read it before it has been set.
-    pub(super) fn without_value() -> Self {
-        let writer =
-            SharedBuilder::new().replay(1).on_overflow(Overflow::DropOldest).build_fallible();
+        let writer = SharedBuilder::for_state().build_fallible();
+        writer.hub.offer(Arc::new(value));
         Self { reader: StateFlow(writer.read_only()), writer }
     }
 
@@ -154,10 +151,7 @@ impl<T, E> MutableStateFlow<T, E> {
     where
         T: PartialEq,
     {
-        let present = self.writer.hub.read(|state| state.log.latest().cloned());
-        if present.is_none_or(|present| *present != value) {
-            self.writer.hub.offer(Arc::new(value));
-        }
+        self.writer.hub.set(value, T::eq);
     }
 
     /// Replaces the value with what `change` makes of it. If another writer gets in between,

@@ -10,7 +10,7 @@ use super::SharedFlow;
 use super::hub::Fault;
 use super::reader::Reader;
 use super::shared::Keep;
-use crate::flow::engine::{Flowed, Fresh, Sink, checkpoint, clone_recipe, give_up};
+use crate::flow::engine::{Flowed, Fresh, Sink, checkpoint, clone_recipe, give_up, may_start};
 use crate::flow::{Flow, FlowError, Never};
 use crate::frame::current;
 use crate::job::{Undelivered, budget};
@@ -74,11 +74,11 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
     fn emit_into(&mut self, sink: &mut impl Sink<T>, cx: &mut Context<'_>) -> Poll<Flowed> {
         ready!(sink.resume(cx))?;
         while let Some(value) = ready!(self.poll_value(true, cx))? {
-            ready!(sink.emit(value, cx))?;
+            ready!(sink.emit(value, None, cx))?;
             while !current::is_cancelled()
                 && let Some(value) = self.reader.lend()
             {
-                ready!(sink.emit(value.clone(), cx))?;
+                ready!(sink.emit(value.clone(), None, cx))?;
                 ready!(budget::spend(cx));
             }
         }
@@ -87,11 +87,15 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
 
     #[cold]
     fn ending(&self, cx: &Context<'_>) -> Poll<Result<Option<T>, Undelivered>> {
-        match self.reader.fault() {
+        for verdict in self.reader.hub.drops.verdicts() {
+            ready!(verdict.poll(cx));
+        }
+        let ending = self.reader.ending().expect("it has read to the end");
+        match ending.fault.as_deref() {
             // The cancellation that has ended its emitters may have come after the checkpoint.
             None => give_up(cx).map(|()| Ok(None)),
-            Some(Fault::Error(error, unseen)) => {
-                let unseen = unseen.lock().take();
+            Some(Fault::Error(error)) => {
+                let unseen = ending.unseen.lock().take();
                 Poll::Ready(Err(unseen.unwrap_or_else(|| error.clone().hold())))
             }
             // A subscriber in the scope that the panic has failed is only cancelled.
@@ -113,6 +117,7 @@ impl<T: Clone, E: FlowError + Clone> Flow for Subscription<T, E> {
         sink: &mut impl Sink<T>,
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
+        ready!(may_start());
         let polled = self.emit_into(sink, cx);
         self.reader.catch_up();
         polled

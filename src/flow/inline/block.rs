@@ -14,8 +14,8 @@ use super::collector::{Between, Collector, Handling};
 use super::once::{Call, Ends, Once};
 use crate::flow::engine::ScopedCallback;
 use crate::flow::engine::{
-    Discard, Exit, Flowed, Fresh, HANDLED, Halt, Handled, Outlet, Sink, Stage, Stop, clone_recipe,
-    give_up,
+    Discard, Exit, Flowed, Fresh, HANDLED, Halt, Handled, Held, Outlet, Sink, Source, Stage, Stop,
+    clone_recipe, give_up,
 };
 use crate::flow::{Ending, Flow, FlowError, FlowOutput};
 use crate::frame::Enclosing;
@@ -78,6 +78,8 @@ impl From<Poll<()>> for Reply {
 
 enum Request<T> {
     Emit(T),
+    /// A value from a channel. It is boxed, so that the usual request stays small.
+    Pass(Box<Held<T>>),
     Resume,
     Abort,
 }
@@ -179,21 +181,31 @@ impl<T> Future for Emit<T> {
             None if this.is_under_way => Request::Resume,
             None => return Poll::Ready(()),
         };
-        this.is_under_way = true;
-        let reply = this.out.0.call(request, cx).unwrap_or_else(reply_without_a_flow);
+        this.ask(request, cx)
+    }
+}
+
+impl<T> Emit<T> {
+    #[inline(always)]
+    fn ask(&mut self, request: Request<T>, cx: &mut Context<'_>) -> Poll<()> {
+        self.is_under_way = true;
+        let reply = self.out.0.call(request, cx).unwrap_or_else(reply_without_a_flow);
         if reply == Reply::Pending {
             return Poll::Pending;
         }
-        this.is_under_way = false;
+        self.is_under_way = false;
         if reply == Reply::Done { Poll::Ready(()) } else { misplaced_emit() }
     }
 }
 
 impl<T> Sink<T> for Emit<T> {
     #[inline]
-    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
-        self.value = Some(item);
-        self.resume(cx)
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
+        let request = match source {
+            None => Request::Emit(item),
+            source => Request::Pass(Box::new(Held::new(item, source))),
+        };
+        self.ask(request, cx).map(Ok)
     }
 
     #[inline]
@@ -342,7 +354,7 @@ impl<S> Server<'_, S> {
                     && self.frame.is_current()
                     && !self.frame.is_cancelled() =>
             {
-                self.emit(item, cx)
+                self.emit(Held::new(item, None), cx)
             }
             request => self.serve_the_rest(request, cx),
         }
@@ -350,11 +362,11 @@ impl<S> Server<'_, S> {
 
     /// The turn of other coroutines comes after the value, so that it need not be kept.
     #[inline(always)]
-    fn emit<T>(&mut self, item: T, cx: &mut Context<'_>) -> Reply
+    fn emit<T>(&mut self, item: Held<T>, cx: &mut Context<'_>) -> Reply
     where
         S: Sink<T>,
     {
-        match self.outlet.note(|| self.sink.emit(item, cx)) {
+        match self.outlet.note(|| item.emit(self.sink, cx)) {
             Poll::Ready(Ok(())) if budget::try_spend() => Reply::Done,
             Poll::Ready(Ok(())) => self.yield_turn(cx),
             handled => self.reply(handled, cx),
@@ -374,8 +386,21 @@ impl<S> Server<'_, S> {
     {
         // Another thread may cancel it between two arms, so each reads it afresh.
         let is_live = || !self.frame.is_cancelled();
-        let handled = match (request, *self.outlet) {
-            (Request::Emit(item), Outlet::Free) if is_live() && !current::must_stop(cx) => {
+        let item = match request {
+            Request::Emit(item) => Some(Held::new(item, None)),
+            Request::Pass(item) => Some(*item),
+            Request::Resume => None,
+            Request::Abort => {
+                self.outlet.note_abort();
+                match self.collector.take_if(|it| it.frame.is_under_way()) {
+                    Some(mut collector) => collector.frame.abandon(|| self.sink.abort()),
+                    None => self.sink.abort(),
+                }
+                return Reply::Done;
+            }
+        };
+        let handled = match (item, *self.outlet) {
+            (Some(item), Outlet::Free) if is_live() && !current::must_stop(cx) => {
                 return match self.frame.fold_between(Between::default(), Between::add) {
                     None | Some(Between { changes_context: true, .. }) => Reply::Misplaced,
                     Some(Between { can_cancel: true, shields: false, .. }) => {
@@ -384,25 +409,15 @@ impl<S> Server<'_, S> {
                     Some(_) => self.emit(item, cx),
                 };
             }
-            (Request::Abort, _) => {
-                self.outlet.note_abort();
-                match self.collector.take_if(|it| it.frame.is_under_way()) {
-                    Some(mut collector) => collector.frame.abandon(|| self.sink.abort()),
-                    None => self.sink.abort(),
-                }
-                HANDLED
-            }
-            (Request::Resume, _)
-                if self.collector.as_mut().is_some_and(|it| it.frame.is_under_way()) =>
-            {
+            (None, _) if self.collector.as_mut().is_some_and(|it| it.frame.is_under_way()) => {
                 return self.emit_whole(None, cx);
             }
-            (Request::Resume, Outlet::Busy) => self.outlet.note(|| self.sink.resume(cx)),
+            (None, Outlet::Busy) => self.outlet.note(|| self.sink.resume(cx)),
             _ if current::must_stop(cx) => park(cx),
-            (Request::Emit(_), Outlet::Free | Outlet::Busy) if is_live() => {
+            (Some(_), Outlet::Free | Outlet::Busy) if is_live() => {
                 return Reply::Misplaced;
             }
-            (Request::Resume, Outlet::Free) if is_live() => HANDLED,
+            (None, Outlet::Free) if is_live() => HANDLED,
             // It is cancelled already, or must be since the collector has panicked.
             _ => Poll::Ready(Err(Stop(CancelCause::Failure))),
         };
@@ -410,7 +425,7 @@ impl<S> Server<'_, S> {
     }
 
     /// Emits `item`, or goes on with the latest, out of reach of the block's own timeouts and races.
-    fn emit_whole<T>(&mut self, item: Option<T>, cx: &mut Context<'_>) -> Reply
+    fn emit_whole<T>(&mut self, item: Option<Held<T>>, cx: &mut Context<'_>) -> Reply
     where
         S: Sink<T>,
     {

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use super::block::{Emitter, Emitting};
 use super::once::{Call, Ends, Once};
 use crate::flow::engine::{
-    Flowed, Fresh, Halt, Handled, Outlet, Sink, clone_recipe, sealed::Sealed,
+    Flowed, Fresh, Halt, Handled, Outlet, Sink, Source, clone_recipe, sealed::Sealed,
 };
 use crate::flow::{Ending, Flow, FlowError};
 use crate::frame::{current, park};
@@ -70,9 +70,9 @@ pub(in crate::flow) struct Noting<'a, S> {
 
 impl<T, S: Sink<T>> Sink<T> for Noting<'_, S> {
     #[inline]
-    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
         *self.has_emitted = true;
-        self.outlet.note(|| self.sink.emit(item, cx))
+        self.outlet.note(|| self.sink.emit(item, source, cx))
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use std::panic::Location;
 use std::task::{Context, Poll, ready};
 
 use crate::block::resume;
-use crate::flow::engine::{Handled, Outlet, Sink, Stop};
+use crate::flow::engine::{Handled, Held, Outlet, Sink, Stop};
 use crate::frame::{Enclosing, Frame, Role};
 use crate::job::{Body, CancelCause};
 
@@ -30,7 +30,7 @@ impl Between {
 
 pub(super) struct Collector {
     pub(super) frame: Frame,
-    answer: Option<Result<(), Stop>>,
+    answer: Option<Option<Stop>>,
 }
 
 impl Default for Collector {
@@ -51,25 +51,27 @@ impl Collector {
             self.frame.inherit_site();
         }
         let ended = ready!(self.frame.poll_for(block, cx, handling, &mut self.answer));
-        Poll::Ready(ended.map_or(Err(Stop(CancelCause::Unwanted)), resume))
+        Poll::Ready(ended.map_or(Some(Stop(CancelCause::Unwanted)), resume).map_or(Ok(()), Err))
     }
 }
 
 pub(super) struct Handling<'a, T, S> {
     /// `None` once the sink has it.
-    pub(super) item: Option<T>,
+    pub(super) item: Option<Held<T>>,
     pub(super) outlet: &'a mut Outlet,
     pub(super) sink: &'a mut S,
 }
 
 impl<T, S: Sink<T>> Body for Handling<'_, T, S> {
-    type Output = Result<(), Stop>;
+    /// Not a `Result`, since a frame reports an `Err` that it has to drop.
+    type Output = Option<Stop>;
 
-    fn poll(&mut self, cx: &mut Context<'_>) -> Handled {
-        self.outlet.note(|| match self.item.take() {
-            Some(item) => self.sink.emit(item, cx),
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Stop>> {
+        let handled = self.outlet.note(|| match self.item.take() {
+            Some(item) => item.emit(self.sink, cx),
             None => self.sink.resume(cx),
-        })
+        });
+        handled.map(Result::err)
     }
 
     fn discard(&mut self) {

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, FutureExt, LocalBoxFuture};
 use pin_project_lite::pin_project;
 
 use super::block::{Emitting, Relay};
@@ -15,7 +15,7 @@ use crate::frame::current;
 use crate::job::{Outcome, Split, Undelivered};
 
 /// The output of the body and of the cleanup, each of which has given any failure to its own frame.
-pub(super) struct Settled;
+pub struct Settled;
 
 impl Settled {
     fn new(result: Result<(), Undelivered>) -> Self {
@@ -42,36 +42,79 @@ impl CleanupOutput<Relayed> for Settled {
     }
 }
 
-type Cleanup = BoxFuture<'static, Settled>;
-type MakeCleanup = Box<dyn FnOnce(Outcome) -> Cleanup + Send>;
+type MakeCleanup = Box<dyn FnOnce(Outcome) -> BoxFuture<'static, Settled> + Send>;
+type MakeLocalCleanup = Box<dyn FnOnce(Outcome) -> LocalBoxFuture<'static, Settled>>;
+
+type Body<F, T> = Relay<F, T, Relayed>;
+type Guarded<F, T, M, G> = Finally<Body<F, T>, Settled, M, G>;
 /// Armed by its first poll. One that cancellation dropped unpolled would clean up after the caller's
 /// locals had gone.
-type Guarded<B> = Call<B, MakeCleanup, Finally<B, Settled, MakeCleanup, Cleanup>>;
-type Collection<F, T, E> = Emitting<Once<Guarded<Relay<F, T, Relayed>>, Relays>, T, E>;
+type Collection<F, C, M, G, T, E> =
+    Emitting<Once<Call<Body<F, T>, C, Guarded<F, T, M, G>>, Relays>, T, E>;
 
 pin_project! {
+    /// `M` and `G` are the closure `C` and its future, with their types erased.
     #[must_use = "a flow does nothing until it is collected"]
-    pub struct OnCompletion<F, C, T, E> {
+    pub struct Completing<F, C, M, G, T, E> {
         // First, so that proving a long chain `Send` stays within the compiler's recursion limit.
         recipe: Option<(F, C)>,
         // Boxed, or each one in a chain would double its size.
-        running: Fresh<Option<Pin<Box<Collection<F, T, E>>>>>,
+        running: Fresh<Option<Pin<Box<Collection<F, C, M, G, T, E>>>>>,
+        guard: fn(Body<F, T>, C) -> Guarded<F, T, M, G>,
     }
 }
 
-clone_recipe!(OnCompletion<F, C; T, E> { running, recipe });
+clone_recipe!(Completing<F, C; M, G, T, E> { running, recipe, guard });
 
-impl<F, C, T, E> OnCompletion<F, C, T, E> {
-    pub(in crate::flow) fn new(upstream: F, cleanup: C) -> Self {
-        Self { running: Fresh::default(), recipe: Some((upstream, cleanup)) }
+pub(in crate::flow) type OnCompletion<F, C, T, E> =
+    Completing<F, C, MakeCleanup, BoxFuture<'static, Settled>, T, E>;
+pub(in crate::flow) type OnCompletionLocal<F, C, T, E> =
+    Completing<F, C, MakeLocalCleanup, LocalBoxFuture<'static, Settled>, T, E>;
+
+async fn clean_up<Fut: Future<Output: Ending>>(
+    cleanup: impl FnOnce(Outcome) -> Fut,
+    outcome: Outcome,
+) -> Settled {
+    Settled::new(cleanup(outcome).await.into_result())
+}
+
+impl<F: Flow<Item = T>, C, T, E> OnCompletion<F, C, T, E> {
+    pub(in crate::flow) fn new<Fut>(upstream: F, cleanup: C) -> Self
+    where
+        C: FnOnce(Outcome) -> Fut + Send + 'static,
+        Fut: Future<Output: Ending> + Send + 'static,
+    {
+        let guard = |body, cleanup: C| {
+            Finally::new(
+                body,
+                Box::new(|outcome| clean_up(cleanup, outcome).boxed()) as MakeCleanup,
+            )
+        };
+        Self { running: Fresh::default(), recipe: Some((upstream, cleanup)), guard }
     }
 }
 
-impl<F, C, Fut, T, E> Flow for OnCompletion<F, C, T, E>
+impl<F: Flow<Item = T>, C, T, E> OnCompletionLocal<F, C, T, E> {
+    pub(in crate::flow) fn local<Fut>(upstream: F, cleanup: C) -> Self
+    where
+        C: FnOnce(Outcome) -> Fut + 'static,
+        Fut: Future<Output: Ending> + 'static,
+    {
+        let guard = |body, cleanup: C| {
+            Finally::local(
+                body,
+                Box::new(|outcome| clean_up(cleanup, outcome).boxed_local()) as MakeLocalCleanup,
+            )
+        };
+        Self { running: Fresh::default(), recipe: Some((upstream, cleanup)), guard }
+    }
+}
+
+impl<F, C, M, G, T, E> Flow for Completing<F, C, M, G, T, E>
 where
     F: Flow<Item = T>,
-    C: FnOnce(Outcome) -> Fut + Send + 'static,
-    Fut: Future<Output: Ending> + Send + 'static,
+    M: FnOnce(Outcome) -> G,
+    G: Future<Output = Settled>,
     E: FlowError,
 {
     type Item = T;
@@ -85,16 +128,9 @@ where
         let this = self.project();
         let running = this.running.get().get_or_insert_with(|| {
             let (upstream, cleanup) = this.recipe.take().expect("it is taken once");
-            let make: MakeCleanup = Box::new(|outcome| {
-                Box::pin(async { Settled::new(cleanup(outcome).await.into_result()) })
-            });
             Box::pin(Emitting::new(|out| {
-                Once::new(
-                    Call::new(out.relay(upstream, |result| result), make, |body, make| {
-                        Finally::new(body, make)
-                    }),
-                    Relays,
-                )
+                let body = out.relay(upstream, |result| result);
+                Once::new(Call::new(body, cleanup, *this.guard).arming(), Relays)
             }))
         });
         running.as_mut().poll_flow(sink, cx)

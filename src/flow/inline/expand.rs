@@ -10,14 +10,16 @@ use super::block::Emitter;
 use super::once::{Ends, Kept, Once, Passed};
 use super::step::Stepped;
 use super::steps::Numbered;
-use crate::flow::engine::{Flowed, Fresh, HANDLED, Halt, Handled, Sink, clone_recipe};
+use crate::flow::engine::{
+    Flowed, Fresh, HANDLED, Halt, Handled, Held, Sink, Source, clone_recipe,
+};
 use crate::flow::{Flow, FlowError, Never};
 
 /// Makes the flow for a value.
 pub trait Expand<T> {
     type Inner;
 
-    fn expand(&mut self, item: T) -> Self::Inner;
+    fn expand(&mut self, item: T, source: Source<'_, T>) -> Self::Inner;
 }
 
 #[derive(Clone)]
@@ -27,7 +29,7 @@ impl<T, G, C: FnMut(T) -> G> Expand<T> for ToFlow<C> {
     type Inner = G;
 
     #[inline]
-    fn expand(&mut self, item: T) -> G {
+    fn expand(&mut self, item: T, _: Source<'_, T>) -> G {
         self.0(item)
     }
 }
@@ -40,20 +42,21 @@ impl<T, Fut, C: FnMut(T) -> Fut, M: Copy> Expand<T> for ToFuture<C, M> {
     type Inner = Once<Fut, M>;
 
     #[inline]
-    fn expand(&mut self, item: T) -> Self::Inner {
+    fn expand(&mut self, item: T, _: Source<'_, T>) -> Self::Inner {
         Once::new(self.0(item), self.1)
     }
 }
 
+/// With whether the first value that is not wanted ends the flow.
 #[derive(Clone)]
-pub struct ToVerdict<C>(pub C);
+pub struct ToVerdict<C>(pub C, pub bool);
 
 impl<T: Clone, Fut, C: FnMut(T) -> Fut> Expand<T> for ToVerdict<C> {
     type Inner = Once<Fut, Kept<T>>;
 
     #[inline]
-    fn expand(&mut self, item: T) -> Self::Inner {
-        Once::new(self.0(item.clone()), Kept(item))
+    fn expand(&mut self, item: T, source: Source<'_, T>) -> Self::Inner {
+        Once::new(self.0(item.clone()), Kept { item: Held::new(item, source), or_stop: self.1 })
     }
 }
 
@@ -64,8 +67,8 @@ impl<T: Clone, Fut, C: FnMut(T) -> Fut> Expand<T> for ToEffect<C> {
     type Inner = Once<Fut, Passed<T>>;
 
     #[inline]
-    fn expand(&mut self, item: T) -> Self::Inner {
-        Once::new(self.0(item.clone()), Passed(item))
+    fn expand(&mut self, item: T, source: Source<'_, T>) -> Self::Inner {
+        Once::new(self.0(item.clone()), Passed(Held::new(item, source)))
     }
 }
 
@@ -80,7 +83,7 @@ impl<T, U, Fut, C: FnMut(T, Emitter<U>) -> Fut> Expand<T> for ToBlock<C, U> {
     type Inner = Once<Fut, Ends>;
 
     #[inline]
-    fn expand(&mut self, item: T) -> Self::Inner {
+    fn expand(&mut self, item: T, _: Source<'_, T>) -> Self::Inner {
         Once::new((self.block)(item, self.out), Ends)
     }
 }
@@ -104,9 +107,9 @@ impl<T, Op: Expand<T>> Expand<T> for Labelled<Op> {
     type Inner = WithLabel<Op::Inner>;
 
     #[inline]
-    fn expand(&mut self, item: T) -> Self::Inner {
+    fn expand(&mut self, item: T, source: Source<'_, T>) -> Self::Inner {
         self.next += 1;
-        Stepped::new(self.op.expand(item), Numbered { next: self.next - 1, stride: 0 })
+        Stepped::new(self.op.expand(item, source), Numbered { next: self.next - 1, stride: 0 })
     }
 }
 
@@ -161,8 +164,8 @@ struct Expander<'a, Op, G, S> {
 
 impl<T, Op: Expand<T, Inner = G>, G: Flow, S: Sink<G::Item>> Sink<T> for Expander<'_, Op, G, S> {
     #[inline]
-    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
-        self.inner.set(Some(self.op.expand(item)));
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
+        self.inner.set(Some(self.op.expand(item, source)));
         self.resume(cx)
     }
 

@@ -1,5 +1,6 @@
 //! Flows that run in lockstep with their collector: a value is dealt with before the next is made.
 
+pub(super) mod accumulate;
 pub(super) mod block;
 pub(super) mod chain;
 mod collector;

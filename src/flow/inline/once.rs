@@ -2,21 +2,23 @@
 
 use std::convert::Infallible;
 use std::fmt::Debug;
+use std::panic::Location;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use crate::flow::engine::{Flowed, Fresh, Sink, clone_recipe, hold};
+use crate::flow::engine::{Flowed, Fresh, Halt, Held, Sink, clone_recipe, hold, may_start};
 use crate::flow::{Ending, Flow, FlowError, Never};
-use crate::job::Undelivered;
+use crate::frame::current;
+use crate::job::{Undelivered, is_err};
 
 /// Says what a future's output `R` means for a flow.
 pub trait Finish<R> {
     type Item;
     type Error: FlowError;
 
-    fn finish(self, output: R) -> Result<Option<Self::Item>, Undelivered>;
+    fn finish(self, output: R) -> Result<Option<Held<Self::Item>>, Halt>;
 }
 
 pin_project! {
@@ -54,10 +56,28 @@ impl<Fut: Future, M: Finish<Fut::Output>> Flow for Once<Fut, M> {
         let item = this.finish.take().map(|finish| finish.finish(output));
         this.future.set(None);
         match item.transpose()?.flatten() {
-            Some(item) => sink.emit(item, cx).map_err(Into::into),
+            Some(item) if is_err(item.get()) && current::is_cancelled() => {
+                emit_late_error(item, sink, cx)
+            }
+            Some(item) => item.emit(sink, cx).map_err(Into::into),
             None => Poll::Ready(Ok(())),
         }
     }
+}
+
+/// For the `Err` of a call that went on in a shield. It is reported if a buffer has no more use for it.
+#[cold]
+fn emit_late_error<T>(
+    item: Held<T>,
+    sink: &mut impl Sink<T>,
+    cx: &mut Context<'_>,
+) -> Poll<Flowed> {
+    let report = current::report_for(Location::caller(), item.get());
+    let handled = item.emit(sink, cx);
+    if matches!(handled, Poll::Ready(Ok(()))) || !current::shares_its_task() {
+        report.into_iter().for_each(Undelivered::dismiss);
+    }
+    handled.map_err(Into::into)
 }
 
 macro_rules! finishes {
@@ -69,7 +89,7 @@ macro_rules! finishes {
             type Error = $error;
 
             #[inline]
-            fn finish($this, $value: $output) -> Result<Option<$item>, Undelivered> {
+            fn finish($this, $value: $output) -> Result<Option<Held<$item>>, Halt> {
                 $result
             }
         }
@@ -86,22 +106,37 @@ pub struct Optional;
 #[derive(Clone, Copy)]
 pub struct Ends;
 /// For a future that has run a flow of its own.
-pub(in crate::flow) struct Relays;
+pub struct Relays;
 /// Emits the value if the future says so.
-pub struct Kept<T>(pub(super) T);
+pub struct Kept<T> {
+    pub(super) item: Held<T>,
+    pub(super) or_stop: bool,
+}
 /// Emits the value unless the future fails.
-pub struct Passed<T>(pub(super) T);
+pub struct Passed<T>(pub(super) Held<T>);
+
+#[inline]
+fn made<T>(value: T) -> Held<T> {
+    Held::new(value, None)
+}
 
 finishes! {
-    [T] Value: T => T, Never, |self, value| Ok(Some(value));
+    [T] Value: T => T, Never, |self, value| Ok(Some(made(value)));
     [T, E: Debug + Send + 'static] Fallible: Result<T, E> => T, E,
-        |self, result| result.map(Some).map_err(hold);
-    [T] Optional: Option<T> => T, Never, |self, value| Ok(value);
-    [R: Ending] Ends: R => Infallible, R::Error, |self, ending| ending.into_result().map(|()| None);
-    [] Relays: Result<(), Undelivered> => Infallible, Never, |self, result| result.map(|()| None);
-    [T] Kept<T>: bool => T, Never, |self, keep| Ok(keep.then_some(self.0));
-    [T, R: Ending] Passed<T>: R => T, R::Error,
-        |self, ending| ending.into_result().map(|()| Some(self.0));
+        |self, result| Ok(Some(made(result.map_err(hold)?)));
+    [T] Optional: Option<T> => T, Never, |self, value| Ok(value.map(made));
+    [R: Ending] Ends: R => Infallible, R::Error,
+        |self, ending| Ok(ending.into_result().map(|()| None)?);
+    [] Relays: Result<(), Undelivered> => Infallible, Never, |self, result| Ok(result.map(|()| None)?);
+    [T] Kept<T>: bool => T, Never, |self, keep| match (keep, self.or_stop) {
+        (true, _) => Ok(Some(self.item)),
+        (false, true) => Err(Halt::default()),
+        (false, false) => Ok((self.item.into_value(), None).1),
+    };
+    [T, R: Ending] Passed<T>: R => T, R::Error, |self, ending| match ending.into_result() {
+        Ok(()) => Ok(Some(self.0)),
+        Err(failure) => Err((self.0.into_value(), failure.into()).1),
+    };
 }
 
 pin_project! {
@@ -111,15 +146,21 @@ pin_project! {
         future: Fresh<Option<Fut>>,
         unmade: Option<(C, A)>,
         apply: fn(C, A) -> Fut,
+        is_source: bool,
     }
 }
 
-clone_recipe!(Call<C, A; Fut> { future, unmade, apply });
+clone_recipe!(Call<C, A; Fut> { future, unmade, apply, is_source });
 
 impl<C, A, Fut> Call<C, A, Fut> {
     #[inline]
     pub(in crate::flow) fn new(closure: C, argument: A, apply: fn(C, A) -> Fut) -> Self {
-        Self { future: Fresh::default(), unmade: Some((closure, argument)), apply }
+        Self { future: Fresh::default(), unmade: Some((closure, argument)), apply, is_source: true }
+    }
+
+    /// For a closure that arms cleanup, and runs none of the user's code.
+    pub(super) fn arming(self) -> Self {
+        Self { is_source: false, ..self }
     }
 }
 
@@ -130,6 +171,9 @@ impl<C, A, Fut: Future> Future for Call<C, A, Fut> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Fut::Output> {
         let this = self.project();
         let mut future = this.future.pinned();
+        if this.unmade.is_some() && *this.is_source {
+            ready!(may_start());
+        }
         if let Some((closure, argument)) = this.unmade.take() {
             future.set(Some((this.apply)(closure, argument)));
         }

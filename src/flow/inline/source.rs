@@ -13,8 +13,9 @@ use super::once::{Call, Fallible, Once, Value};
 use super::step::Stepped;
 use super::steps::TryMap;
 use crate::channel::{Closed, Receiver};
-use crate::flow::engine::{Flowed, Sink, checkpoint, clone_recipe, hold};
+use crate::flow::engine::{Flowed, Fresh, Origin, Sink, checkpoint, clone_recipe, hold, may_start};
 use crate::flow::{Flow, Never};
+use crate::frame::{current, park};
 
 /// A flow of the items of anything that can be iterated over.
 #[doc(alias = "flowOf", alias = "asFlow")]
@@ -81,39 +82,45 @@ impl<S: Stream> Flow for FromStream<S> {
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
         let mut stream = self.project().stream;
+        ready!(may_start());
         ready!(sink.resume(cx))?;
         loop {
             ready!(checkpoint(cx));
             let Some(item) = ready!(stream.as_mut().poll_next(cx)) else {
                 return Poll::Ready(Ok(()));
             };
-            ready!(sink.emit(item, cx))?;
+            ready!(sink.emit(item, None, cx))?;
         }
     }
 }
 
 /// A flow of the values that `receiver` gets. It ends when the channel is drained, and fails if that
-/// was closed with a [cause](Closed::cause) or cancelled. [`from_stream`] ignores how it was closed.
+/// was cancelled or has a [cause](Closed::cause), as after its sender's owner has failed.
+/// [`from_stream`] ignores how it was closed.
 ///
 /// Clones of the flow share the values out. As ever, dropping the last receiver cancels the channel,
 /// so pass a clone to keep the channel going after the collection.
+///
+/// Stopping early loses no value that operators have only passed on or kept: those in a buffer or a partial
+/// batch go back to the front of the channel, in order. One that an operator drops on purpose, as
+/// [`conflate`](Flow::conflate) and [`debounce`](Flow::debounce) do, goes to the channel's
+/// [hook](crate::channel::Builder::on_undelivered). A value counts as handled once a closure has been given it.
+///
+/// # Cancellation
+/// As in a loop of `recv`s, values that are ready still come until the collection next suspends.
 #[doc(alias = "receiveAsFlow", alias = "consumeAsFlow")]
 pub fn from_channel<T>(receiver: Receiver<T>) -> FromChannel<T> {
-    FromChannel { values: from_stream(receiver) }
+    FromChannel { receiver, origin: Fresh::default() }
 }
 
 #[must_use = "a flow does nothing until it is collected"]
 pub struct FromChannel<T> {
-    values: FromStream<Receiver<T>>,
+    // Before the receiver, whose drop may cancel the channel.
+    origin: Fresh<Option<Origin<T>>>,
+    receiver: Receiver<T>,
 }
 
-clone_recipe!(FromChannel<; T> { values });
-
-impl<T> FromChannel<T> {
-    pub(in crate::flow) fn receiver(&self) -> &Receiver<T> {
-        &self.values.stream
-    }
-}
+clone_recipe!(FromChannel<; T> { origin, receiver });
 
 impl<T> Flow for FromChannel<T> {
     type Item = T;
@@ -121,13 +128,35 @@ impl<T> Flow for FromChannel<T> {
 
     #[inline]
     fn poll_flow(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         sink: &mut impl Sink<T>,
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
-        ready!(Pin::new(&mut self.values).poll_flow(sink, cx))?;
-        let closed = self.receiver().closed();
-        let fault = closed.filter(|closed| closed.cause().is_some() || closed.is_cancelled());
-        Poll::Ready(fault.map_or(Ok(()), |closed| Err(hold(closed).into())))
+        let Self { origin, receiver } = self.get_mut();
+        let origin = origin.get().get_or_insert_with(|| Origin::new(receiver));
+        ready!(emit_received(receiver, Some(origin), sink, cx))?;
+        let closed = receiver.shared.why_closed();
+        let has_failed = closed.cause().is_some() || closed.is_cancelled();
+        Poll::Ready(if has_failed { Err(hold(closed).into()) } else { Ok(()) })
     }
+}
+
+/// Ready when the channel is drained.
+#[inline]
+pub(in crate::flow) fn emit_received<T>(
+    receiver: &mut Receiver<T>,
+    mut origin: Option<&mut Origin<T>>,
+    sink: &mut impl Sink<T>,
+    cx: &mut Context<'_>,
+) -> Poll<Flowed> {
+    ready!(may_start());
+    ready!(sink.resume(cx))?;
+    // It is being polled only for the sake of a holder.
+    if current::must_stop(cx) {
+        return park(cx);
+    }
+    while let Some(item) = ready!(Pin::new(&mut *receiver).poll_next(cx)) {
+        ready!(sink.emit(item, origin.as_deref_mut().map(Origin::advance), cx))?;
+    }
+    Poll::Ready(Ok(()))
 }

@@ -6,7 +6,9 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use crate::flow::engine::{Flowed, Fresh, HANDLED, Halt, Handled, Sink, clone_recipe};
+use crate::flow::engine::{
+    Flowed, Fresh, HANDLED, Halt, Handled, Sink, Source, clone_recipe, may_start,
+};
 use crate::flow::{Flow, FlowError};
 use crate::job::Undelivered;
 
@@ -21,7 +23,13 @@ pub trait Step<T> {
         None
     }
 
-    fn step(&mut self, item: T) -> Stepping<Self::Item>;
+    fn step(&mut self, item: T, source: Source<'_, T>) -> Stepping<Self::Item>;
+
+    /// The source of what it makes of a value from `source`.
+    #[inline]
+    fn source(_: Source<'_, T>) -> Source<'_, Self::Item> {
+        None
+    }
 
     /// Whether to stop the upstream, now that the latest value has been dealt with.
     #[inline]
@@ -87,8 +95,9 @@ impl<F: Flow, Op: Step<F::Item>, E: FlowError> Flow for Stepped<F, Op, E> {
             Phase::New if op.is_done() => return Poll::Ready(Ok(())),
             Phase::New => {
                 if let Some(first) = op.begin() {
+                    ready!(may_start());
                     *phase = Phase::Beginning;
-                    ready!(sink.emit(first, cx))?;
+                    ready!(sink.emit(first, None, cx))?;
                 }
             }
             Phase::Beginning => ready!(sink.resume(cx))?,
@@ -99,7 +108,7 @@ impl<F: Flow, Op: Step<F::Item>, E: FlowError> Flow for Stepped<F, Op, E> {
         let flowed = ready!(this.upstream.poll_flow(&mut Stepper { op, own, sink }, cx));
         Halt::conclude(own.take(), flowed)?;
         *phase = Phase::Ending;
-        op.end().map_or(HANDLED, |last| sink.emit(last, cx)).map_err(Into::into)
+        op.end().map_or(HANDLED, |last| sink.emit(last, None, cx)).map_err(Into::into)
     }
 }
 
@@ -118,9 +127,9 @@ impl<Op, S> Stepper<'_, Op, S> {
 
 impl<T, Op: Step<T>, S: Sink<Op::Item>> Sink<T> for Stepper<'_, Op, S> {
     #[inline]
-    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
-        match self.op.step(item) {
-            Ok(Some(item)) => ready!(self.sink.emit(item, cx))?,
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
+        match self.op.step(item, source) {
+            Ok(Some(item)) => ready!(self.sink.emit(item, Op::source(source), cx))?,
             Ok(None) => {}
             Err(failure) => return self.halt(failure.into()),
         }

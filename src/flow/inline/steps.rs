@@ -1,11 +1,22 @@
 //! What each operator that needs no waiting does with a value.
 
 use std::fmt::Debug;
-use std::mem;
 
 use super::step::{Step, Stepping};
 use crate::flow::Ending;
-use crate::flow::engine::hold;
+use crate::flow::engine::{Fresh, Held, Source, Stock, clone_recipe, hold};
+
+/// For a step that passes values on as they are.
+macro_rules! unchanged {
+    () => {
+        type Item = T;
+
+        #[inline]
+        fn source(source: Source<'_, T>) -> Source<'_, T> {
+            source
+        }
+    };
+}
 
 #[derive(Clone)]
 pub struct Map<C>(pub C);
@@ -14,7 +25,7 @@ impl<T, U, C: FnMut(T) -> U> Step<T> for Map<C> {
     type Item = U;
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<U> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<U> {
         Ok(Some(self.0(item)))
     }
 }
@@ -26,7 +37,7 @@ impl<T, U, E: Debug + Send + 'static, C: FnMut(T) -> Result<U, E>> Step<T> for T
     type Item = U;
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<U> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<U> {
         self.0(item).map(Some).map_err(hold)
     }
 }
@@ -35,10 +46,10 @@ impl<T, U, E: Debug + Send + 'static, C: FnMut(T) -> Result<U, E>> Step<T> for T
 pub struct Filter<C>(pub C);
 
 impl<T, C: FnMut(&T) -> bool> Step<T> for Filter<C> {
-    type Item = T;
+    unchanged!();
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<T> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<T> {
         Ok(self.0(&item).then_some(item))
     }
 }
@@ -50,7 +61,7 @@ impl<T, U, C: FnMut(T) -> Option<U>> Step<T> for FilterMap<C> {
     type Item = U;
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<U> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<U> {
         Ok(self.0(item))
     }
 }
@@ -59,10 +70,10 @@ impl<T, U, C: FnMut(T) -> Option<U>> Step<T> for FilterMap<C> {
 pub struct OnEach<C>(pub C);
 
 impl<T, R: Ending, C: FnMut(&T) -> R> Step<T> for OnEach<C> {
-    type Item = T;
+    unchanged!();
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<T> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<T> {
         self.0(&item).into_result().map(|()| Some(item))
     }
 }
@@ -78,10 +89,34 @@ impl<T> Step<T> for Numbered {
     type Item = (usize, T);
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<(usize, T)> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<(usize, T)> {
         let number = self.next;
         self.next += self.stride;
         Ok(Some((number, item)))
+    }
+}
+
+/// A value that comes after the end is left for another reader of its channel.
+#[inline]
+fn pass_or_return<T>(is_wanted: bool, item: T, source: Source<'_, T>) -> Option<T> {
+    if is_wanted { Some(item) } else { (Held::new(item, source), None).1 }
+}
+
+/// Wraps each value with its origin, for a stage that would otherwise lose track of that.
+pub struct Hold<T, U>(pub fn(Held<T>) -> U);
+
+impl<T, U> Clone for Hold<T, U> {
+    fn clone(&self) -> Self {
+        Self(self.0)
+    }
+}
+
+impl<T, U> Step<T> for Hold<T, U> {
+    type Item = U;
+
+    #[inline]
+    fn step(&mut self, item: T, source: Source<'_, T>) -> Stepping<U> {
+        Ok(Some(self.0(Held::new(item, source))))
     }
 }
 
@@ -89,12 +124,13 @@ impl<T> Step<T> for Numbered {
 pub struct Take(pub usize);
 
 impl<T> Step<T> for Take {
-    type Item = T;
+    unchanged!();
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<T> {
+    fn step(&mut self, item: T, source: Source<'_, T>) -> Stepping<T> {
         // An emit that was cancelled half way may be followed by another.
-        Ok(self.0.checked_sub(1).map(|left| self.0 = left).and(Some(item)))
+        let is_wanted = self.0.checked_sub(1).map(|left| self.0 = left).is_some();
+        Ok(pass_or_return(is_wanted, item, source))
     }
 
     #[inline]
@@ -112,15 +148,13 @@ pub struct TakeWhile<C> {
 }
 
 impl<T, C: FnMut(&T) -> bool> Step<T> for TakeWhile<C> {
-    type Item = T;
+    unchanged!();
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<T> {
-        if self.is_done {
-            return Ok(None);
-        }
-        self.is_done = !(self.wanted)(&item);
-        Ok((!self.is_done || self.inclusive).then_some(item))
+    fn step(&mut self, item: T, source: Source<'_, T>) -> Stepping<T> {
+        let was_done = self.is_done;
+        self.is_done = was_done || !(self.wanted)(&item);
+        Ok(pass_or_return(!self.is_done || (self.inclusive && !was_done), item, source))
     }
 
     #[inline]
@@ -133,10 +167,10 @@ impl<T, C: FnMut(&T) -> bool> Step<T> for TakeWhile<C> {
 pub struct Skip(pub usize);
 
 impl<T> Step<T> for Skip {
-    type Item = T;
+    unchanged!();
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<T> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<T> {
         Ok(self.0.checked_sub(1).map(|left| self.0 = left).is_none().then_some(item))
     }
 }
@@ -145,10 +179,10 @@ impl<T> Step<T> for Skip {
 pub struct SkipWhile<C>(pub Option<C>);
 
 impl<T, C: FnMut(&T) -> bool> Step<T> for SkipWhile<C> {
-    type Item = T;
+    unchanged!();
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<T> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<T> {
         self.0.take_if(|skips| !skips(&item));
         Ok(self.0.is_none().then_some(item))
     }
@@ -161,10 +195,10 @@ pub struct Distinct<T, C> {
 }
 
 impl<T: Clone, C: FnMut(&T, &T) -> bool> Step<T> for Distinct<T, C> {
-    type Item = T;
+    unchanged!();
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<T> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<T> {
         let repeats = self.last.as_ref().is_some_and(|last| (self.are_same)(last, &item));
         Ok((!repeats).then(|| self.last.insert(item).clone()))
     }
@@ -177,10 +211,10 @@ pub struct DistinctKey<K, C> {
 }
 
 impl<T, K: PartialEq, C: FnMut(&T) -> K> Step<T> for DistinctKey<K, C> {
-    type Item = T;
+    unchanged!();
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<T> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<T> {
         let key = Some((self.key)(&item));
         Ok((key != self.last).then(|| {
             self.last = key;
@@ -189,24 +223,32 @@ impl<T, K: PartialEq, C: FnMut(&T) -> K> Step<T> for DistinctKey<K, C> {
     }
 }
 
-#[derive(Clone)]
 pub struct Chunked<T> {
-    pub chunk: Vec<T>,
-    pub size: usize,
+    chunk: Fresh<Stock<T>>,
+    size: usize,
+}
+
+clone_recipe!(Chunked<; T> { chunk, size });
+
+impl<T> Chunked<T> {
+    pub(in crate::flow) fn new(size: usize) -> Self {
+        Self { chunk: Fresh::default(), size }
+    }
 }
 
 impl<T> Step<T> for Chunked<T> {
     type Item = Vec<T>;
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<Vec<T>> {
-        self.chunk.push(item);
-        let is_full = self.chunk.len() == self.size;
-        Ok(is_full.then(|| mem::replace(&mut self.chunk, Vec::with_capacity(self.size))))
+    fn step(&mut self, item: T, source: Source<'_, T>) -> Stepping<Vec<T>> {
+        let chunk = self.chunk.get();
+        chunk.push(Held::new(item, source));
+        Ok((chunk.len() == self.size).then(|| chunk.take_all()))
     }
 
     fn end(&mut self) -> Option<Vec<T>> {
-        (!self.chunk.is_empty()).then(|| mem::take(&mut self.chunk))
+        let chunk = self.chunk.get();
+        (!chunk.is_empty()).then(|| chunk.take_all())
     }
 }
 
@@ -226,8 +268,8 @@ impl<T, Op: Total<T, Item: Clone>> Step<T> for Running<Op> {
     }
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<Op::Item> {
-        self.0.step(item).map(|_| self.0.total().cloned())
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<Op::Item> {
+        self.0.step(item, None).map(|_| self.0.total().cloned())
     }
 }
 
@@ -241,7 +283,7 @@ impl<T, A, C: FnMut(A, T) -> A> Step<T> for Fold<A, C> {
     type Item = A;
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<A> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<A> {
         self.total = self.total.take().map(|total| (self.add)(total, item));
         Ok(None)
     }
@@ -267,7 +309,7 @@ impl<T, C: FnMut(T, T) -> T> Step<T> for Reduce<T, C> {
     type Item = T;
 
     #[inline]
-    fn step(&mut self, item: T) -> Stepping<T> {
+    fn step(&mut self, item: T, _: Source<'_, T>) -> Stepping<T> {
         self.total = Some(match self.total.take() {
             Some(total) => (self.add)(total, item),
             None => item,

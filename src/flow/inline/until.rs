@@ -8,7 +8,8 @@ use pin_project_lite::pin_project;
 use super::chain::Noting;
 use crate::flow::Flow;
 use crate::flow::engine::{
-    Exit, Flowed, Fresh, HANDLED, Halt, Handled, Outlet, Running, Sink, Stage, Stop,
+    Exit, Flowed, Fresh, HANDLED, Halt, Handled, Outlet, Running, Sink, Source, Stage, Stop,
+    may_start,
 };
 use crate::job::CancelCause;
 
@@ -51,7 +52,10 @@ impl<F: Flow, Fut: Future> Flow for TakeUntil<F, Fut> {
     ) -> Poll<Flowed> {
         let mut this = self.project();
         let stage = this.stage.get();
-        if has_come(this.signal.as_mut(), cx) && matches!(this.outlet, Outlet::Free) {
+        if may_start().is_ready()
+            && has_come(this.signal.as_mut(), cx)
+            && matches!(this.outlet, Outlet::Free)
+        {
             if !stage.frame.has_begun() {
                 return Poll::Ready(Ok(()));
             }
@@ -75,7 +79,7 @@ struct Listening<'a, Fut, S> {
 
 impl<Fut: Future, S> Listening<'_, Fut, S> {
     fn verdict(&mut self, cx: &mut Context<'_>) -> Handled {
-        if has_come(self.signal.as_mut(), cx) {
+        if may_start().is_ready() && has_come(self.signal.as_mut(), cx) {
             Poll::Ready(Err(Stop(CancelCause::Unwanted)))
         } else {
             HANDLED
@@ -84,8 +88,8 @@ impl<Fut: Future, S> Listening<'_, Fut, S> {
 }
 
 impl<T, Fut: Future, S: Sink<T>> Sink<T> for Listening<'_, Fut, S> {
-    fn emit(&mut self, item: T, cx: &mut Context<'_>) -> Handled {
-        ready!(self.sink.emit(item, cx))?;
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
+        ready!(self.sink.emit(item, source, cx))?;
         self.verdict(cx)
     }
 

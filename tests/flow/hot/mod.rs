@@ -1,6 +1,7 @@
 //! Shared and state flows, in virtual time unless a test needs real threads.
 
 mod endings;
+mod failing_writers;
 mod reference;
 mod shared;
 mod sharing;

@@ -2,12 +2,15 @@
 
 use std::future::pending;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use coscope::flow::SharingCommand::{Start, Stop, StopAndReset};
 use coscope::flow::{self, Commanded, Eagerly, Flow, Lazily, Never, WhileSubscribed};
-use coscope::{delay, finally, scope, with_context, with_timeout};
+use coscope::{Scope, delay, finally, join, scope, with_context, with_timeout};
 
 use super::drain;
+use crate::fixtures::{after, breaking, trace};
 use crate::support::{Log, ms, panic_message};
 
 /// Emits 1 and 2 and then waits, recording its start and its stop.
@@ -139,14 +142,19 @@ async fn a_failure_before_the_first_value_reaches_subscribers_and_not_the_scope(
 }
 
 #[coscope::test]
-async fn a_shared_failure_that_nobody_receives_is_reported_once() {
-    let log = Log::new();
-    let unheard = scope(async |s| {
-        let _shared = flow::fail::<u32, _>("broken").share_in(&s, Eagerly, 0);
-        settle().await;
-    });
-    with_context(log.handler(), unheard).await;
-    assert!(matches!(&log.texts()[..], [only] if only.contains("broken")), "{:?}", log.texts());
+async fn a_shared_failure_is_reported_once_as_soon_as_no_subscriber_can_receive_it() {
+    for (has_subscriber, when) in [(false, "@10"), (true, "@30")] {
+        let log = Log::new();
+        let unheard = scope(async |s| {
+            let state = breaking(&[(1, 0)], 10).state_in(&s, Eagerly, 0);
+            drop(after(30, has_subscriber.then(|| state.subscribe())).await);
+            assert_eq!(after(100, &state).await.get(), 1);
+            assert_eq!(state.subscribe().count().await, Err(Arc::new("broken")));
+        });
+        with_context(log.handler(), unheard).await;
+        let is_right = |it: &str| it.contains("broken") && it.ends_with(when);
+        assert!(matches!(&log.timed()[..], [only] if is_right(only)), "{:?}", log.timed());
+    }
 }
 
 #[coscope::test]
@@ -184,27 +192,46 @@ async fn after_a_failure_the_next_subscriber_restarts_the_upstream() {
 }
 
 #[coscope::test]
-async fn a_subscriber_of_an_ended_run_does_not_hold_up_the_next_run() {
+async fn a_subscriber_of_a_failed_run_does_not_hold_up_the_next_run() {
     scope(async |s| {
-        let shared = flow::iter(1..=3).buffer(3).share_in(&s, at_once(), 0);
+        let failing = flow::iter(1..=3).chain(flow::fail("broken"));
+        let shared = failing.buffer(3).share_in(&s, at_once(), 0);
         let idle = shared.subscribe();
         settle().await;
-        assert_eq!(with_timeout(ms(10), shared.subscribe().to_vec()).await, Ok(vec![1, 2, 3]));
-        assert_eq!(idle.to_vec().await, [1, 2, 3]);
+        for subscription in [shared.subscribe(), idle] {
+            let seen = subscription.catch(|_, out| out.emit(0)).to_vec();
+            assert_eq!(with_timeout(ms(10), seen).await, Ok(vec![1, 2, 3, 0]));
+        }
     })
     .await;
 }
 
 #[coscope::test]
-async fn a_restart_does_not_take_the_last_state_from_a_slow_subscriber() {
+async fn an_upstream_that_has_completed_runs_again_only_after_a_stop_and_its_subscribers_stay() {
     scope(async |s| {
-        let state = flow::iter(1..=3).state_in(&s, at_once(), 0);
-        let slow = state.subscribe();
-        settle().await;
-        assert_eq!(state.subscribe().last().await, Some(3));
-        assert_eq!(slow.to_vec().await, [3]);
+        let loads = Arc::new(AtomicU32::new(0));
+        let load = flow::from_async(async move || after(10, loads).await.fetch_add(1, Relaxed) + 1);
+        let state = load.state_in(&s, WhileSubscribed::new(ms(5000)), 0);
+        let screen = |from, to| {
+            let seen = state.as_flow().take_until(delay(ms(to)));
+            async move { trace(after(from, seen).await, 0).await }
+        };
+        let screens =
+            join((screen(0, 1000), screen(100, 1000), screen(2000, 20), screen(8000, 20)));
+        let (first, second, soon_after, long_after) = screens.await;
+        assert_eq!([first, second], ["0@0 1@10 end@1000", "1@0 end@1000"]);
+        assert_eq!([soon_after, long_after], ["1@0 end@20", "1@0 2@10 end@20"]);
     })
     .await;
+}
+
+#[coscope::test]
+async fn a_command_runs_an_upstream_again_that_has_completed() {
+    let refresh = |_| flow::iter([Start, Stop, Start]).on_each_async(|_| delay(ms(20)));
+    let shared = async |s: Scope<'_>| {
+        flow::iter([1]).share_in(&s, Commanded::new(refresh), 0).subscribe().to_vec().await
+    };
+    assert_eq!(scope(shared).await, [1, 1]);
 }
 
 /// How many values an upstream gets rid of while its only subscriber reads nothing.

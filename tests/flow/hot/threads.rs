@@ -70,19 +70,22 @@ fn no_update_is_lost_and_a_watcher_sees_the_last() {
 }
 
 #[test]
-fn a_subscriber_that_races_a_stop_or_an_ending_is_never_stranded() {
+fn a_subscriber_that_races_a_stop_or_a_failure_is_never_stranded() {
     let visits = scope(async |s| {
-        let shared = flow::iter(0..20).share_in(&s, WhileSubscribed::new(Duration::ZERO), 0);
+        let failing = flow::iter(0..20).chain(flow::fail("broken"));
+        let shared = failing.share_in(&s, WhileSubscribed::new(Duration::ZERO), 0);
         let visitor = |id: usize| {
             let shared = shared.clone();
             s.spawn(async move {
                 for visit in 0..500 {
-                    let seen = shared.subscribe().take(1 + (id + visit) % 25).to_vec().await;
+                    let seen = shared.subscribe().catch(async |_, _| {});
+                    let seen = seen.take(1 + (id + visit) % 25).to_vec().await;
                     assert!(seen.is_sorted_by(|&a, &b| b == a + 1 || b == 0), "{seen:?}");
                 }
             })
         };
         join([0, 7, 13].map(visitor).map(IntoFuture::into_future)).await;
     });
-    within_time_limit(|| run_blocking(visits));
+    let quietly = coscope::with_context(coscope::FailureHandler::new(|_| {}), visits);
+    within_time_limit(|| run_blocking(quietly));
 }

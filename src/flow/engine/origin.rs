@@ -1,0 +1,205 @@
+//! Keeping track of the values that came from a channel, so that none is lost on the way to the collector.
+//!
+//! A value is emitted with its [`Source`], which operators pass on for as long as they do not change the value.
+//! Whatever keeps a value keeps it as a [`Held`], or in a [`Stock`]. Dropping that returns the value to its
+//! channel, and an operator that drops one on purpose [discards](Held::discard) it.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
+use std::task::Context;
+
+use super::{Handled, Sink};
+use crate::channel::{Receiver, Shared};
+use crate::sys::sync::Mutex;
+
+/// The values that one collection did not get to. They go back together, and so in their order.
+struct Returns<T> {
+    channel: Arc<Shared<T>>,
+    values: Mutex<Vec<(u64, T)>>,
+}
+
+impl<T> Drop for Returns<T> {
+    fn drop(&mut self) {
+        let mut values = mem::take(&mut *self.values.lock());
+        if !values.is_empty() {
+            values.sort_by_key(|&(number, _)| number);
+            self.channel.put_back(values.into_iter().map(|(_, value)| value).collect());
+        }
+    }
+}
+
+/// In place of a number, for a value that may be stale by the time that it would go back.
+const ONE_WAY: u64 = u64::MAX;
+
+/// The channel that a value came from, and its place among the values of this collection.
+pub struct Origin<T> {
+    returns: Arc<Returns<T>>,
+    number: u64,
+}
+
+pub(in crate::flow) type Source<'a, T> = Option<&'a Origin<T>>;
+
+impl<T> Origin<T> {
+    pub(in crate::flow) fn new(receiver: &Receiver<T>) -> Self {
+        let returns = Returns { channel: receiver.shared.clone(), values: Mutex::default() };
+        Self { returns: Arc::new(returns), number: 0 }
+    }
+
+    #[inline]
+    pub(in crate::flow) fn advance(&mut self) -> &Self {
+        self.number += 1;
+        self
+    }
+
+    #[cold]
+    fn take_back(self, value: T) {
+        match self.number {
+            ONE_WAY => self.returns.channel.undeliver(Some(value)),
+            number => self.returns.values.lock().push((number, value)),
+        }
+    }
+}
+
+impl<T> Clone for Origin<T> {
+    fn clone(&self) -> Self {
+        Self { returns: self.returns.clone(), number: self.number }
+    }
+}
+
+/// A value that an operator keeps for later.
+pub struct Held<T> {
+    /// `None` only on its way out.
+    value: Option<T>,
+    origin: Option<Origin<T>>,
+}
+
+impl<T> Held<T> {
+    #[inline(always)]
+    pub(in crate::flow) fn new(value: T, source: Source<'_, T>) -> Self {
+        Self { value: Some(value), origin: source.cloned() }
+    }
+
+    #[inline(always)]
+    pub(in crate::flow) fn get(&self) -> &T {
+        self.value.as_ref().expect("it has its value until it is consumed")
+    }
+
+    /// The value now counts as handled, whatever becomes of it.
+    #[inline(always)]
+    pub(in crate::flow) fn take_origin(&mut self) -> Option<Origin<T>> {
+        self.origin.take()
+    }
+
+    #[inline(always)]
+    pub(in crate::flow) fn into_parts(mut self) -> (T, Option<Origin<T>>) {
+        let parts = (self.value.take(), self.origin.take());
+        mem::forget(self);
+        (parts.0.expect("it has its value until it is consumed"), parts.1)
+    }
+
+    #[inline(always)]
+    pub(in crate::flow) fn into_value(self) -> T {
+        self.into_parts().0
+    }
+
+    #[inline(always)]
+    pub(in crate::flow) fn emit(self, sink: &mut impl Sink<T>, cx: &mut Context<'_>) -> Handled {
+        let (value, origin) = self.into_parts();
+        sink.emit(value, origin.as_ref(), cx)
+    }
+
+    /// Makes a drop give it to its channel's hook.
+    #[inline]
+    pub(in crate::flow) fn one_way(mut self) -> Self {
+        self.origin.iter_mut().for_each(|origin| origin.number = ONE_WAY);
+        self
+    }
+
+    /// For a value that a policy drops.
+    #[inline]
+    pub(in crate::flow) fn discard(self) {
+        drop(self.one_way());
+    }
+
+    /// Takes the place of the value in `slot`, which is discarded.
+    #[inline]
+    pub(in crate::flow) fn supersede(self, slot: &mut Option<Self>) {
+        slot.replace(self).into_iter().for_each(Self::discard);
+    }
+}
+
+impl<T> Drop for Held<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(origin) = self.origin.take()
+            && let Some(value) = self.value.take()
+        {
+            origin.take_back(value);
+        }
+    }
+}
+
+/// A queue of held values, in which those from no channel take no extra room.
+pub(in crate::flow) struct Stock<T> {
+    values: VecDeque<T>,
+    /// Those of the first values, as far as any has one.
+    origins: VecDeque<Option<Origin<T>>>,
+}
+
+impl<T> Default for Stock<T> {
+    fn default() -> Self {
+        Self { values: VecDeque::new(), origins: VecDeque::new() }
+    }
+}
+
+impl<T> Stock<T> {
+    #[inline]
+    pub(in crate::flow) fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    #[inline]
+    pub(in crate::flow) fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
+    #[inline(always)]
+    pub(in crate::flow) fn push(&mut self, held: Held<T>) {
+        let (value, origin) = held.into_parts();
+        if let Some(origin) = origin {
+            self.note_next(origin);
+        }
+        self.values.push_back(value);
+    }
+
+    #[inline(never)]
+    fn note_next(&mut self, origin: Origin<T>) {
+        self.origins.resize_with(self.values.len(), || None);
+        self.origins.push_back(Some(origin));
+    }
+
+    #[inline(always)]
+    pub(in crate::flow) fn pop(&mut self) -> Option<Held<T>> {
+        let value = Some(self.values.pop_front()?);
+        Some(Held { value, origin: self.origins.pop_front().flatten() })
+    }
+
+    pub(in crate::flow) fn discard(&mut self, index: usize) {
+        let (value, origin) = (self.values.remove(index), self.origins.remove(index).flatten());
+        Held { value, origin }.discard();
+    }
+
+    /// Gives the values as one, which counts as changing them, and makes room for as many.
+    pub(in crate::flow) fn take_all(&mut self) -> Vec<T> {
+        self.origins.clear();
+        let next = VecDeque::with_capacity(self.len());
+        mem::replace(&mut self.values, next).into()
+    }
+}
+
+impl<T> Drop for Stock<T> {
+    fn drop(&mut self) {
+        while !self.origins.is_empty() && self.pop().is_some() {}
+    }
+}

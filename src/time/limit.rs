@@ -1,0 +1,33 @@
+//! The two ways to give a time limit.
+
+use std::time::{Duration, Instant};
+
+use crate::frame::current;
+use crate::timer::to_nanos;
+
+/// What [`with_timeout`](crate::with_timeout) takes: a [`Duration`] or an [`Instant`].
+#[diagnostic::on_unimplemented(
+    message = "a timeout takes a `Duration` or an `Instant`, and not `{Self}`"
+)]
+pub trait TimeLimit: Copy + Send + 'static {
+    /// The time that it allows, and when it ends if that is known already.
+    #[doc(hidden)]
+    fn resolve(self) -> (Duration, Option<u64>);
+}
+
+impl TimeLimit for Duration {
+    #[inline]
+    fn resolve(self) -> (Duration, Option<u64>) {
+        (self, None)
+    }
+}
+
+impl TimeLimit for Instant {
+    fn resolve(self) -> (Duration, Option<u64>) {
+        current::with_clock(|clock| {
+            let now = clock.now();
+            let left = self.saturating_duration_since(clock.instant(now));
+            (left, Some(now.saturating_add(to_nanos(left))))
+        })
+    }
+}
