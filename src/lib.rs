@@ -94,12 +94,11 @@ pub mod cleanup {
 
 pub use block::{
     CleanupOutput, Lease, Resumable, TimedOut, UnwindOnDrop, blocking, defer_cancellation,
-    ensure_active, finally, is_active, non_cancellable, resumable, unwind_on_drop, using,
-    with_context, with_dispatcher, with_timeout, yield_now,
+    ensure_active, finally, in_parallel, is_active, non_cancellable, resumable, unwind_on_drop,
+    using, with_context, with_dispatcher, with_timeout, yield_now,
 };
 pub use combine::{
-    FanOut, JoinBranches, RaceBranches, fan_out, fan_out_stream, in_parallel, join, race, race_ok,
-    try_join,
+    FanOut, JoinBranches, RaceBranches, fan_out, fan_out_stream, join, race, race_ok, try_join,
 };
 pub use coscope_macros::{main, test, traced};
 pub use dispatch::{Executor, InstallError, MainLoop, PoolBuilder, PoolError, Task, ThreadPool};

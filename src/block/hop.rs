@@ -10,8 +10,9 @@ use super::resume;
 use crate::dispatch::{beside_caller, default_env};
 use crate::frame::{Frame, Hold, InFrame, Role, Verdict, current};
 use crate::job::{
-    Body, CancelCause, Dispatcher, Edge, Ended, Joiner, Kind, NewTask, NodeOptions, OnFailure,
-    Output, Site, Split, Undelivered, Waiting, WakeReason, dispatched, unread_error,
+    Body, CancelCause, Dispatcher, Edge, Ended, Env, Joiner, Kind, NewTask, NodeOptions, OnFailure,
+    Output, Runnable, Site, Split, Undelivered, Waiting, WakeReason, dispatched, is_in_span,
+    unread_error,
 };
 use crate::sys::coop;
 
@@ -34,14 +35,14 @@ pub fn with_dispatcher<T: Send + 'static>(
     dispatcher: Dispatcher,
     block: impl Future<Output = T> + Send + 'static,
 ) -> impl Future<Output = T> + Send {
-    hop(dispatcher, block, false)
+    hop(Route::To(dispatcher), block)
 }
 
 #[track_caller]
 #[inline]
-fn hop<F, T>(dispatcher: Dispatcher, block: F, blocks: bool) -> Hop<F, T> {
-    let (site, unsent) = (Location::caller(), Some((dispatcher, block)));
-    let trip = Trip { unsent, task: None, hold: Hold::default(), site, blocks };
+fn hop<F, T>(route: Route, block: F) -> Hop<F, T> {
+    let (site, unsent) = (Location::caller(), Some((route, block)));
+    let trip = Trip { unsent, task: None, hold: Hold::default(), site };
     Hop { trip: SyncWrapper::new(trip), frame: Frame::new(Role::Plain, site), ended: None }
 }
 
@@ -65,7 +66,29 @@ fn hop<F, T>(dispatcher: Dispatcher, block: F, blocks: bool) -> Hop<F, T> {
 pub fn blocking<T: Send + 'static>(
     call: impl FnOnce() -> T + Send + 'static,
 ) -> impl Future<Output = T> + Send {
-    hop(Dispatcher::io(), async move { coop::without_budget(call) }, true)
+    hop(Route::Blocking, async move { coop::without_budget(call) })
+}
+
+/// Runs `work` as a task of its own on the inherited dispatcher, and waits for its output. It is what makes a
+/// branch of [`fan_out`](crate::fan_out), [`join`](crate::join) or [`race`](crate::race) parallel.
+///
+/// # Cancellation
+/// As for [`with_dispatcher`].
+#[track_caller]
+#[inline]
+pub fn in_parallel<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = T> + Send {
+    hop(Route::Parallel, work)
+}
+
+/// Where a block goes.
+enum Route {
+    To(Dispatcher),
+    /// To `io`, and if its caller is there already, beside that.
+    Blocking,
+    /// Beside its caller, as a child would.
+    Parallel,
 }
 
 struct Hop<F, T> {
@@ -102,37 +125,52 @@ impl<T> Returned<T> {
 
 /// The block, and then its task, which holds the frame for as long as it runs.
 struct Trip<F, T> {
-    unsent: Option<(Dispatcher, F)>,
+    unsent: Option<(Route, F)>,
     task: Option<Output<Returned<T>>>,
     hold: Hold,
     site: Site,
-    /// Whether it is a call of `blocking`.
-    blocks: bool,
 }
 
 impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Trip<F, T> {
     #[inline(always)]
-    fn send(&self, dispatcher: Dispatcher, block: F) -> Output<Returned<T>> {
+    fn send(&self, route: Route, block: F) -> Output<Returned<T>> {
+        let (dispatcher, blocks) = match route {
+            Route::To(dispatcher) => (dispatcher, false),
+            Route::Blocking => (Dispatcher::io(), true),
+            Route::Parallel => return self.send_beside(block),
+        };
         let stays = dispatched::with_dispatcher(|here| *here == dispatcher) == Some(true);
-        let (output, runnable) = current::with_parent(|parent, is_shielded| {
-            current::with_env(|env| {
-                env.on(dispatcher, |env| {
-                    let edge = Edge::subscriber(is_shielded);
-                    let mut options = NodeOptions::new(Kind::Hop, edge, self.site, Some(env));
-                    options.on_failure = OnFailure::KeepForHandle;
-                    options.deadline = current::deadline();
-                    let task = NewTask { parent, options, fallback: default_env };
-                    task.parallel::<Joiner, _, _>(block, InFrame(Returned::split))
-                })
-            })
-        });
+        let (output, runnable) =
+            current::with_env(|env| env.on(dispatcher, |env| self.new_task(env, block)));
         match runnable {
-            Some(runnable) if stays && self.blocks => beside_caller(runnable),
+            Some(runnable) if stays && blocks => beside_caller(runnable),
             Some(runnable) if stays => runnable.run_undispatched(),
             Some(runnable) => runnable.dispatch(WakeReason::Wake),
             None => {}
         }
         output
+    }
+
+    fn send_beside(&self, block: F) -> Output<Returned<T>> {
+        let (output, runnable) = current::with_env(|env| {
+            let own =
+                (env.binds || is_in_span()).then(|| env.for_child(&Default::default())).flatten();
+            self.new_task(own.as_deref().unwrap_or(env), block)
+        });
+        runnable.into_iter().for_each(|runnable| runnable.dispatch(WakeReason::Launch));
+        output
+    }
+
+    #[inline(always)]
+    fn new_task(&self, env: &Env, block: F) -> (Output<Returned<T>>, Option<Runnable>) {
+        current::with_parent(|parent, is_shielded| {
+            let edge = Edge::subscriber(is_shielded);
+            let mut options = NodeOptions::new(Kind::Hop, edge, self.site, Some(env));
+            options.on_failure = OnFailure::KeepForHandle;
+            options.deadline = current::deadline();
+            let task = NewTask { parent, options, fallback: default_env };
+            task.parallel::<Joiner, _, _>(block, InFrame(Returned::split))
+        })
     }
 }
 
@@ -141,8 +179,8 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Body for Trip<F,
 
     #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Ended<T>> {
-        if let Some((dispatcher, block)) = self.unsent.take() {
-            self.task = Some(self.send(dispatcher, block));
+        if let Some((route, block)) = self.unsent.take() {
+            self.task = Some(self.send(route, block));
         } else if let Some(task) = self.task.as_ref().filter(|task| !task.job().is_finished()) {
             current::with_parent(|parent, is_shielded| {
                 task.job().0.subscribe_to(parent, is_shielded)

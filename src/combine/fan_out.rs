@@ -15,13 +15,12 @@ use crate::block::{only_borrows, raise, resume};
 use crate::frame::current;
 use crate::job::{Site, Undelivered, budget, is_err};
 use crate::scope::policy::{Plain, Spawns, Try};
-use crate::scope::scope;
 
 /// Calls `work` for each of `items`, with at most `limit` in flight. A limit of zero counts as one.
 /// Finish with [`to_vec`](FanOut::to_vec) or [`for_each`](FanOut::for_each), or their `try_` forms.
 ///
 /// Items are taken only as places come free, so memory follows the limit and not the input. The
-/// work runs concurrently in the caller's task, and may borrow; wrap it in [`in_parallel`] to use
+/// work runs concurrently in the caller's task, and may borrow; wrap it in [`in_parallel`](crate::in_parallel) to use
 /// other cores.
 ///
 /// ```
@@ -61,19 +60,6 @@ where
     Fut: Future,
 {
     FanOut { items, work, limit: limit.max(1), in_order: true, site: Location::caller() }
-}
-
-/// Runs `work` as a child on the inherited dispatcher, and waits for its output. It is what makes a
-/// branch of [`fan_out`], [`join`](crate::join) or [`race`](crate::race) parallel.
-///
-/// # Cancellation
-/// The child is cancelled, and the caller waits for it.
-#[track_caller]
-pub fn in_parallel<T: Send + 'static>(
-    work: impl Future<Output = T> + Send + 'static,
-) -> impl Future<Output = T> + Send {
-    let site = Location::caller();
-    scope(move |s| s.spawn_at(site, work))
 }
 
 /// What [`fan_out`] returns. Outputs come in the order of their items, unless

@@ -10,7 +10,7 @@ mod set;
 
 pub(crate) use branch::{Branch, Unread};
 pub use branches::{JoinBranches, RaceBranches};
-pub use fan_out::{FanOut, fan_out, fan_out_stream, in_parallel};
+pub use fan_out::{FanOut, fan_out, fan_out_stream};
 pub use join::{join, try_join};
 pub use race::{race, race_ok};
 pub(crate) use set::{Part, Set};

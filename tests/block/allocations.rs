@@ -88,6 +88,7 @@ async fn check_every_block() {
         2: scope(async |s| drop(s.launch_borrowed(yield_now())));
         3: scope(async |s| s.spawn_borrowed(value()).await + s.spawn_borrowed(value()).await);
         1: blocking(|| 1);
+        1: coscope::in_parallel(value());
         1: with_dispatcher(Dispatcher::cpu(), value());
         3: using(result(), async |_| Ok(()), async |_, _| Ok(()));
     }
