@@ -4,7 +4,7 @@ use std::panic::Location;
 
 use super::suspend_cancellable;
 use crate::frame::current;
-use crate::job::{Env, Origin, Undelivered};
+use crate::job::{Env, Origin, Undelivered, unread_error};
 use crate::sys::unwind;
 
 /// Calls a blocking function that may never return, such as a read of standard input, on a thread
@@ -15,7 +15,7 @@ use crate::sys::unwind;
 ///
 /// # Cancellation
 /// The caller stops at once. The call goes on, and neither [`shutdown`](crate::shutdown) nor the
-/// end of the process waits for it. Its value is then dropped, and its panic goes to the failure
+/// end of the process waits for it. Its value is then dropped, and an `Err` or a panic goes to the failure
 /// handler.
 #[track_caller]
 pub fn abandon_on_cancel<T: Send + 'static>(
@@ -27,8 +27,11 @@ pub fn abandon_on_cancel<T: Send + 'static>(
         let thread =
             std::thread::Builder::new().name("coscope-abandonable".into()).spawn(move || {
                 let _entered = env.runtime.enter();
-                let result = unwind::catch(call)
-                    .map_err(|panic| Undelivered::panic(panic, Origin::at(site, &env)));
+                let origin = || Origin::at(site, &env);
+                let result =
+                    unwind::catch(call).map_err(|panic| Undelivered::panic(panic, origin()));
+                let error = result.as_ref().ok().and_then(unread_error);
+                let result = (result, error.map(|error| Undelivered::error(error, origin())));
                 drop(continuation.resume(result));
             });
         if let Err(error) = thread {
@@ -37,7 +40,8 @@ pub fn abandon_on_cancel<T: Send + 'static>(
         || {}
     });
     async {
-        let result = called.await.expect("the thread always resumes its caller");
+        let (result, report) = called.await.expect("the thread always resumes its caller");
+        report.into_iter().for_each(Undelivered::dismiss);
         result.unwrap_or_else(|failure| failure.resume())
     }
 }

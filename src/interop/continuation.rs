@@ -2,11 +2,11 @@
 
 use std::error::Error;
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 use std::{fmt, mem};
 
-use crate::frame::{Checkpoint, current};
+use crate::frame::{Checkpoint, Verdict, current};
 use crate::job::Waiting;
 use crate::sys::sync::{AtomicWaker, Mutex};
 use crate::sys::unwind;
@@ -46,11 +46,17 @@ pub async fn suspend_cancellable<T, Undo: FnOnce()>(
 ) -> Result<T, NeverResumed> {
     let mut checkpoint = Checkpoint::default();
     poll_fn(|cx| checkpoint.poll(cx)).await;
-    let exchange =
-        Arc::new(Exchange { state: Mutex::new(State::Waiting), waiter: Default::default() });
+    let exchange = Arc::new(Exchange {
+        state: Mutex::new(State::Waiting),
+        waiter: AtomicWaker::default(),
+        verdict: OnceLock::new(),
+    });
     let mut waiter = Waiter { exchange: exchange.clone(), undo: None };
     waiter.undo = Some(register(Continuation(Some(exchange))));
     let result = poll_fn(|cx| waiter.exchange.poll(cx.waker())).await;
+    if let (Some(verdict), mut has_paused) = (waiter.exchange.verdict.get(), false) {
+        poll_fn(|cx| verdict.poll_may_go_on(&mut has_paused, cx)).await;
+    }
     waiter.undo = None;
     result
 }
@@ -67,6 +73,8 @@ enum State<T> {
 struct Exchange<T> {
     state: Mutex<State<T>>,
     waiter: AtomicWaker,
+    /// Of the drop of a continuation that was never resumed.
+    verdict: OnceLock<Verdict>,
 }
 
 impl<T> Exchange<T> {
@@ -149,6 +157,7 @@ impl<T> Continuation<T> {
 impl<T> Drop for Continuation<T> {
     fn drop(&mut self) {
         if let Some(exchange) = self.0.take() {
+            Verdict::on_drop().map(|verdict| exchange.verdict.set(verdict));
             exchange.settle(State::Closed);
         }
     }

@@ -26,7 +26,7 @@ pub fn global_scope(_: Unstructured) -> Spawner<Supervised> {
 
 /// Waits for the work that has no other owner: jobs of the [`global_scope`], and cleanup whose
 /// owner was dropped outside any job. The end of a runtime waits only for cleanup, so call this
-/// to let those jobs finish.
+/// to let those jobs finish. Background jobs are cancelled, and awaited, once the others have ended.
 ///
 /// When `grace` runs out, it cancels what can still be cancelled and names what is left. Call it
 /// again to wait for their cleanup.
@@ -37,7 +37,13 @@ pub fn global_scope(_: Unstructured) -> Spawner<Supervised> {
 pub fn shutdown(grace: Duration) -> impl Future<Output = Result<(), Stragglers>> + Send {
     let drained = with_timeout(grace, async {
         while let left @ [_, ..] = &unowned(&base_env())[..] {
-            for node in left {
+            let (mut awaited, background): (Vec<_>, _) =
+                left.iter().partition(|node| !node.state().is_background());
+            if awaited.is_empty() {
+                background.iter().for_each(|node| node.cancel(CancelCause::OnlyBackgroundLeft));
+                awaited = background;
+            }
+            for node in awaited {
                 Finished::new(node.clone()).await;
             }
         }
@@ -62,7 +68,7 @@ fn unowned(env: &Env) -> Vec<Node> {
 }
 
 /// The jobs that had not finished when [`shutdown`] or [`OwnedScope::shutdown`](crate::OwnedScope::shutdown)
-/// ran out of time.
+/// ran out of time. One that was cancelled then may have finished since.
 #[derive(Debug)]
 pub struct Stragglers(Vec<Job>);
 

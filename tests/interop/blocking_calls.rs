@@ -161,6 +161,22 @@ fn the_panic_of_an_abandoned_call_goes_to_the_handler() {
     });
 }
 
+#[test]
+fn an_abandoned_calls_error_is_reported_and_an_awaited_ones_is_not() {
+    within_time_limit(|| {
+        let ((release, released), (report, reports)) = (mpsc::channel::<()>(), mpsc::channel());
+        let handler = FailureHandler::new(move |failure| report.send(failure.to_string()).unwrap());
+        run_blocking(with_context(handler, async {
+            assert!(abandon_on_cancel(|| Err::<(), _>("seen")).await.is_err());
+            let call = abandon_on_cancel(move || released.recv());
+            assert!(with_timeout(ms(200), call).await.is_err());
+        }));
+        drop(release);
+        let report = reports.recv().unwrap();
+        assert!(report.contains("RecvError"), "{report}");
+    });
+}
+
 /// Blocks for ever, in a process whose standard input is open and silent.
 fn read_stdin(reading: CompletableJob) {
     reading.complete(());

@@ -3,8 +3,8 @@
 use std::sync::mpsc;
 
 use coscope::{
-    Continuation, Deferred, Job, NeverResumed, Spawner, run_blocking, scope, suspend_cancellable,
-    with_timeout, yield_now,
+    Continuation, Deferred, Dispatcher, Job, NeverResumed, Spawner, run_blocking, scope,
+    suspend_cancellable, try_scope, with_timeout, yield_now,
 };
 use futures_util::FutureExt;
 
@@ -106,4 +106,22 @@ async fn exactly_one_of_the_waiter_and_the_rescue_gets_the_value() {
         .await;
         assert_eq!(log.texts(), expected, "{steps:?}");
     }
+}
+
+#[test]
+fn a_sibling_does_not_see_the_continuation_of_a_failing_child_dropped() {
+    within_time_limit(|| {
+        let log = Log::new();
+        let (wait, listeners) = listen(&log);
+        let ended = run_blocking(try_scope(async |s| {
+            s.with(Dispatcher::io()).launch(async move {
+                drop(listeners.recv());
+                // The waiter has time to run before the scope hears of the failure.
+                std::thread::sleep(ms(20));
+                Err("cause")
+            });
+            wait.await.map_err(|NeverResumed| "never resumed")
+        }));
+        assert_eq!(ended, Err("cause"));
+    });
 }

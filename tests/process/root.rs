@@ -110,3 +110,14 @@ fn shutdown_leaves_alone_a_live_owned_scope_and_its_own_caller() {
         assert_eq!(job.state(), JobState::Active);
     });
 }
+
+#[test]
+fn shutdown_cancels_a_background_job_once_the_others_have_ended() {
+    passes_silently(async {
+        let (log, global) = (Log::new(), global_scope(Unstructured));
+        global.launch_background(finally(pending::<()>(), log.after(1, "background")));
+        global.launch(log.after(20, "ordinary"));
+        shutdown(AMPLE).await.unwrap();
+        assert_eq!(log.texts(), ["ordinary", "background"]);
+    });
+}
