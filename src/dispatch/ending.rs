@@ -7,6 +7,9 @@
 //! Tokio has no hook for its end, and drops its tasks in any order. So whoever leaves work behind makes
 //! sure that one of the threads which `Runtime::drop` waits for is waiting for that work. Those are the
 //! threads that `shutdown_timeout` and `shutdown_background` stop waiting for.
+//!
+//! Once its tasks are gone, tokio makes its timers panic when they are polled, as one beside a holder is. So
+//! the first part of the wait is inside a task's drop, for as long as that cannot hold the cleanup up.
 
 use std::cell::RefCell;
 use std::sync::atomic::Ordering;
@@ -16,8 +19,11 @@ use std::time::{Duration, Instant};
 
 use super::{Task, pool};
 use crate::job::{CancelCause, Dispatcher, Env, Kind, Node, Runnable, Runtime};
-use crate::sys::tokio;
+use crate::sys::tokio::{self, Handle};
 use crate::sys::unwind;
+
+/// How long the drop of other things may be held up, since cleanup could be waiting for that.
+const BRIEF: Duration = Duration::from_millis(250);
 
 /// Runs the next step of a task whose tokio runtime has ended.
 pub(super) fn move_to_pool(task: Runnable) {
@@ -28,13 +34,22 @@ pub(super) fn move_to_pool(task: Runnable) {
     }
     cancel_unless_cleanup(task.node());
     Task::new(task).run_on_pool(Dispatcher::io());
-    keep_open(&runtime);
+    // This may be inside a wake, and so under any lock: it must not wait itself.
+    ensure_waiter(&runtime);
 }
 
 fn cancel_unless_cleanup(node: &Node) {
     if !node.is_cancelled()
         && !node.lineage().any(|above| above.state().is_shielded() || above.kind() == Kind::Orphan)
     {
+        // Its scope first, or that would return as if the work had been done.
+        let executor = |node: &Node| node.shared_env().map(|env| env.executor.clone());
+        let is_its_scope = |parent: &Node| {
+            parent.kind() == Kind::Block
+                && node.state().is_awaited()
+                && executor(parent) == executor(node)
+        };
+        node.parent().filter(is_its_scope).inspect(|scope| scope.cancel(CancelCause::Shutdown));
         node.cancel(CancelCause::Shutdown);
     }
 }
@@ -78,21 +93,12 @@ pub(super) enum Calls {
     WithinGrace,
 }
 
-/// Blocks until nothing of `runtime` is unwinding, or its grace since `ended` is over. Reports what is left.
-pub(super) fn wait_for_cleanup(runtime: &Arc<Runtime>, ended: Instant, calls: Calls) {
+/// Blocks until nothing of `runtime` is unwinding, or it `gives_up` on what is. Gives that.
+fn wait_until(runtime: &Arc<Runtime>, gives_up: impl Fn(&[Node]) -> bool) -> Vec<Node> {
     const LONGEST_PAUSE: Duration = Duration::from_millis(5);
     let unwinding = || unwind_tasks(runtime, |_| false);
     let (mut pause, mut left) = (Duration::from_micros(50), unwinding());
-    while !left.is_empty() {
-        if ended.elapsed() >= pool::exit_grace()
-            && (calls == Calls::WithinGrace || !left.iter().any(is_in_blocking_call))
-        {
-            let mut given_up =
-                runtime.ending.given_up.lock().unwrap_or_else(PoisonError::into_inner);
-            left.retain(|node| given_up.insert(node.id()));
-            drop(given_up);
-            return left.iter().for_each(|node| node.report_unfinished("left"));
-        }
+    while !left.is_empty() && !gives_up(&left) {
         thread::sleep(pause);
         pause = (pause * 2).min(LONGEST_PAUSE);
         left.retain(|node| !node.is_finished());
@@ -100,6 +106,19 @@ pub(super) fn wait_for_cleanup(runtime: &Arc<Runtime>, ended: Instant, calls: Ca
             left = unwinding();
         }
     }
+    left
+}
+
+/// Waits for at most the grace period since `ended`, and reports what is left.
+pub(super) fn wait_for_cleanup(runtime: &Arc<Runtime>, ended: Instant, calls: Calls) {
+    let mut left = wait_until(runtime, |left| {
+        ended.elapsed() >= pool::exit_grace()
+            && (calls == Calls::WithinGrace || !left.iter().any(is_in_blocking_call))
+    });
+    let mut given_up = runtime.ending.given_up.lock().unwrap_or_else(PoisonError::into_inner);
+    left.retain(|node| given_up.insert(node.id()));
+    drop(given_up);
+    left.iter().for_each(|node| node.report_unfinished("left"));
 }
 
 /// Waits when it is dropped.
@@ -114,12 +133,46 @@ impl Drop for Waiter {
     }
 }
 
+/// The tokio runtime of `runtime`, if that is ending and this thread is dropping one of its tasks.
+#[inline]
+fn ending_here(runtime: &Runtime) -> Option<&Handle> {
+    runtime.tokio.as_ref().filter(|tokio| runtime.has_ended() && tokio::is_in_task_of(tokio))
+}
+
 /// For whoever has just left work behind: if its runtime is ending, has that wait for it.
+#[inline]
 pub(crate) fn keep_open(runtime: &Arc<Runtime>) {
+    if ending_here(runtime).is_some() {
+        ensure_waiter(runtime);
+        wait_with_timers(runtime, BRIEF);
+    }
+}
+
+/// For the last of coscope's tasks on a runtime, when that is dropped.
+pub(super) fn vacate(runtime: &Arc<Runtime>) {
+    runtime.ending.vacated.get_or_init(Instant::now);
+    if let Some(metrics) = ending_here(runtime).map(Handle::metrics) {
+        let holds_up_others = metrics.num_workers() == 1 && metrics.num_alive_tasks() > 0;
+        wait_with_timers(runtime, if holds_up_others { BRIEF } else { Duration::MAX });
+    }
+}
+
+/// Waits inside a task's drop, until at most `limit` after the runtime was vacated.
+fn wait_with_timers(runtime: &Arc<Runtime>, limit: Duration) {
+    let Some(vacated) = runtime.ending.vacated.get() else { return };
+    if vacated.elapsed() < limit && !runtime.ending.is_abandoned.load(Ordering::Relaxed) {
+        wait_until(runtime, |_| {
+            vacated.elapsed() >= limit || runtime.end().elapsed() >= pool::exit_grace()
+        });
+    }
+}
+
+/// Like [`keep_open`], without waiting itself.
+pub(super) fn ensure_waiter(runtime: &Arc<Runtime>) {
     thread_local!(static AT_THREAD_EXIT: RefCell<Vec<Waiter>> = const { RefCell::new(Vec::new()) });
 
-    let Some(tokio) = runtime.tokio.as_ref().filter(|_| runtime.has_ended()) else { return };
-    if !tokio::is_in_task_of(tokio) || runtime.ending.is_awaited.swap(true, Ordering::SeqCst) {
+    let Some(tokio) = ending_here(runtime) else { return };
+    if runtime.ending.is_awaited.swap(true, Ordering::SeqCst) {
         return;
     }
     if tokio::is_multi_thread(tokio) {

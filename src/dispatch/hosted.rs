@@ -103,10 +103,24 @@ impl Wake for Signal {
     }
 }
 
+/// Shared by the sentinel and the runners, which may each hold a coroutine. Tokio drops them in any order, and
+/// only after the last can everything unwind.
+pub(super) struct Presence {
+    runtime: Arc<Runtime>,
+    executor: Arc<TokioExecutor>,
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.executor.close();
+        ending::vacate(&self.runtime);
+    }
+}
+
 struct Sentinel {
     id: Id,
     runtime: Arc<Runtime>,
-    executor: Executor,
+    presence: Arc<Presence>,
     timers_changed: Arc<Signal>,
 }
 
@@ -118,9 +132,12 @@ impl Sentinel {
         } else {
             Clock::Real
         };
-        let executor = Executor::Shared(Arc::new(TokioExecutor::new(tokio.clone())));
-        let runtime = new_runtime(clock, executor.clone().into(), Some(tokio.clone()));
-        Self { id: tokio.id(), runtime, executor, timers_changed }
+        let presence = Arc::new_cyclic(|presence| {
+            let executor = Arc::new(TokioExecutor::new(tokio, presence));
+            let dispatcher = Executor::Shared(executor.clone()).into();
+            Presence { runtime: new_runtime(clock, dispatcher, Some(tokio.clone())), executor }
+        });
+        Self { id: tokio.id(), runtime: presence.runtime.clone(), presence, timers_changed }
     }
 
     async fn watch(self) {
@@ -147,18 +164,18 @@ impl Drop for Sentinel {
         let known = RUNTIMES.lock().remove(&self.id);
         drop(known);
         self.runtime.end();
+        let executor = Executor::Shared(self.presence.executor.clone());
         let left = ending::unwind_tasks(&self.runtime, |env| {
             let chosen = &env.dispatcher().executor;
             let holds_clock = pool::serves(chosen) && env.executor != *chosen;
-            env.executor == self.executor
-                || (holds_clock && Arc::ptr_eq(&env.runtime, &self.runtime))
+            env.executor == executor || (holds_clock && Arc::ptr_eq(&env.runtime, &self.runtime))
         });
         if let Clock::Tokio(queue) = &self.runtime.clock {
             // They were set on a paused clock, which would have jumped to them.
             queue.fire_due(NEVER);
         }
         if !left.is_empty() {
-            ending::keep_open(&self.runtime);
+            ending::ensure_waiter(&self.runtime);
         }
     }
 }

@@ -38,7 +38,7 @@ impl LocalHome {
             dispatched::with_dispatcher(|it| pool::computes(&it.executor)) == Some(true);
         assert!(
             Handle::try_current().is_ok() && !is_on_cpu,
-            "`launch_local` and `spawn_local` need a thread-bound loop: call them from the body of \
+            "`launch_local` and the other `_local` forms need a thread-bound loop: call them from the body of \
              `run_blocking`, a local child, a `LocalSet` or a `MainLoop`'s thread, or use `launch` with a \
              future that is `Send`",
         );
@@ -58,8 +58,10 @@ impl LocalHome {
     ) -> (Output<T>, Option<Runnable>) {
         // SAFETY: local tasks stay home; `self` cannot leave this thread, whose home it is.
         let (output, runnable) = unsafe { task.local::<J, _, _>(future, driver, self.executor) };
-        self.task.inspect(|task| _ = task.set(output.job().0.clone()));
-        (output, runnable)
+        let Some(task) = self.task else { return (output, runnable) };
+        let _ = task.set(output.job().0.clone());
+        // A `LocalSet` that is being dropped has dropped the driver too. Dropping the runnable reports that.
+        (output, runnable.filter(|_| Rc::strong_count(&task) > 1))
     }
 }
 
@@ -113,7 +115,10 @@ impl Drop for Driver {
         let Some(task) = self.task.get().filter(|task| !task.state().has_body_ended()) else {
             return;
         };
-        task.cancel(CancelCause::Shutdown);
+        // Cleanup that is lost must be reported, which a cancelled task is not.
+        if !task.state().is_shielded() {
+            task.cancel(CancelCause::Shutdown);
+        }
         task.wake();
         // Another thread may be in the middle of waking it.
         while !task.state().has_body_ended() && self.take().is_none() {

@@ -16,12 +16,13 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 use std::mem;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
 
 use crossbeam_utils::CachePadded;
 
 use super::ending;
+use super::hosted::Presence;
 use super::next_task::NextTask;
 use crate::job::budget::Turn;
 use crate::job::{Execute, Executor, Runnable, Runtime, WakeReason};
@@ -57,6 +58,7 @@ struct Queue {
     tokio: Handle,
     most_scheduled: usize,
     has_lifo_slots: bool,
+    presence: Weak<Presence>,
     state: CachePadded<Mutex<QueueState>>,
 }
 
@@ -80,7 +82,11 @@ impl Queue {
         match spare {
             Some(spare) => spare.wake(),
             None => {
-                self.tokio.spawn(Runner { queue: Some(self.clone()), next: Next::Scheduled });
+                self.tokio.spawn(Runner {
+                    queue: Some(self.clone()),
+                    next: Next::Scheduled,
+                    presence: None,
+                });
             }
         }
     }
@@ -94,6 +100,12 @@ impl Queue {
         }
         self.wake_runner(state);
         task
+    }
+
+    fn close(&self) {
+        let closed = QueueState { closed: true, ..QueueState::default() };
+        let stranded = mem::replace(&mut *self.state.lock(), closed);
+        stranded.waiting.into_iter().for_each(ending::move_to_pool);
     }
 
     fn has_backlog(&self) -> bool {
@@ -131,13 +143,23 @@ pub(super) struct TokioExecutor {
 }
 
 impl TokioExecutor {
-    pub(super) fn new(tokio: Handle) -> Self {
+    pub(super) fn new(tokio: &Handle, presence: &Weak<Presence>) -> Self {
         let most_scheduled = tokio.metrics().num_workers() + 1;
         let queue = |_| {
-            let (has_lifo_slots, state) = (tokio::is_multi_thread(&tokio), CachePadded::default());
-            Arc::new(Queue { tokio: tokio.clone(), most_scheduled, has_lifo_slots, state })
+            let (has_lifo_slots, state) = (tokio::is_multi_thread(tokio), CachePadded::default());
+            Arc::new(Queue {
+                tokio: tokio.clone(),
+                most_scheduled,
+                has_lifo_slots,
+                presence: presence.clone(),
+                state,
+            })
         };
         Self { queues: (0..crate::sys::shards()).map(queue).collect() }
+    }
+
+    pub(super) fn close(&self) {
+        self.queues.iter().for_each(|queue| queue.close());
     }
 }
 
@@ -188,6 +210,8 @@ struct Runner {
     /// `None` once it has retired.
     queue: Option<Arc<Queue>>,
     next: Next,
+    /// From its first poll. One that tokio refuses is dropped inside a wake, and must not be the last.
+    presence: Option<Arc<Presence>>,
 }
 
 /// What a runner does in its next turn.
@@ -207,6 +231,9 @@ impl Future for Runner {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let this = self.get_mut();
         let Some(queue) = &this.queue else { return Poll::Ready(()) };
+        if this.presence.is_none() {
+            this.presence = queue.presence.upgrade();
+        }
         let (first, may_batch) = match mem::replace(&mut this.next, Next::Scheduled) {
             Next::Scheduled => (queue.pop(true), !queue.has_lifo_slots),
             Next::Resume(task) => (Some(task), !queue.has_lifo_slots),
@@ -252,13 +279,9 @@ impl Future for Runner {
 impl Drop for Runner {
     /// Tokio is shutting down.
     fn drop(&mut self) {
-        if let Some(queue) = &self.queue {
-            let closed = QueueState { closed: true, ..QueueState::default() };
-            let stranded = mem::replace(&mut *queue.state.lock(), closed);
-            if let Next::Resume(task) = mem::replace(&mut self.next, Next::Scheduled) {
-                ending::move_to_pool(task);
-            }
-            stranded.waiting.into_iter().for_each(ending::move_to_pool);
+        self.queue.as_ref().inspect(|queue| queue.close());
+        if let Next::Resume(task) = mem::replace(&mut self.next, Next::Scheduled) {
+            ending::move_to_pool(task);
         }
     }
 }

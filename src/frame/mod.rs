@@ -434,10 +434,13 @@ impl Frame {
         by: Option<Cancellation>,
         cx: &TaskContext<'_>,
     ) -> Poll<T> {
-        if current::is_being_cancelled() {
+        if current::is_being_cancelled() || crate::sys::tokio::is_on_closing_worker() {
             return park(cx);
         }
         let ending = match by {
+            Some(Cancellation { cause: CancelCause::Shutdown, is_own: true, .. }) => {
+                panic!("the scope at {} was cancelled, because its runtime has ended", self.site())
+            }
             Some(Cancellation { is_own: false, site, .. }) => {
                 format!("the block or job at {site} had cancelled it")
             }

@@ -34,6 +34,8 @@ pub(crate) struct Runtime {
 #[derive(Default)]
 pub(crate) struct Ending {
     began: OnceLock<Instant>,
+    /// When tokio had dropped the last of coscope's own tasks.
+    pub(crate) vacated: OnceLock<Instant>,
     pub(crate) is_awaited: AtomicBool,
     /// Whether `drop_after_tasks` has been tried, which works only once.
     pub(crate) has_had_timer: AtomicBool,

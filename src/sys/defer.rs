@@ -36,6 +36,13 @@ impl Marker {
     }
 }
 
+/// Whether this thread is running one of tokio's schedulers.
+pub(super) fn is_on_scheduler() -> bool {
+    let marker = Arc::new(Marker(|| {}));
+    marker.defer();
+    marker.is_deferred()
+}
+
 /// Wakes `waker`, and has this thread's scheduler look at sockets and timers soon.
 ///
 /// Only the waker of a tokio task is deferred. Any other might belong to a nested `block_on`, which that

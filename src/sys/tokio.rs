@@ -15,7 +15,7 @@ use tokio::time::Sleep;
 
 use super::give_way::give_way;
 use super::sync::Mutex;
-use super::{coop, unwind};
+use super::{coop, defer, unwind};
 
 /// The runtime whose reactor serves coroutines outside a tokio application. It has worker threads
 /// so that `tokio::spawn` and `block_in_place` behave as they do under `#[tokio::main]`.
@@ -83,6 +83,11 @@ pub(crate) fn is_closed(runtime: &Handle) -> bool {
     let is_closed = probe.is_finished();
     probe.abort();
     is_closed
+}
+
+/// Whether this is a worker that has yet to notice its runtime's end. The running task will soon be dropped.
+pub(crate) fn is_on_closing_worker() -> bool {
+    Handle::try_current().is_ok_and(|runtime| defer::is_on_scheduler() && is_closed(&runtime))
 }
 
 /// Whether this thread is polling or dropping a task of `runtime`.

@@ -1,6 +1,7 @@
 //! The end of a runtime.
 
 use std::future::pending;
+use std::pin::pin;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -8,10 +9,10 @@ use coscope::{
     OwnedScope, PoolBuilder, Start, Unstructured, blocking, finally, global_scope, non_cancellable,
     run_blocking, scope, with_context,
 };
-use futures_util::FutureExt;
+use futures_util::{FutureExt, poll};
 use tokio::sync::oneshot;
 
-use crate::support::{Log, ms, own_process, within_time_limit};
+use crate::support::{Log, ms, own_process, panic_message, within_time_limit};
 use crate::{Idiom, compare, runtime};
 
 #[test]
@@ -88,7 +89,8 @@ async fn flush(log: Log) {
 
 #[test]
 fn cleanup_runs_to_its_end() {
-    for workers in [0, 1, 2].repeat(10) {
+    // With fewer than two workers, each run waits a while for the drop of `stop`.
+    for workers in [0, 1].repeat(3).into_iter().chain([2; 20]) {
         let log = Log::new();
         let kept = log.clone();
         within_time_limit(move || {
@@ -222,6 +224,42 @@ fn the_end_of_a_runtime_takes_no_longer_beside_a_busy_one() {
         (0..50_000).for_each(|_| _ = owner.launch(pending::<()>()));
         let beside = quickest_end();
         assert!(beside < 20 * alone, "{beside:?} against {alone:?}");
+    });
+}
+
+#[test]
+fn a_timer_beside_cleanup_is_not_polled_after_it_has_died() {
+    for workers in [0, 1, 2] {
+        let log = Log::new();
+        let (handler, guarded) = (log.handler(), finally(pending::<()>(), log.after(0, "flushed")));
+        within_time_limit(move || {
+            let (runtime, (started, start)) = (runtime(workers), oneshot::channel());
+            let owner = runtime.block_on(async { OwnedScope::with_context(handler) });
+            owner.launch(async {
+                let mut limited =
+                    pin!(tokio::time::timeout(ms(3_600_000), scope(|s| s.spawn(guarded))));
+                let _ = (poll!(&mut limited), started.send(()));
+                limited.await
+            });
+            runtime.block_on(start).unwrap();
+            drop(runtime);
+        });
+        assert_eq!(log.texts(), ["flushed"], "{workers} workers");
+    }
+}
+
+#[test]
+fn a_scope_whose_children_the_end_has_cancelled_does_not_return() {
+    within_time_limit(|| {
+        let (runtime, (started, start)) = (runtime(2), mpsc::channel());
+        let handle = runtime.handle().clone();
+        let child = async move { (started.send(()).unwrap(), pending().await).1 };
+        let caller = std::thread::spawn(move || {
+            handle.block_on(panic_message(scope(async |s| _ = s.launch(child))))
+        });
+        start.recv().unwrap();
+        drop(runtime);
+        assert!(caller.join().unwrap().ends_with("because its runtime has ended"));
     });
 }
 

@@ -3,8 +3,10 @@
 use std::future::pending;
 use std::rc::Rc;
 
+use coscope::cleanup::finally_local;
 use coscope::{
-    Dispatcher, OwnedScope, Start, blocking, finally, scope, with_dispatcher, yield_now,
+    Dispatcher, OwnedScope, Start, blocking, finally, scope, with_context, with_dispatcher,
+    yield_now,
 };
 use tokio::task::LocalSet;
 
@@ -70,5 +72,26 @@ fn a_local_child_with_no_home_is_one_panic_that_names_the_remedy() {
         });
         let Some(stderr) = stderr else { continue };
         assert_eq!(stderr.matches("panicked at").count(), 1, "{stderr}");
+    }
+}
+
+#[test]
+fn local_cleanup_that_its_set_cannot_run_any_more_is_reported() {
+    for is_dropped_first in [true, false] {
+        let reports = within_time_limit(move || {
+            let (runtime, set, log) = (runtime(0), LocalSet::new(), Log::new());
+            let guarded = async { finally_local(pending::<()>(), pending::<()>()).await };
+            let task = set.spawn_local(with_context(log.handler(), guarded));
+            set.block_on(&runtime, async {
+                tokio::time::sleep(ms(1)).await;
+                if is_dropped_first {
+                    task.abort();
+                    task.await.unwrap_err();
+                }
+            });
+            runtime.block_on(async { drop(set) });
+            log.texts()
+        });
+        assert!(matches!(&reports[..], [report] if report.contains(file!())), "{reports:?}");
     }
 }

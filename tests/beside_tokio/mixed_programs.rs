@@ -39,7 +39,8 @@ impl Drop for Open {
 struct Builder {
     /// Decides the program, and `idioms` only how it is written.
     shape: Rng,
-    idioms: Box<dyn FnMut() -> Idiom>,
+    idioms: Rng,
+    share: f32,
     host: Host,
     open: Arc<AtomicIsize>,
     text: String,
@@ -52,7 +53,7 @@ fn sum(values: impl IntoIterator<Item = u64>) -> u64 {
 impl Builder {
     /// Writes `step` down, and chooses its idiom.
     fn idiom(&mut self, depth: usize, step: &str) -> Idiom {
-        let idiom = (self.idioms)();
+        let idiom = if self.idioms.f32() < self.share { Coscope } else { Tokio };
         self.text += &format!("{:1$}{step}: {idiom:?}\n", "", 2 * (DEPTH - depth));
         idiom
     }
@@ -236,35 +237,38 @@ fn together(step: &str, idiom: Idiom, parts: Vec<Program>) -> Program {
 
 const DEPTH: usize = 4;
 
-/// Runs the program of `seed`. Gives its value and the time that it took on a paused clock, and its text.
-fn run(
-    seed: u64,
-    host: Host,
-    idioms: impl FnMut() -> Idiom + 'static,
-) -> ((u64, Option<Duration>), String) {
-    let (shape, idioms, log) = (Rng::with_seed(seed), Box::new(idioms), Log::new());
-    let mut builder = Builder { shape, idioms, host, open: Arc::default(), text: String::new() };
+/// Gives `run` the program of `seed`, each step of which is coscope's with the probability `share`. Afterwards
+/// every resource must be closed, and no failure reported. Also gives the program's text.
+fn with_program<T: Send + 'static>(
+    (seed, host, share): (u64, Host, f32),
+    run: impl FnOnce(Program) -> T + Send + 'static,
+) -> (T, String) {
+    let (shape, idioms, log) = (Rng::with_seed(seed), Rng::with_seed(!seed), Log::new());
+    let mut builder =
+        Builder { shape, idioms, share, host, open: Arc::default(), text: String::new() };
     let (program, handler) = (builder.program(DEPTH, true), log.handler());
-    let outcome = within_time_limit(move || {
-        host.run(async move {
-            let began = Instant::now();
-            (with_context(handler, program).await, (host == Host::Paused).then(|| began.elapsed()))
-        })
-    });
+    let outcome = within_time_limit(|| run(with_context(handler, program).boxed()));
     assert_eq!((builder.open.load(SeqCst), log.texts()), (0, Vec::new()), "\n{}", builder.text);
     (outcome, builder.text)
 }
 
 fn agree_on(host: Host) {
-    let programs = std::env::var("COSCOPE_PROGRAMS").map_or(150, |count| count.parse().unwrap());
+    let to_its_end = move |program: Program| {
+        host.run(async move {
+            let began = Instant::now();
+            (program.await, (host == Host::Paused).then(|| began.elapsed()))
+        })
+    };
+    let until_its_runtime_ends =
+        move |program: Program| host.run_beside(program.map(drop), async { sleep(ms(1)).await });
+    let programs = std::env::var("COSCOPE_PROGRAMS").map_or(100, |count| count.parse().unwrap());
     for seed in 0..programs {
         println!("seed {seed}");
-        let (expected, _) = run(seed, host, || Tokio);
+        let (expected, _) = with_program((seed, host, 0.0), to_its_end);
         for share in [0.5, 1.0] {
-            let mut choices = Rng::with_seed(!seed);
-            let (outcome, text) =
-                run(seed, host, move || if choices.f32() < share { Coscope } else { Tokio });
+            let (outcome, text) = with_program((seed, host, share), to_its_end);
             assert_eq!(outcome, expected, "\n{text}");
+            with_program((seed, host, share), until_its_runtime_ends);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use coscope::children::ChildSet;
 use coscope::{
     Context, OwnedScope, blocking, draining, in_parallel, run_blocking, scope, try_scope,
     with_context,
@@ -17,8 +18,10 @@ use crate::hosts::Host;
 
 rows! {
     "`JoinSet`": first_error_stops_the_rest => "Err(2)",
+    "`JoinSet::join_next`": set_grows => "[3, 2, 1]",
     "`spawn`, awaited": awaited => "3",
     "`spawn`, detached; `TaskTracker`": detached => "6",
+    "A heartbeat task that is aborted at the end": heartbeat_is_stopped => "(7, None)",
     "`spawn_local`": local => "7",
     "`JoinHandle::abort`": aborted => "Err(Closed)",
     "`CancellationToken`": tree_is_cancelled => "None",
@@ -41,6 +44,29 @@ async fn first_error_stops_the_rest(run: Run) -> Result<(), u8> {
         }
     }
     Ok(())
+}
+
+async fn set_grows(run: Run) -> Vec<u8> {
+    let mut seen = Vec::new();
+    let mut next = |page: u8| (seen.push(page), (page > 1).then(|| run.work(page - 1))).1;
+    match run.idiom {
+        Tokio => {
+            let mut set = JoinSet::from_iter([run.work(3)]);
+            while let Some(Ok(page)) = set.join_next().await {
+                next(page).map(|visit| set.spawn(visit));
+            }
+        }
+        Coscope => {
+            scope(async |s| {
+                let mut set = ChildSet::from_iter([s.spawn(run.work(3))]);
+                while let Some(page) = set.join_next().await {
+                    next(page).into_iter().for_each(|visit| set.push(s.spawn(visit)));
+                }
+            })
+            .await
+        }
+    }
+    seen
 }
 
 async fn awaited(run: Run) -> u8 {
@@ -74,6 +100,16 @@ async fn detached(run: Run) -> u8 {
         total += value;
     }
     total
+}
+
+async fn heartbeat_is_stopped(run: Run) -> (u8, Option<()>) {
+    let (sender, mut beats) = mpsc::channel(1);
+    let heartbeat = run.endless().map(move |()| drop(sender));
+    let value = match run.idiom {
+        Tokio => (JoinSet::from_iter([heartbeat]), run.work(7).await).1,
+        Coscope => scope(|s| (s.launch_background(heartbeat), s.spawn(run.work(7))).1).await,
+    };
+    (value, beats.recv().await)
 }
 
 async fn local(run: Run) -> u8 {

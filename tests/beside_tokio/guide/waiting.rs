@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use coscope::select::{Selected, any, select};
-use coscope::time::Ticker;
+use coscope::time::{Ticker, delay_until};
 use coscope::{delay, fan_out, in_parallel, join, sync, try_join, with_timeout};
 use futures_util::FutureExt;
 use tokio::sync::{Barrier, Notify};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 use super::{NEVER, Run, rows};
 use crate::Idiom::{Coscope, Tokio};
@@ -21,11 +21,14 @@ rows! {
     "`select!`'s `if` guard": guarded => "[1, 2]",
     "`join!`, `try_join!`": joined => "((1, 2), Err(3))",
     "`timeout`": limited => "(false, Some(1), 2)",
+    "`timeout_at`": limited_by_an_instant => "(None, true)",
     "`sleep`": sleeps_long_enough => "true",
+    "`sleep_until`": sleeps_until_the_instant => "true",
     "`interval`": ticks_are_spaced => "true",
     "A `Semaphore` around spawned tasks": two_at_a_time => "([0, 1, 2, 3], true)",
     "A `Semaphore` or a `Mutex` that callers share": locked => "(3, true)",
-    "`RwLock`, `Notify`, `Barrier`": notified => "1",
+    "`RwLock`": readers_share => "(1, 1)",
+    "`Notify`, `Barrier`": notified => "1",
 }
 
 async fn first_ready_wins(run: Run) -> [u8; 2] {
@@ -81,6 +84,15 @@ async fn limited(run: Run) -> (bool, Option<u8>, u8) {
     (was_in_time, quick, kept.await)
 }
 
+async fn limited_by_an_instant(run: Run) -> (Option<()>, bool) {
+    let deadline = Instant::now() + ms(2);
+    let ended = match run.idiom {
+        Tokio => timeout_at(deadline, run.endless()).await.ok(),
+        Coscope => with_timeout(deadline.into_std(), run.endless()).await.ok(),
+    };
+    (ended, Instant::now() >= deadline)
+}
+
 async fn sleeps_long_enough(run: Run) -> bool {
     let began = Instant::now();
     match run.idiom {
@@ -88,6 +100,15 @@ async fn sleeps_long_enough(run: Run) -> bool {
         Coscope => delay(ms(2)).await,
     }
     began.elapsed() >= ms(2)
+}
+
+async fn sleeps_until_the_instant(run: Run) -> bool {
+    let instant = Instant::now() + ms(2);
+    match run.idiom {
+        Tokio => sleep_until(instant).await,
+        Coscope => delay_until(instant.into_std()).await,
+    }
+    Instant::now() >= instant
 }
 
 async fn ticks_are_spaced(run: Run) -> bool {
@@ -163,6 +184,29 @@ async fn locked(run: Run) -> (u8, bool) {
         }
     };
     (count, room.peak() <= 2)
+}
+
+/// The readers wait for the writer, and then for each other.
+async fn readers_share(run: Run) -> (u8, u8) {
+    let both = Barrier::new(2);
+    match run.idiom {
+        Tokio => {
+            let lock = tokio::sync::RwLock::new(0);
+            let mut written = lock.write().await;
+            let read = async || *(lock.read().await, both.wait().await).0;
+            let (first, second, ()) =
+                tokio::join!(read(), read(), async move { *written = run.work(1).await });
+            (first, second)
+        }
+        Coscope => {
+            let lock = sync::RwLock::new(0);
+            let mut written = lock.write().await;
+            let read = async || *(lock.read().await, both.wait().await).0;
+            let (first, second, ()) =
+                join((read(), read(), async move { *written = run.work(1).await })).await;
+            (first, second)
+        }
+    }
 }
 
 async fn notified(run: Run) -> u8 {
