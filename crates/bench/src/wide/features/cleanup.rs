@@ -4,11 +4,13 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use coscope::{finally, non_cancellable, race, using};
+use coscope::cleanup::{finally_local, finally_with_outcome, using_pooled};
+use coscope::{finally, non_cancellable, race, run_blocking, using};
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use super::{Feature, each, step};
+use crate::hosts::new_tokio;
 
 pub(super) const FEATURES: &[Feature] = &[
     Feature::repeated(
@@ -27,12 +29,38 @@ pub(super) const FEATURES: &[Feature] = &[
         "using",
         |run| run.time(|n| cleaning(n, leased)),
         "drop guard",
+        |run| run.time(|n| cleaning(n, acquired_and_guarded)),
+    ),
+    Feature::repeated(
+        "using_pooled",
+        |run| run.time(|n| cleaning(n, pooled)),
+        "drop guard",
+        |run| run.time(|n| cleaning(n, acquired_and_guarded)),
+    ),
+    Feature::repeated(
+        "finally_outcome",
         |run| {
-            run.time(|n| {
-                cleaning(n, |number| acquire(number).then(|got| guarded(step(got.unwrap()))))
+            run.time(|n| cleaning(n, |number| finally_with_outcome(step(number), |_| clean_up())))
+        },
+        "drop guard",
+        |run| run.time(|n| cleaning(n, |number| guarded(step(number)))),
+    ),
+    Feature::repeated(
+        "finally_local",
+        |run| {
+            run_blocking(
+                run.timed(|n| cleaning(n, |number| finally_local(step(number), clean_up()))),
+            )
+        },
+        "drop guard",
+        |run| {
+            thread_local!(static TOKIO: tokio::runtime::Runtime = new_tokio());
+            TOKIO.with(|tokio| {
+                tokio.block_on(run.timed(|n| cleaning(n, |number| guarded(step(number)))))
             })
         },
-    ),
+    )
+    .on_own_loop(),
     Feature::repeated(
         "non_cancellable",
         |run| run.time(|n| each(n, |number| non_cancellable(step(number)))),
@@ -92,4 +120,13 @@ async fn acquire(number: u64) -> Result<u64, Infallible> {
 async fn leased(number: u64) -> u64 {
     let body = |lease: coscope::Lease<u64>| async move { Ok(step(*lease).await) };
     using(acquire(number), body, |_, _| clean_up().map(Ok)).await.unwrap()
+}
+
+async fn pooled(number: u64) -> u64 {
+    let body = |lease: coscope::Lease<u64>| async move { Ok(step(*lease).await) };
+    using_pooled(acquire(number), body, |_, _| clean_up().map(Ok)).await.unwrap()
+}
+
+async fn acquired_and_guarded(number: u64) -> u64 {
+    guarded(step(acquire(number).await.unwrap())).await
 }

@@ -10,6 +10,7 @@ mod flows;
 mod locks;
 mod replies;
 mod select;
+mod supervision;
 mod timeouts;
 
 use std::hint::black_box;
@@ -21,6 +22,7 @@ use crate::libraries::Child;
 
 pub(crate) const GROUPS: &[(&str, &[Feature])] = &[
     ("children", children::FEATURES),
+    ("supervision", supervision::FEATURES),
     ("cleanup", cleanup::FEATURES),
     ("branches", branches::FEATURES),
     ("timeouts", timeouts::FEATURES),

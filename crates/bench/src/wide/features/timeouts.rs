@@ -1,7 +1,9 @@
 //! One operation is one timeout.
 
 use std::future::{pending, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
 
 use super::{Feature, each, numbers, step};
 use crate::libraries::{Child, Coscope, Library, Suspend, TokioSpawn};
@@ -19,6 +21,16 @@ pub(super) const FEATURES: &[Feature] = &[
         "timeout",
         |run| run.time(|n| each(n, |number| in_time::<TokioSpawn>(step(number)))),
     ),
+    Feature::repeated(
+        "deadline",
+        |run| run.time(|n| by_deadline(n, |at, number| coscope::with_timeout(at, step(number)))),
+        "timeout_at",
+        |run| {
+            run.time(|n| {
+                by_deadline(n, |at, number| tokio::time::timeout_at(at.into(), step(number)))
+            })
+        },
+    ),
     Feature::sized(
         "timeout_fired",
         |run| run.time(too_late::<Coscope>),
@@ -29,6 +41,14 @@ pub(super) const FEATURES: &[Feature] = &[
 
 async fn in_time<R: Suspend>(body: impl Child<u64>) -> u64 {
     R::timeout(Duration::from_secs(3600), body).await.expect("an hour is enough")
+}
+
+async fn by_deadline<E: std::fmt::Debug, F: Future<Output = Result<u64, E>>>(
+    n: u64,
+    limited: impl Fn(Instant, u64) -> F,
+) -> u64 {
+    let deadline = Instant::now() + Duration::from_secs(3600);
+    each(n, |number| limited(deadline, number).map(|ended| ended.expect("an hour is enough"))).await
 }
 
 /// `n` children wait at once. At small sizes the value is mostly the wait and the timer's lateness.
