@@ -38,6 +38,20 @@ pub(super) fn move_to_pool(task: Runnable) {
     ensure_waiter(&runtime);
 }
 
+/// For an executor other than tokio's, before it queues `task`. Tokio may drop the task's owner before it
+/// drops any of ours, and cleanup that begins now must already get the side runtime.
+#[inline]
+pub(super) fn look_for_end(task: &Runnable) {
+    let runtime = &task.env().runtime;
+    if let Some(tokio) = &runtime.tokio
+        && (task.node().is_cancelled() || task.node().kind() == Kind::Orphan)
+        && !runtime.has_ended()
+        && tokio::is_dropping_tasks(tokio)
+    {
+        runtime.end();
+    }
+}
+
 fn cancel_unless_cleanup(node: &Node) {
     if !node.is_cancelled()
         && !node.lineage().any(|above| above.state().is_shielded() || above.kind() == Kind::Orphan)

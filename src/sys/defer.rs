@@ -38,9 +38,11 @@ impl Marker {
 
 /// Whether this thread is running one of tokio's schedulers.
 pub(super) fn is_on_scheduler() -> bool {
-    let marker = Arc::new(Marker(|| {}));
-    marker.defer();
-    marker.is_deferred()
+    is_waking_deferred() || {
+        let marker = Arc::new(Marker(|| {}));
+        marker.defer();
+        marker.is_deferred()
+    }
 }
 
 /// Wakes `waker`, and has this thread's scheduler look at sockets and timers soon.

@@ -95,6 +95,12 @@ pub(crate) fn is_in_task_of(runtime: &Handle) -> bool {
     tokio::task::try_id().is_some() && Handle::try_current().is_ok_and(|it| it.id() == runtime.id())
 }
 
+/// Whether `runtime` is shutting down, and this thread is dropping one of its tasks.
+pub(crate) fn is_dropping_tasks(runtime: &Handle) -> bool {
+    // The second spares the usual case the cost of the third.
+    is_in_task_of(runtime) && !defer::is_on_scheduler() && is_closed(runtime)
+}
+
 /// For a task of a multi-thread runtime, in the turn after it has yielded. In its next turn, the tasks that it
 /// wakes go where other workers can steal them: a worker switches its LIFO slot off for the third task in a
 /// row that it takes from there.

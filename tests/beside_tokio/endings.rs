@@ -5,9 +5,10 @@ use std::pin::pin;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use coscope::flow::{self, Flow};
 use coscope::{
-    OwnedScope, PoolBuilder, Start, Unstructured, blocking, finally, global_scope, non_cancellable,
-    run_blocking, scope, with_context,
+    Dispatcher, OwnedScope, PoolBuilder, Start, ThreadPool, Unstructured, blocking, finally,
+    global_scope, non_cancellable, run_blocking, scope, with_context, with_dispatcher,
 };
 use futures_util::{FutureExt, poll};
 use tokio::sync::oneshot;
@@ -260,6 +261,30 @@ fn a_scope_whose_children_the_end_has_cancelled_does_not_return() {
         start.recv().unwrap();
         drop(runtime);
         assert!(caller.join().unwrap().ends_with("because its runtime has ended"));
+    });
+}
+
+#[test]
+fn cleanup_on_another_dispatcher_gets_working_timers_even_if_its_threads_are_busy() {
+    own_process::run_with(&[("COSCOPE_CPU_THREADS", "1")], || {
+        let pool = ThreadPool::new("own", 1).unwrap();
+        // Tokio drops its tasks in an order that depends on their ids.
+        for (workers, on) in [0, 2]
+            .repeat(8)
+            .into_iter()
+            .flat_map(|n| [Dispatcher::cpu(), pool.dispatcher()].map(|on| (n, on)))
+        {
+            let (runtime, log, (started, start)) =
+                (runtime(workers), Log::new(), oneshot::channel());
+            let busy = runtime.block_on(async { OwnedScope::with_context(on.clone()) });
+            busy.launch(flow::iter(0_u64..).for_each(drop));
+            let body = async { (started.send(()).unwrap(), pending::<()>().await).1 };
+            runtime.spawn(with_dispatcher(on.clone(), finally(body, flush(log.clone()))));
+            runtime.block_on(start).unwrap();
+            run_blocking(with_dispatcher(on, async {}));
+            drop(runtime);
+            assert_eq!(log.texts(), ["flushed"], "{workers} workers");
+        }
     });
 }
 

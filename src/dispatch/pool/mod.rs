@@ -253,6 +253,7 @@ impl Execute for Side {
             unwind::complain(format_args!("could not start the pool's monitor thread: {error}"));
             return drop(runnable);
         }
+        super::ending::look_for_end(&runnable);
         match self {
             Self::Cpu => POOL.run_on_cpu(runnable, reason),
             Self::Blocking => POOL.run_blocking(runnable),

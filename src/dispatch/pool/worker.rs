@@ -121,9 +121,10 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
         };
         while let Some(work) = next {
             let runtime = work.task().env().runtime.clone();
+            let had_ended = runtime.has_ended();
             // If the side runtime cannot start, only the tasks that use tokio need fail.
             let _entered = unwind::catch(|| runtime.enter());
-            next = coop::without_budget(|| worker.run_for(&runtime, work));
+            next = coop::without_budget(|| worker.run_for(&runtime, had_ended, work));
         }
     }
 }
@@ -172,7 +173,7 @@ struct Worker {
 impl Worker {
     /// Runs `work` and what follows, for as long as it belongs to the runtime that we have entered.
     /// With `None` the thread has no slot, or is searching with an empty one.
-    fn run_for(&mut self, runtime: &Runtime, mut work: Work) -> Option<Work> {
+    fn run_for(&mut self, runtime: &Runtime, had_ended: bool, mut work: Work) -> Option<Work> {
         loop {
             work = match work {
                 Work::Cpu(task) => {
@@ -184,7 +185,10 @@ impl Worker {
                 }
                 Work::Blocking(task) => self.run_blocking(task).or_else(|| self.next(None)),
             }?;
-            if !std::ptr::eq(&*work.task().env().runtime, runtime) {
+            // Once it has ended, entering it means entering the side runtime.
+            if !std::ptr::eq(&*work.task().env().runtime, runtime)
+                || runtime.has_ended() != had_ended
+            {
                 return Some(work);
             }
         }

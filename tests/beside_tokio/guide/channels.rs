@@ -2,7 +2,7 @@
 
 use coscope::flow::{self, Flow, MutableSharedFlow, MutableStateFlow};
 use coscope::select::{on_timeout, select};
-use coscope::{CompletableDeferred, channel, join, scope};
+use coscope::{channel, join, race, scope};
 use futures_util::{FutureExt, StreamExt, stream};
 use tokio::sync::{broadcast, mpsc, oneshot, watch};
 use tokio::time::{sleep, timeout};
@@ -14,6 +14,7 @@ use crate::support::ms;
 rows! {
     "`mpsc::channel`, `unbounded_channel`": piped => "[44850, 44850]",
     "`Sender::reserve`, to keep a value in a `select!`": value_is_kept => "(Some(2), 1)",
+    "`Sender::closed`": producer_stops => "None",
     "`oneshot`": replied => "Some(7)",
     "`watch`": latest_is_seen => "3",
     "`broadcast`": each_gets_all => "([1, 2, 3], [1, 2, 3])",
@@ -82,6 +83,21 @@ async fn value_is_kept(run: Run) -> (Option<u8>, u8) {
     (unsent, received)
 }
 
+async fn producer_stops(run: Run) -> Option<u8> {
+    match run.idiom {
+        Tokio => {
+            let (sender, receiver) = mpsc::channel::<u8>(1);
+            tokio::spawn(run.work(receiver).map(drop));
+            tokio::select!(value = run.endless() => value, () = sender.closed() => None)
+        }
+        Coscope => {
+            let (sender, receiver) = channel::bounded::<u8>(1);
+            tokio::spawn(run.work(receiver).map(drop));
+            race((run.endless(), sender.closed().map(|_| None))).await
+        }
+    }
+}
+
 async fn replied(run: Run) -> Option<u8> {
     match run.idiom {
         Tokio => {
@@ -90,9 +106,8 @@ async fn replied(run: Run) -> Option<u8> {
             reply.await.ok()
         }
         Coscope => {
-            let sender = CompletableDeferred::new();
-            let reply = sender.deferred();
-            tokio::spawn(run.work(7).map(move |value| sender.complete(value)));
+            let (sender, reply) = channel::oneshot();
+            tokio::spawn(run.work(7).map(|value| sender.send(value)));
             reply.await.ok()
         }
     }
