@@ -10,6 +10,7 @@ use crate::measure::Scale;
 use crate::report::Format;
 use crate::selection;
 use crate::wide::Matrix;
+use crate::workloads::Load;
 
 /// Times coscope beside its peers: the headline workloads, then each feature beside what a tokio
 /// user would write instead. Lower values are better.
@@ -51,6 +52,9 @@ pub(crate) struct Args {
     /// The workloads, features or groups to run; all of them if none is given
     #[arg(value_name = "NAME", value_parser = PossibleValuesParser::new(selection::names()))]
     pub(crate) names: Vec<String>,
+
+    #[command(flatten, next_help_heading = "Programs")]
+    pub(crate) load: Load,
 
     #[command(flatten, next_help_heading = "Features")]
     pub(crate) matrix: Matrix,

@@ -57,7 +57,7 @@ fn measure(chosen: &Selection, args: &Args, report: &mut Report<impl Write>) -> 
         peers::build()?;
     }
     for workload in chosen.workloads.iter().filter(|workload| suits_build(workload.name, false)) {
-        let mut records = runner::isolated(workload, args.scale, args.runs)?;
+        let mut records = runner::isolated(workload, args.scale, args.load, args.runs)?;
         if args.peers {
             records.extend(peers::run(workload)?);
         }
@@ -101,7 +101,7 @@ fn replay(
 fn measure_alone(name: &str, chosen: &Selection, args: &Args) -> Result<f64> {
     match (&chosen.workloads[..], &chosen.features[..]) {
         ([workload], []) => {
-            hosts::confine_to_cores(hosts::WORKERS)?;
+            args.load.install()?;
             Ok(runner::in_process(workload, workload.find(name)?, args.scale, args.runs))
         }
         ([], [feature]) => args.matrix.measure_here(feature, name, args.scale, args.runs),

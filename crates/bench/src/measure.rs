@@ -12,6 +12,10 @@ impl Scale {
     pub(crate) const FULL: Self = Self(1.0);
     const MAX: f64 = 1000.0;
 
+    pub(crate) fn divided_by(self, divisor: f64) -> Self {
+        Self(self.0 / divisor)
+    }
+
     /// `size` scaled, and at least one.
     pub(crate) fn of(self, size: u64) -> u64 {
         ((size as f64 * self.0).round() as u64).max(1)

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::measure::{Scale, median};
 use crate::record::{IN_CHILD, IN_TASK, Record, SUBJECT};
-use crate::workloads::{Impl, Unit, Workload};
+use crate::workloads::{Impl, Load, Unit, Workload};
 
 const WARM_UPS: usize = 2;
 
@@ -17,13 +17,18 @@ const WARM_UPS: usize = 2;
 pub(crate) fn isolated(
     workload: &Workload,
     scale: Scale,
+    load: Load,
     runs: NonZeroUsize,
 ) -> Result<Vec<Record>> {
     let processes = if workload.unit == Unit::Bytes { runs.get() } else { 1 };
-    let (scale, runs) = (format!("--scale={scale}"), format!("--runs={runs}"));
+    let scale = scale.divided_by(load.slowdown(workload.calls));
+    let options = [format!("--scale={scale}"), format!("--runs={runs}")];
+    let options = Vec::from_iter(options.into_iter().chain(load.arguments()));
     let measure = |&Impl(name, _)| {
-        let values =
-            (0..processes).map(|_| in_child(&[workload.name, "--impl", name, &scale, &runs]));
+        let args =
+            [workload.name, "--impl", name].into_iter().chain(options.iter().map(|it| &**it));
+        let args = Vec::from_iter(args);
+        let values = (0..processes).map(|_| in_child(&args));
         let values = values.collect::<Result<_>>();
         let values = values.with_context(|| format!("{} failed on {name}", workload.name))?;
         Ok(Record::new(workload.name, name, median(values)))
@@ -33,6 +38,9 @@ pub(crate) fn isolated(
     if let Some(worse) = both.map(|record| record.value).max_by(f64::total_cmp) {
         records.insert(0, Record::new(workload.name, SUBJECT, worse));
     }
+    records.extend(
+        load.limit(workload.calls)?.map(|limit| Record::new(workload.name, "ref:limit", limit)),
+    );
     Ok(records)
 }
 

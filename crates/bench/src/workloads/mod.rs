@@ -19,6 +19,8 @@ use anyhow::{Context, Result};
 use crate::libraries::Library;
 use crate::measure::{Scale, timed};
 
+pub(crate) use programs::Load;
+
 pub(crate) const ALL: &[Workload] = &[
     programs::HANDLER,
     programs::HANDLER_SCOPE,
@@ -28,6 +30,12 @@ pub(crate) const ALL: &[Workload] = &[
     programs::OFFLOAD,
     programs::ECHO,
     programs::NEIGHBOUR,
+    programs::PROXY,
+    programs::CHAT,
+    programs::JOB_QUEUE,
+    programs::CRAWLER,
+    programs::CONNECTION_POOL,
+    programs::LOG_SHIPPER,
     launch_join::LAUNCH_JOIN,
     tree::TREE,
     request::REQUEST,
@@ -59,6 +67,8 @@ pub(crate) struct Workload {
     pub(crate) unit: Unit,
     /// What the best peer's value, divided by coscope's, should reach.
     pub(crate) target: f64,
+    /// How many calls in an operation compute, when a [`Load`] asks for that.
+    pub(crate) calls: u8,
     /// Coscope's comes first. A name that starts with `ref:` is context, not a peer.
     pub(crate) impls: &'static [Impl],
 }
@@ -85,11 +95,15 @@ impl Unit {
 
 impl Workload {
     const fn timed(name: &'static str, target: f64, impls: &'static [Impl]) -> Self {
-        Self { name, operation: "", unit: Unit::Nanos, target, impls }
+        Self { name, operation: "", unit: Unit::Nanos, target, calls: 0, impls }
     }
 
     const fn per(self, operation: &'static str) -> Self {
         Self { operation, ..self }
+    }
+
+    const fn with_calls(self, calls: u8) -> Self {
+        Self { calls, ..self }
     }
 
     const fn measured_in(self, unit: Unit) -> Self {

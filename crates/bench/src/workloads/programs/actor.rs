@@ -6,6 +6,7 @@ use coscope::select::{Selected, select};
 use futures_util::future::Either;
 use tokio::sync::{mpsc, oneshot};
 
+use super::load::{loops, work};
 use super::sides;
 use crate::libraries::{Child, Library};
 use crate::measure::{Scale, timed};
@@ -13,9 +14,9 @@ use crate::workloads::Workload;
 
 pub(in crate::workloads) const ACTOR: Workload =
     Workload::timed("actor", 2.0, sides!(run, Ours, Tokio))
-        .per("A request to an actor that selects, and its one-shot reply");
+        .per("A request to an actor that selects, and its one-shot reply")
+        .with_calls(1);
 
-const CLIENTS: u64 = 16;
 const MAILBOX: usize = 64;
 
 /// A handle to an actor that doubles numbers.
@@ -27,15 +28,16 @@ trait Doubler: Clone + Send + 'static {
 }
 
 async fn run<L: Library, D: Doubler>(scale: Scale) -> f64 {
-    let (rounds, (doubler, actor)) = (scale.of(20_000), D::new());
-    let clients = std::iter::repeat_n(doubler, CLIENTS as usize).map(move |doubler| async move {
+    let (count, rounds, (doubler, actor)) = (loops(16), scale.of(20_000), D::new());
+    let clients = std::iter::repeat_n(doubler, count as usize).map(move |doubler| async move {
         for number in 0..rounds {
+            work();
             assert_eq!(doubler.double(number).await, 2 * number);
         }
         0
     });
     let all = L::sum(std::iter::once(Either::Left(actor)).chain(clients.map(Either::Right)));
-    timed(CLIENTS * rounds, async { assert_eq!(all.await, CLIENTS * rounds) }).await
+    timed(count * rounds, async { assert_eq!(all.await, count * rounds) }).await
 }
 
 #[derive(Clone)]

@@ -6,6 +6,7 @@ use std::io;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
+use super::load::{loops, work};
 use super::{PATIENCE, sides};
 use crate::libraries::Library;
 use crate::measure::{Scale, timed};
@@ -13,7 +14,8 @@ use crate::workloads::Workload;
 
 pub(in crate::workloads) const ECHO: Workload =
     Workload::timed("echo", 1.05, sides!(run, Ours, Tokio, "ref:no-timeouts" => Unlimited))
-        .per("A loopback round trip, with a timeout on each read and write");
+        .per("A loopback round trip, with a timeout on each read and write")
+        .with_calls(1);
 
 const CONNECTIONS: u64 = 32;
 const MESSAGE: [u8; 64] = [b'e'; 64];
@@ -61,13 +63,13 @@ async fn run<L: Library, T: Limit>(scale: Scale) -> f64 {
     let ends = ends.map(move |(stream, asks)| async move {
         converse::<T>(stream, asks, rounds).await.expect("the other end answers");
     });
-    timed(CONNECTIONS * rounds, L::join_all(ends)).await
+    timed(loops(CONNECTIONS) * rounds, L::join_all(ends)).await
 }
 
 /// Both ends of each connection, and whether that end speaks first.
 async fn connect() -> io::Result<Vec<(TcpStream, bool)>> {
     let (listener, mut ends) = (TcpListener::bind("127.0.0.1:0").await?, Vec::new());
-    for _ in 0..CONNECTIONS {
+    for _ in 0..loops(CONNECTIONS) {
         ends.push((TcpStream::connect(listener.local_addr()?).await?, true));
         ends.push((listener.accept().await?.0, false));
     }
@@ -84,6 +86,7 @@ async fn converse<T: Limit>(mut stream: TcpStream, asks: bool, rounds: u64) -> i
         T::limit(stream.read_exact(&mut buffer)).await?;
         assert_eq!(buffer, MESSAGE);
         if !asks {
+            work();
             T::limit(stream.write_all(&buffer)).await?;
         }
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use coscope::flow::{self, Flow};
 use futures_util::{StreamExt, stream};
 
+use super::load::{loops, work};
 use super::{PATIENCE, sides};
 use crate::libraries::Library;
 use crate::measure::{Scale, timed};
@@ -14,9 +15,9 @@ use crate::workloads::Workload;
 
 pub(in crate::workloads) const ETL: Workload =
     Workload::timed("etl", 2.0, sides!(run, Flows, Streams))
-        .per("A value through concurrent calls with timeouts, and into a batch");
+        .per("A value through concurrent calls with timeouts, and into a batch")
+        .with_calls(1);
 
-const PIPELINES: u64 = 4;
 const AT_ONCE: usize = 16;
 const BATCH: usize = 100;
 const LINGER: Duration = Duration::from_millis(50);
@@ -27,10 +28,10 @@ trait Pipeline: 'static {
 }
 
 async fn run<L: Library, P: Pipeline>(scale: Scale) -> f64 {
-    let count = scale.of(100_000);
-    let pipelines = L::sum((0..PIPELINES).map(move |_| P::load(count)));
-    let expected = PIPELINES * count * (count - 1);
-    timed(PIPELINES * count, async { assert_eq!(pipelines.await, expected) }).await
+    let (pipelines, count) = (loops(4), scale.of(100_000));
+    let all = L::sum((0..pipelines).map(move |_| P::load(count)));
+    let expected = pipelines * count * (count - 1);
+    timed(pipelines * count, async { assert_eq!(all.await, expected) }).await
 }
 
 struct Flows;
@@ -40,6 +41,7 @@ impl Pipeline for Flows {
         let enrich = |row| {
             coscope::with_timeout(PATIENCE, async move {
                 coscope::yield_now().await;
+                work();
                 2 * row
             })
         };
@@ -58,6 +60,7 @@ impl Pipeline for Streams {
         let enrich = |row| {
             tokio::time::timeout(PATIENCE, async move {
                 tokio::task::yield_now().await;
+                work();
                 2 * row
             })
         };

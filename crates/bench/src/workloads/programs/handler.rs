@@ -8,6 +8,7 @@ use coscope::{Context, TimedOut, finally, try_join, try_scope, with_context, wit
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
+use super::load::{loops, work};
 use super::{PATIENCE, sides};
 use crate::libraries::Library;
 use crate::measure::Scale;
@@ -15,11 +16,13 @@ use crate::workloads::{Workload, parallel_loops};
 
 pub(in crate::workloads) const HANDLER: Workload =
     Workload::timed("handler", 2.0, sides!(run, Joined, Tokio))
-        .per("A context, a timeout and cleanup around three calls with timeouts");
+        .per("A context, a timeout and cleanup around three calls with timeouts")
+        .with_calls(3);
 
 pub(in crate::workloads) const HANDLER_SCOPE: Workload =
     Workload::timed("handler_scope", 1.5, sides!(run, Scoped, Tokio))
-        .per("`handler` with a scope and three borrowed children");
+        .per("`handler` with a scope and three borrowed children")
+        .with_calls(3);
 
 const REQUEST_ID: u64 = 7;
 
@@ -31,7 +34,7 @@ trait Handler: 'static {
 async fn run<L: Library, H: Handler>(scale: Scale) -> f64 {
     let request =
         || async { assert_eq!(H::handle(black_box(REQUEST_ID)).await, 3 * REQUEST_ID + 3) };
-    parallel_loops::<L, _>(32, scale.of(4000), request).await
+    parallel_loops::<L, _>(loops(32), scale.of(4000), request).await
 }
 
 struct RequestId(u64);
@@ -39,6 +42,7 @@ struct RequestId(u64);
 async fn call(part: u64) -> Result<u64, TimedOut> {
     with_timeout(PATIENCE / 2, async {
         coscope::yield_now().await;
+        work();
         Context::with_current(|context| context.get().map_or(0, |RequestId(id)| id + part))
     })
     .await
@@ -90,6 +94,7 @@ impl Tokio {
     async fn call(part: u64) -> Result<u64, Elapsed> {
         timeout(PATIENCE / 2, async {
             tokio::task::yield_now().await;
+            work();
             REQUEST.with(|RequestId(id)| id + part)
         })
         .await

@@ -3,20 +3,34 @@
 //! Coscope's side runs twice, in coscope's children and in bare tokio tasks, and the worse counts.
 
 mod actor;
+mod chat;
+mod connection_pool;
+mod crawler;
 mod echo;
 mod etl;
 mod handler;
+mod job_queue;
+mod load;
+mod log_shipper;
 mod neighbour;
 mod offload;
 mod parallel_map;
+mod proxy;
 
 pub(super) use actor::ACTOR;
+pub(super) use chat::CHAT;
+pub(super) use connection_pool::CONNECTION_POOL;
+pub(super) use crawler::CRAWLER;
 pub(super) use echo::ECHO;
 pub(super) use etl::ETL;
 pub(super) use handler::{HANDLER, HANDLER_SCOPE};
+pub(super) use job_queue::JOB_QUEUE;
+pub(crate) use load::Load;
+pub(super) use log_shipper::LOG_SHIPPER;
 pub(super) use neighbour::NEIGHBOUR;
 pub(super) use offload::OFFLOAD;
 pub(super) use parallel_map::PARALLEL_MAP;
+pub(super) use proxy::PROXY;
 
 use std::time::Duration;
 

@@ -3,6 +3,7 @@
 use coscope::{fan_out, in_parallel};
 use futures_util::{StreamExt, stream};
 
+use super::load::work;
 use super::sides;
 use crate::libraries::Library;
 use crate::measure::{Scale, timed};
@@ -11,7 +12,8 @@ use crate::workloads::compute::compute_nanos;
 
 pub(in crate::workloads) const PARALLEL_MAP: Workload =
     Workload::timed("parallel_map", 2.0, sides!(run, FanOut, Buffered))
-        .per("An item of an ordered parallel map, of 500 ns");
+        .per("An item of an ordered parallel map, of 500 ns")
+        .with_calls(1);
 
 const AT_ONCE: usize = 64;
 
@@ -20,8 +22,9 @@ trait Mapper: 'static {
     fn map(count: u64, consume: impl FnMut(u64) + Send) -> impl Future<Output = ()> + Send;
 }
 
-async fn work(item: u64) -> u64 {
+async fn map_one(item: u64) -> u64 {
     std::hint::black_box(compute_nanos(500));
+    work();
     item
 }
 
@@ -39,7 +42,7 @@ struct FanOut;
 
 impl Mapper for FanOut {
     async fn map(count: u64, consume: impl FnMut(u64) + Send) {
-        fan_out(0..count, AT_ONCE, |item| in_parallel(work(item))).for_each(consume).await;
+        fan_out(0..count, AT_ONCE, |item| in_parallel(map_one(item))).for_each(consume).await;
     }
 }
 
@@ -48,7 +51,7 @@ struct Buffered;
 impl Mapper for Buffered {
     async fn map(count: u64, mut consume: impl FnMut(u64) + Send) {
         let mut done =
-            stream::iter(0..count).map(|item| tokio::spawn(work(item))).buffered(AT_ONCE);
+            stream::iter(0..count).map(|item| tokio::spawn(map_one(item))).buffered(AT_ONCE);
         while let Some(item) = done.next().await {
             consume(item.expect("the work does not panic"));
         }
