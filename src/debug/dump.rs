@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::Coroutine;
+use super::{Coroutine, LaunchSite};
 use crate::frame::current;
-use crate::inspect::snapshot;
+use crate::inspect::{launch_sites, snapshot};
 use crate::job::{Job, Node, Root};
 use crate::scope::Spawner;
 
@@ -17,7 +17,8 @@ use crate::scope::Spawner;
 #[doc(alias = "dumpCoroutines", alias = "DebugProbes")]
 pub fn dump() -> Dump {
     let runtime = current::known_runtime();
-    Dump::of(runtime.as_ref().map_or(Root::of_process(), |runtime| &runtime.root).children())
+    let root = runtime.as_ref().map_or(Root::of_process(), |runtime| &runtime.root);
+    Dump::new(root.children(), root.is_of_process)
 }
 
 impl Job {
@@ -43,11 +44,23 @@ impl<P> Spawner<P> {
 #[derive(Clone)]
 pub struct Dump {
     coroutines: Vec<Coroutine>,
+    sites: Vec<LaunchSite>,
 }
 
 impl Dump {
     pub(crate) fn of(tops: Vec<Node>) -> Self {
-        Self { coroutines: snapshot(tops, |_| true) }
+        Self::new(tops, false)
+    }
+
+    fn new(tops: Vec<Node>, is_whole: bool) -> Self {
+        let coroutines = snapshot(tops, |_| true);
+        Self { sites: launch_sites(&coroutines, is_whole), coroutines }
+    }
+
+    /// The launch sites of its coroutines, busiest first. A dump of the whole process also has those whose
+    /// coroutines have all ended. There are none unless somebody [watches](super::watch).
+    pub fn sites(&self) -> &[LaunchSite] {
+        &self.sites
     }
 
     /// Each once, parents before their children, and the children of a scope in the order of their

@@ -10,9 +10,12 @@ const VERSION: u32 = 1;
 
 impl Serialize for Dump {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut dump = to.serialize_struct("Dump", 2)?;
+        let mut dump = to.serialize_struct("Dump", 2 + usize::from(!self.sites().is_empty()))?;
         dump.serialize_field("version", &VERSION)?;
         dump.serialize_field("coroutines", self.coroutines())?;
+        if !self.sites().is_empty() {
+            dump.serialize_field("sites", self.sites())?;
+        }
         dump.end()
     }
 }

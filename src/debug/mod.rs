@@ -1,4 +1,4 @@
-//! Seeing inside a running process: dumps, warnings and counts. All of it is always there.
+//! Seeing inside a running process: dumps, timings, warnings and counts. All of it is always there.
 //!
 //! ```
 //! use coscope::{Name, debug, delay, scope, yield_now};
@@ -26,6 +26,8 @@
 mod dump;
 #[cfg(feature = "serde")]
 mod json;
+#[cfg(feature = "serde")]
+mod recording;
 #[cfg(feature = "tower")]
 mod service;
 #[cfg(all(feature = "signal", unix))]
@@ -33,14 +35,20 @@ mod signal;
 mod stats;
 mod text;
 mod traced;
+mod watch;
 
 pub use dump::{Dump, dump};
+#[cfg(feature = "serde")]
+pub use recording::{Recording, record};
 #[cfg(feature = "tower")]
 pub use service::DumpService;
 #[cfg(all(feature = "signal", unix))]
 pub use signal::dump_on_signal;
 pub use stats::{Stats, stats};
+pub use watch::{Watch, watch};
 
 #[doc(hidden)]
 pub use self::traced::Traced;
-pub use crate::inspect::{Coroutine, CoroutineState, Function, Wait, Warnings};
+pub use crate::inspect::{
+    Coroutine, CoroutineState, Function, LaunchSite, Timings, Wait, Warnings,
+};

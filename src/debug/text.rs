@@ -95,6 +95,9 @@ impl<'a> Tree<'a> {
         if let Some(left) = one.time_left {
             write!(f, ", times out in {} ms", left.as_millis())?;
         }
+        if let Some(timings) = one.timings {
+            write!(f, " [{timings}]")?;
+        }
         writeln!(f)?;
         if let Some(failure) = &one.last_failure {
             let times =
@@ -151,6 +154,15 @@ impl fmt::Display for Dump {
                     writeln!(f, "{}... {} like this", Indent(depth), Count(count))?
                 }
             }
+        }
+        for site in self.sites() {
+            writeln!(
+                f,
+                "site {}: {} live [{}]",
+                site.location(),
+                Count(site.live()),
+                site.timings()
+            )?;
         }
         Ok(())
     }

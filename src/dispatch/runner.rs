@@ -116,8 +116,8 @@ impl Queue {
     /// whether this one was long.
     fn run_batch(self: &Arc<Self>, mut task: Runnable) -> Option<(Runnable, bool)> {
         let turn = Turn::begin();
-        for _ in 0..POLLS_PER_BATCH {
-            let polled = task.poll();
+        for polls in 0..POLLS_PER_BATCH {
+            let polled = if polls == 0 { task.poll() } else { task.poll_next() };
             BETWEEN_POLLS.set(Some(self.tokio.id()));
             let yielded = polled.settle();
             if let Some(yielded) = yielded {

@@ -6,6 +6,7 @@ use super::active::{self, Active, Link};
 use super::foreign_set::Relayed;
 use super::{Checkpoint, FrameState, Phase, Role, current};
 use crate::job::budget::Turn;
+use crate::job::timing::Stopwatch;
 use crate::job::{
     Body, CancelCause, Cancelled, Ended, ErrorValue, JobId, Origin, Split, Undelivered, is_err,
 };
@@ -123,7 +124,12 @@ impl FrameState {
             active.enter(|| active.place_node(stale));
             let is_running = self.phase.get() == Phase::Running;
             let progress = if is_running { Progress::Unpolled } else { Progress::Discarded };
-            active.go_on(progress, &Context::from_waker(waker), cx.waker(), body)
+            let stopwatch = Stopwatch::start_if_outermost(|| active.node().is_some());
+            let polled = active.go_on(progress, &Context::from_waker(waker), cx.waker(), body);
+            if let Some(stopwatch) = stopwatch {
+                active.stop(stopwatch, polled.is_ready());
+            }
+            polled
         })
         .map(|()| active::innermost(|poller| self.close(poller)))
     }
@@ -417,6 +423,16 @@ impl Active<'_> {
         }
         if !self.must_stop() {
             self.cancel(CancelCause::Failure);
+        }
+    }
+
+    /// Counts a poll that no task is around for the outermost node, which dumps list as the coroutine.
+    #[cold]
+    fn stop(&self, stopwatch: Stopwatch, has_ended: bool) {
+        let outermost = self.and_owners().filter_map(Active::node).last();
+        match outermost.filter(|_| self.and_owners().all(|active| active.task.is_none())) {
+            Some(node) => stopwatch.stop(node, has_ended && self.node() == Some(node)),
+            None => stopwatch.discard(),
         }
     }
 

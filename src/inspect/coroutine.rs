@@ -5,9 +5,9 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Function;
 #[cfg(feature = "serde")]
 use super::json;
+use super::{Function, Timings};
 use crate::job::Name;
 use crate::job::{JobId, Site, describe};
 
@@ -46,6 +46,8 @@ pub struct Coroutine {
     pub(crate) restarts: u64,
     #[cfg_attr(feature = "serde", serde(skip_serializing_if = "json::is_default"))]
     pub(crate) last_failure: Option<String>,
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+    pub(crate) timings: Option<Timings>,
     /// The outermost of its own nodes that is cancelled.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) unwinding: Option<JobId>,
@@ -115,6 +117,12 @@ impl Coroutine {
     /// How long until the earliest timeout around it, or inside it, expires.
     pub fn time_left(&self) -> Option<Duration> {
         self.time_left
+    }
+
+    /// Where its time has gone, including that on other dispatchers. `None` unless somebody
+    /// [watches](crate::debug::watch).
+    pub fn timings(&self) -> Option<Timings> {
+        self.timings
     }
 
     /// What it is suspended on: one for each branch of a `join` or a `race`, up to eight.

@@ -8,6 +8,7 @@ mod json;
 mod locks;
 mod snapshot;
 mod stall;
+mod timings;
 mod warnings;
 mod watchdog;
 
@@ -18,5 +19,7 @@ pub(crate) use cycles::cycles;
 pub(crate) use locks::{Holders, LockKind, LockOwner, Seat};
 pub(crate) use snapshot::snapshot;
 pub(crate) use stall::{Polling, Stall};
+pub(crate) use timings::launch_sites;
+pub use timings::{LaunchSite, Timings};
 pub use warnings::Warnings;
 pub(crate) use watchdog::keep_watch;

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{ptr, vec};
 
-use super::{Coroutine, CoroutineState, Function, Wait, calls, locks};
+use super::{Coroutine, CoroutineState, Function, Timings, Wait, calls, locks};
 use crate::job::{Dispatcher, Name};
 use crate::job::{Doing, JobId, Kind, Node, Noted, Runtime, Snapshot, Waiting};
-use crate::timer::NEVER;
+use crate::timer::{NEVER, real_now};
 
 const MOST_WAITS: usize = 8;
 const NANOS_PER_MILLI: u64 = 1_000_000;
@@ -17,7 +17,7 @@ const NANOS_PER_MILLI: u64 = 1_000_000;
 /// left out unless it is `wanted`.
 pub(crate) fn snapshot(mut tops: Vec<Node>, wanted: fn(&Coroutine) -> bool) -> Vec<Coroutine> {
     tops.sort_unstable_by_key(Node::id);
-    let mut walk = Walk::default();
+    let mut walk = Walk { real_now: real_now(), ..Walk::default() };
     let mut path =
         vec![Level { nodes: tops.into_iter(), around: Around::default(), opened: false }];
     while let Some(level) = path.last_mut() {
@@ -63,6 +63,7 @@ struct Around {
 #[derive(Default)]
 struct Walk {
     listed: Vec<Coroutine>,
+    real_now: u64,
     /// A subscriber can change its parent during the walk, and so be met twice.
     movable: HashSet<JobId>,
     /// The job that each task on another dispatcher works for.
@@ -91,7 +92,7 @@ impl Walk {
                 opened: false,
             });
         }
-        let opened = kind.is_job() || kind == Kind::Orphan || outer.owner.is_none();
+        let opened = kind.is_coroutine() || outer.owner.is_none();
         let is_inert = first_wait == Waiting::NeverPolled && children.is_empty();
         if is_inert && kind == Kind::Block {
             return None;
@@ -128,6 +129,15 @@ impl Walk {
             let is_queued_hop = !opened && first_wait == Waiting::NeverPolled;
             let own = if is_queued_hop { CoroutineState::Ready } else { state_of(state, &doing) };
             owner.state = owner.state.max(own);
+            if let Some(mut timing) = node.timing() {
+                let since = |time| self.real_now.saturating_sub(time);
+                let is_queued = matches!(own, CoroutineState::New | CoroutineState::Ready);
+                if is_queued && timing.ready_since != 0 {
+                    timing.totals.ready += since(timing.ready_since);
+                }
+                let new = Timings { age: since(timing.launched), ..Timings::default() };
+                owner.timings.get_or_insert(new).totals.add(timing.totals);
+            }
         }
         // An empty `OwnedScope` has nothing to unwind, however long it is kept.
         if state.is_cancelled() && !(is_inert && kind == Kind::Owned) {
@@ -191,6 +201,7 @@ impl Walk {
             time_left: None,
             waits: Vec::new(),
             calls: Arc::default(),
+            timings: None,
             unwinding: None,
             is_awaited: around.awaits_children,
             reads: Vec::new(),

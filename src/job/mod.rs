@@ -18,6 +18,9 @@ mod raw;
 mod root;
 mod runtime;
 mod state;
+#[cfg(feature = "serde")]
+pub(crate) mod tape;
+pub(crate) mod timing;
 mod unread;
 mod watch;
 mod watchdog;

@@ -52,6 +52,11 @@ impl Kind {
         matches!(self, Self::Child | Self::Local | Self::Hop | Self::Orphan)
     }
 
+    /// Whether a dump lists it even if it is inside another coroutine.
+    pub(crate) fn is_coroutine(self) -> bool {
+        self.is_job() || self == Self::Orphan
+    }
+
     /// Whether users see it as a `Job`.
     #[inline]
     pub(crate) fn is_job(self) -> bool {

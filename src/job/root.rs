@@ -8,7 +8,7 @@ use crate::sys;
 /// Parents for nodes that have none. There are several, so that threads rarely share a lock.
 pub(crate) struct Root {
     shards: Box<[Node]>,
-    is_of_process: bool,
+    pub(crate) is_of_process: bool,
 }
 
 /// The process has a root for each runtime, so that one's end need not look at the others' work.

@@ -9,6 +9,7 @@ use std::task::{Context, Poll, Waker};
 use smallvec::SmallVec;
 
 use super::raw::Guarded;
+use super::timing::Timing;
 use super::{Cancelled, Env, Node, Noted, Outcome, Panic, Undelivered};
 use crate::sys::unwind;
 
@@ -63,6 +64,7 @@ pub(super) struct Extra {
     pub(super) more_waits: SmallVec<[Noted; 2]>,
     /// What a task's frame seldom has, between its polls.
     pub(super) frame_data: Option<Box<dyn Any + Send>>,
+    pub(super) timing: Timing,
 }
 
 impl Guarded {

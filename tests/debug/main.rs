@@ -1,9 +1,12 @@
-//! Dumps, traced calls, warnings and counts.
+//! Dumps, traced calls, timings, warnings and counts.
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod process;
+#[cfg(feature = "serde")]
+mod recording;
+mod timings;
 mod traced;
 mod tree;
 #[cfg(feature = "serde")]

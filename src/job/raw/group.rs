@@ -150,6 +150,7 @@ impl Group {
         let no_fallback = || -> Arc<Env> { unreachable!("a group is given its environment") };
         // SAFETY: it is new, and its second reference is the tree's.
         unsafe { node.attach(parent, options, no_fallback) };
+        node.note_launch();
         Self(node)
     }
 

@@ -11,6 +11,7 @@ use std::task::Poll;
 
 use super::dispatched;
 use super::node::{Header, Node};
+use crate::job::timing::Stopwatch;
 use crate::job::{CancelCause, Env, Kind, Limit, Ref, WakeReason, budget};
 use crate::sys::sync::Ordering;
 use crate::sys::trampoline::{Trampoline, trampoline};
@@ -101,7 +102,8 @@ impl Runnable {
     /// Runs one step of the task on the caller's thread, which must be one that it may use.
     pub(crate) fn run_undispatched(self) {
         let task = ManuallyDrop::new(self).view();
-        let step = if task.word().claim() { step(&task) } else { Step::Retracted };
+        let step =
+            if task.word().claim() { step(&task, Stopwatch::start) } else { Step::Retracted };
         if let Some(again) = (Polled { task, step, was_admitted: false }).settle() {
             again.dispatch(WakeReason::Yield);
         }
@@ -110,11 +112,22 @@ impl Runnable {
     /// The part of [`run`](Self::run) that runs the task's own code.
     #[inline]
     pub(crate) fn poll(self) -> Polled {
+        self.poll_timing_by(Stopwatch::start)
+    }
+
+    /// Like `poll`, for a thread that has done nothing since its last but settle that and take this task.
+    #[inline]
+    pub(crate) fn poll_next(self) -> Polled {
+        self.poll_timing_by(Stopwatch::restart)
+    }
+
+    #[inline(always)]
+    fn poll_timing_by(self, start: fn() -> Stopwatch) -> Polled {
         budget::refill();
         let task = ManuallyDrop::new(self).view();
         let step = match task.word().claim() {
             false => Step::Retracted,
-            true => match dispatched::around(Some(&task), || step(&task)) {
+            true => match dispatched::around(Some(&task), || step(&task, start)) {
                 (Step::Suspended, true) => Step::Yielded,
                 (step, _) => step,
             },
@@ -132,10 +145,10 @@ impl Runnable {
 
 /// Only for a caller that has taken the task's `Runnable`, or retracted it.
 #[inline]
-fn step(task: &Node) -> Step {
+fn step(task: &Node, start: fn() -> Stopwatch) -> Step {
     task.word().begin_poll();
     // SAFETY: one poller; the caller has the right to poll, which exists only until the body ends.
-    match task.with_waker(|waker| unsafe { (task.task_vtable().poll)(task, waker) }) {
+    match task.with_waker(|waker| unsafe { task.poll_body(waker, start) }) {
         Poll::Ready(()) => Step::Ended,
         Poll::Pending => Step::Suspended,
     }
@@ -214,8 +227,12 @@ impl Scheduled {
     #[inline]
     pub(in crate::job) fn dispatch(self, reason: WakeReason) {
         match self {
-            Self::Task(runnable) => runnable.dispatch(reason),
+            Self::Task(runnable) => {
+                runnable.0.note_ready();
+                runnable.dispatch(reason);
+            }
             Self::ByOwner(child) if child.kind() == Kind::Borrowed => {
+                child.note_ready();
                 drop(child.parent().and_then(|scope| scope.post(child)));
             }
             Self::ByOwner(group) => group.take_owner_waker().into_iter().for_each(unwind::wake),
@@ -246,7 +263,10 @@ impl Node {
     /// Ends a cancelled hop that is still in its executor's queue, without that executor.
     pub(crate) fn retract(&self) {
         if self.kind() == Kind::Hop && self.word().retract() {
-            assert!(step(self) == Step::Ended, "nothing holds a future that never started");
+            assert!(
+                step(self, Stopwatch::start) == Step::Ended,
+                "nothing holds a future that never started"
+            );
             // SAFETY: the transition made us its poller, and that poll ended its body.
             unsafe { self.end_body() };
         }

@@ -17,6 +17,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::Runnable;
 use super::node::{Header, Node, Vtable};
+use crate::job::timing::{Stopwatch, is_watched};
 use crate::job::{CancelCause, Ended, Env, Executor, Job, Kind, NodeOptions};
 use crate::sys::sync::Mutex;
 use crate::sys::unwind;
@@ -131,7 +132,7 @@ impl MaybeJoiner for Joiner {
 
 pub(super) struct TaskVtable {
     /// Ready when the body has ended.
-    pub(super) poll: unsafe fn(&Node, &Waker) -> Poll<()>,
+    poll: unsafe fn(&Node, &Waker) -> Poll<()>,
     stage_offset: usize,
     joiner_offset: Option<usize>,
     home_offset: usize,
@@ -237,6 +238,7 @@ impl NewTask<'_> {
         unsafe {
             let node = Node::from_raw(task);
             let is_lazy = node.attach(self.parent, &self.options, self.fallback);
+            node.note_launch();
             let is_ready = !is_lazy && self.options.kind.is_dispatched();
             let output = Output { job: Job(node), is_unread: J::EXISTS, value: PhantomData };
             (output, is_ready.then(|| Runnable::new(task)))
@@ -371,6 +373,17 @@ impl Node {
         Some(unsafe { self.pointer().byte_add(offset).cast().as_ref() })
     }
 
+    /// Ready when the body has ended.
+    ///
+    /// # Safety
+    /// The caller is its one poller, and its body has not ended.
+    #[inline(always)]
+    pub(super) unsafe fn poll_body(&self, waker: &Waker, start: fn() -> Stopwatch) -> Poll<()> {
+        // SAFETY: the caller's promise.
+        let poll = || unsafe { (self.task_vtable().poll)(self, waker) };
+        if is_watched() { start().time(self, poll) } else { poll() }
+    }
+
     /// For the scope of a borrowed child, before each poll: from now on a wake posts it again.
     #[inline]
     pub(crate) fn claim_borrowed(&self) {
@@ -394,7 +407,7 @@ impl Node {
         }
         // SAFETY: the caller's promise; the check above keeps it from being ended twice.
         unsafe {
-            let polled = (self.task_vtable().poll)(self, waker.unwrap_or(Waker::noop()));
+            let polled = self.poll_body(waker.unwrap_or(Waker::noop()), Stopwatch::start);
             polled.map(|()| self.end_body())
         }
     }
