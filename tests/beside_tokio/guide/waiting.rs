@@ -165,7 +165,9 @@ async fn locked(run: Run) -> (u8, bool) {
         Tokio => {
             let (count, permits) = (tokio::sync::Mutex::new(0), tokio::sync::Semaphore::new(2));
             let caller = async || {
-                (permits.acquire().await.unwrap(), stay().await).1;
+                let permit = permits.acquire().await.unwrap();
+                stay().await;
+                drop(permit);
                 let mut count = count.lock().await;
                 *count = run.work(*count + 1).await;
             };
