@@ -283,6 +283,9 @@ where
             *this.cancellation = frame.restart(Role::Cleanup);
             *this.cleanup = this.make_cleanup.take().map(|make| Box::pin(make(outcome)));
         }
+        // If the end of a runtime came in the middle of this poll, the cleanup must not use its timers.
+        let ended_runtime = this.cancellation.and_then(|_| current::ended_runtime());
+        let _side_runtime = ended_runtime.as_ref().map(|runtime| runtime.enter());
         let cleaned = ready!(frame.poll(cx, &mut Pin::new(this.cleanup), &mut None, C::split));
         match (this.ended.take(), cleaned) {
             (Some(Err(first)), _) => Poll::Ready(C::deliver(Err(first))),

@@ -43,11 +43,14 @@ pub(super) fn move_to_pool(task: Runnable) {
 #[inline]
 pub(super) fn look_for_end(task: &Runnable) {
     let runtime = &task.env().runtime;
-    if let Some(tokio) = &runtime.tokio
-        && (task.node().is_cancelled() || task.node().kind() == Kind::Orphan)
-        && !runtime.has_ended()
-        && tokio::is_dropping_tasks(tokio)
+    if runtime.tokio.is_some() && (task.node().is_cancelled() || task.node().kind() == Kind::Orphan)
     {
+        end_if_dropping_tasks(runtime);
+    }
+}
+
+fn end_if_dropping_tasks(runtime: &Runtime) {
+    if !runtime.has_ended() && runtime.tokio.as_ref().is_some_and(tokio::is_dropping_tasks) {
         runtime.end();
     }
 }
@@ -156,6 +159,7 @@ fn ending_here(runtime: &Runtime) -> Option<&Handle> {
 /// For whoever has just left work behind: if its runtime is ending, has that wait for it.
 #[inline]
 pub(crate) fn keep_open(runtime: &Arc<Runtime>) {
+    end_if_dropping_tasks(runtime);
     if ending_here(runtime).is_some() {
         ensure_waiter(runtime);
         wait_with_timers(runtime, BRIEF);

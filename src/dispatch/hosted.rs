@@ -112,7 +112,6 @@ pub(super) struct Presence {
 
 impl Drop for Presence {
     fn drop(&mut self) {
-        self.executor.close();
         ending::vacate(&self.runtime);
     }
 }
@@ -164,6 +163,8 @@ impl Drop for Sentinel {
         let known = RUNTIMES.lock().remove(&self.id);
         drop(known);
         self.runtime.end();
+        // A worker that is still running must not take what is about to be cancelled.
+        self.presence.executor.close();
         let executor = Executor::Shared(self.presence.executor.clone());
         let left = ending::unwind_tasks(&self.runtime, |env| {
             let chosen = &env.dispatcher().executor;

@@ -208,6 +208,11 @@ pub(crate) fn known_runtime() -> Option<Arc<Runtime>> {
     innermost(|active| Some(active?.nearest_env()?.runtime.clone())).or_else(Runtime::entered)
 }
 
+/// The runtime of the frames around the running code, if it has ended.
+pub(crate) fn ended_runtime() -> Option<Arc<Runtime>> {
+    innermost(|it| Some(&it?.nearest_env()?.runtime).filter(|runtime| runtime.has_ended()).cloned())
+}
+
 /// The environment for code that inherits nothing but its runtime.
 pub(crate) fn base_env() -> Arc<Env> {
     known_runtime().map_or_else(default_env, Runtime::base_env)

@@ -119,6 +119,11 @@ fn cleanup_runs_to_its_end() {
             owner.launch(guarded());
             owner.launch(shielded());
             (0..5).for_each(|_| runtime.block_on(starts.recv()).unwrap());
+            // A shielded block that is still being polled would make its timer before the end.
+            let is_parked = |worker| runtime.metrics().worker_park_unpark_count(worker) % 2 == 1;
+            while !(0..workers).all(is_parked) {
+                std::thread::yield_now();
+            }
             drop(runtime);
         });
         assert_eq!(kept.texts(), ["flushed"; 5], "{workers} workers");
@@ -286,6 +291,32 @@ fn cleanup_on_another_dispatcher_gets_working_timers_even_if_its_threads_are_bus
             assert_eq!(log.texts(), ["flushed"], "{workers} workers");
         }
     });
+}
+
+#[test]
+fn cleanup_gets_working_timers_although_the_end_comes_in_the_middle_of_a_poll() {
+    for on_cpu in [false, true] {
+        let log = Log::new();
+        let cleanup = flush(log.clone());
+        within_time_limit(move || {
+            let (runtime, (started, start)) = (runtime(2), mpsc::channel());
+            let busy = async move {
+                started.send(()).unwrap();
+                while coscope::is_active() {}
+                pending::<()>().await
+            };
+            let owner = runtime.block_on(async { OwnedScope::new() });
+            let child = finally(busy, cleanup);
+            owner.launch(if on_cpu {
+                with_dispatcher(Dispatcher::cpu(), child).boxed()
+            } else {
+                child.boxed()
+            });
+            start.recv().unwrap();
+            drop(runtime);
+        });
+        assert_eq!(log.texts(), ["flushed"], "on cpu: {on_cpu}");
+    }
 }
 
 fn as_main(main: impl FnOnce() + Send + 'static) {

@@ -24,6 +24,9 @@ use crate::support::{Log, ms, within_time_limit};
 /// No test lasts this long, even on a paused clock.
 const NEVER: Duration = Duration::from_secs(300 * 24 * 3600);
 
+/// The error of a scenario that is meant to fail. If its caller has just gone, coscope reports it.
+const PLANNED: &str = "planned";
+
 /// One run of a scenario. Every piece of its work holds a clone, so that a leak shows.
 #[derive(Clone)]
 struct Run {
@@ -84,7 +87,7 @@ fn every_row_of_the_guide_has_a_scenario() {
     assert_eq!(all_rows().map(|row| row.name).collect::<Vec<_>>(), in_guide);
 }
 
-/// Calls `test` for each row, host and idiom. No failure may be reported, and nothing may be left afterwards.
+/// Calls `test` for each row, host and idiom. No other failure may be reported, and nothing may be left afterwards.
 fn for_each_run(test: impl Fn(&Row, Run, BoxFuture<'static, String>) + Copy + Send + 'static) {
     for (row, host) in all_rows().flat_map(|row| Host::ALL.map(|host| (row, host))) {
         if row.name == "`spawn_local`" && host != Host::LocalSet {
@@ -98,7 +101,9 @@ fn for_each_run(test: impl Fn(&Row, Run, BoxFuture<'static, String>) + Copy + Se
                 let scenario = (row.scenario)(run.clone());
                 test(row, run, async { with_context(handler, scenario).await }.boxed());
             });
-            assert_eq!((alive.strong_count(), log.texts()), (0, Vec::new()));
+            let mut reports = log.texts();
+            reports.retain(|report| *report != format!("handled {PLANNED}"));
+            assert_eq!((alive.strong_count(), reports), (0, Vec::new()));
         }
     }
 }

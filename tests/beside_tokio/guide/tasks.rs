@@ -12,12 +12,12 @@ use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinSet, block_in_place, spawn_blocking};
 
-use super::{NEVER, Run, rows};
+use super::{NEVER, PLANNED, Run, rows};
 use crate::Idiom::{Coscope, Tokio};
 use crate::hosts::Host;
 
 rows! {
-    "`JoinSet`": first_error_stops_the_rest => "Err(2)",
+    "`JoinSet`": first_error_stops_the_rest => r#"Err("planned")"#,
     "`JoinSet::join_next`": set_grows => "[3, 2, 1]",
     "`spawn`, awaited": awaited => "3",
     "`spawn`, detached; `TaskTracker`": detached => "6",
@@ -31,8 +31,9 @@ rows! {
     "`task_local!`": value_reaches_a_callee => "Some(7)",
 }
 
-async fn first_error_stops_the_rest(run: Run) -> Result<(), u8> {
-    let children = [run.work(Ok(())).boxed(), run.endless().boxed(), run.work(Err(2)).boxed()];
+async fn first_error_stops_the_rest(run: Run) -> Result<(), &'static str> {
+    let children =
+        [run.work(Ok(())).boxed(), run.endless().boxed(), run.work(Err(PLANNED)).boxed()];
     if run.idiom == Coscope {
         return try_scope(async |s| Ok(_ = children.map(|child| s.launch(child)))).await;
     }

@@ -12,14 +12,14 @@ use tokio::sync::{Barrier, Notify};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
-use super::{NEVER, Run, rows};
+use super::{NEVER, PLANNED, Run, rows};
 use crate::Idiom::{Coscope, Tokio};
 use crate::support::ms;
 
 rows! {
     "`select!`": first_ready_wins => "[2, 1]",
     "`select!`'s `if` guard": guarded => "[1, 2]",
-    "`join!`, `try_join!`": joined => "((1, 2), Err(3))",
+    "`join!`, `try_join!`": joined => r#"((1, 2), Err("planned"))"#,
     "`timeout`": limited => "(false, Some(1), 2)",
     "`timeout_at`": limited_by_an_instant => "(None, true)",
     "`sleep`": sleeps_long_enough => "true",
@@ -61,9 +61,9 @@ async fn guarded(run: Run) -> [u8; 2] {
     winners
 }
 
-async fn joined(run: Run) -> ((u8, u8), Result<((), ()), u8>) {
+async fn joined(run: Run) -> ((u8, u8), Result<((), ()), &'static str>) {
     let (first, second, endless, failing) =
-        (run.work(1), run.work(2), run.endless::<Result<(), u8>>(), run.work(Err(3)));
+        (run.work(1), run.work(2), run.endless::<Result<(), _>>(), run.work(Err(PLANNED)));
     match run.idiom {
         Tokio => (tokio::join!(first, second), tokio::try_join!(endless, failing)),
         Coscope => (join((first, second)).await, try_join((endless, failing)).await),
