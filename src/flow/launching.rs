@@ -1,17 +1,22 @@
 //! Collecting a flow in a job of its own.
 
+use std::convert::identity;
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use futures_util::FutureExt;
 
 use super::concurrent::queue::Buffering;
-use super::engine::armed;
+use super::engine::{Held, armed};
+use super::inline::step::Stepped;
+use super::inline::steps::Hold;
 use super::terminal::settle;
 use super::{Flow, FlowError, Never};
-use crate::channel::{Builder, Receiver};
+use crate::channel::{Builder, Receiver, Shared};
 use crate::job::{Start, Undelivered};
 use crate::scope::Spawner;
 use crate::scope::policy::{Launches, Plain, Supervised, Try};
+use crate::sys::sync::Mutex;
 
 /// A scope with this policy can run a flow that fails with `E`: any scope if `E` is [`Never`], and
 /// otherwise a supervisor, or a `try_scope` with the same `E`.
@@ -71,7 +76,27 @@ where
     let buffering = Buffering::surrender(flow.buffering()).unwrap_or(Buffering::Unspecified);
     let (capacity, overflow) = buffering.limits();
     let start = if scope.start == Start::Default { Start::Atomic } else { scope.start };
-    scope.starting(start).produce(Builder::new(capacity).on_overflow(overflow), async |out| {
-        P::returns(armed(settle(flow, |value| out.send(value).map(drop))).await)
+    // The channel that every value so far has come from.
+    let source = Arc::new(Mutex::new(None::<Arc<Shared<F::Item>>>));
+    let for_hook = source.clone();
+    let channel = Builder::new(capacity).on_overflow(overflow).on_undelivered(move |value| {
+        let source = for_hook.lock().clone();
+        source.inspect(|source| source.undeliver(Some(value)));
+    });
+    scope.starting(start).produce(channel, async move |out| {
+        let (out, mut earlier) = (&out, None);
+        let send = |value: Held<F::Item>| {
+            let address = value.channel().map(|channel| Arc::as_ptr(channel).addr());
+            let before = earlier.replace(address);
+            if before != Some(address) {
+                let only = value.channel().filter(|_| before.is_none()).cloned();
+                let _replaced = std::mem::replace(&mut *source.lock(), only);
+            }
+            let (value, origin) = value.into_parts();
+            out.send(value).map(move |sent| {
+                drop(sent.map_err(|refused| Held::new(refused.value, origin.as_ref())));
+            })
+        };
+        P::returns(armed(settle(Stepped::<_, _, Never>::new(flow, Hold(identity)), send)).await)
     })
 }

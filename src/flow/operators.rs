@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::hash::Hash;
+use std::marker::PhantomData;
 use std::pin::Pin;
 use std::task::{Context as TaskContext, Poll};
 use std::time::Duration;
@@ -27,8 +28,10 @@ use super::inline::accumulate::Accumulate;
 use super::inline::block::{Block, Emitting};
 use super::inline::chain::{Catch, Chain, MapErr};
 use super::inline::completion::{OnCompletion, OnCompletionLocal};
-use super::inline::expand::{Expanded, Labelled, ToBlock, ToEffect, ToFlow, ToFuture, ToVerdict};
-use super::inline::once::{Ends, Fallible, Once, Optional, Passed, Value};
+use super::inline::expand::{
+    Expanded, Labelled, OwnBlock, ToBlock, ToEffect, ToEmitting, ToFlow, ToFuture, ToVerdict,
+};
+use super::inline::once::{Ends, Fallible, GoesOn, Once, Optional, Passed, Value};
 use super::inline::retry::{Recovers, Retry, Waits};
 use super::inline::step::Stepped;
 use super::inline::steps::{
@@ -70,7 +73,7 @@ use crate::time::Delay;
 /// | Run ahead | [`buffer`](Self::buffer), [`conflate`](Self::conflate), [`flow_on`](Self::flow_on), [`map_concurrent`](Self::map_concurrent), [`flat_map_merge`](Self::flat_map_merge), [`map_latest`](Self::map_latest), [`flat_map_latest`](Self::flat_map_latest) |
 /// | Join | [`merge`](Self::merge), [`zip`](Self::zip), [`combine`](Self::combine) |
 /// | By the clock | [`debounce`](Self::debounce), [`sample`](Self::sample), [`throttle`](Self::throttle), [`batch`](Self::batch), [`timeout`](Self::timeout) |
-/// | Terminals | [`for_each`](Self::for_each), [`with_cursor`](Self::with_cursor), [`to_vec`](Self::to_vec), [`collect`](Self::collect), [`first`](Self::first), [`fold`](Self::fold), [`count`](Self::count), [`any`](Self::any) and others |
+/// | Terminals | [`for_each`](Self::for_each), [`with_cursor`](Self::with_cursor), [`to_vec`](Self::to_vec), [`collect`](Self::collect), [`first`](Self::first), [`find`](Self::find), [`fold`](Self::fold), [`count`](Self::count), [`any`](Self::any) and others |
 /// | Hand over | [`launch_in`](Self::launch_in), [`produce_in`](Self::produce_in), [`share_in`](Self::share_in), [`state_in`](Self::state_in), [`into_stream`](Self::into_stream), [`boxed`](Self::boxed) |
 ///
 /// A terminal is a future. It gives a plain value if `Error` is [`Never`], and else a `Result`.
@@ -216,13 +219,25 @@ pub trait Flow: Sized {
     /// assert_eq!(steps.count().await, 4);
     /// # });
     /// ```
-    fn transform<U, R: Ending, E, C, Fut>(self, block: C) -> Transformed<Self, C, Fut, U, E>
+    fn transform<U, R: Ending, E, C, Fut>(self, block: C) -> Transformed<Self, C, Fut, Ends, U, E>
     where
         C: FnMut(Self::Item, Emitter<U>) -> Fut,
         Fut: Future<Output = R>,
         Self::Error: Absorbs<R, Error = E>,
     {
-        Emitting::new(|out| Expanded::new(self, ToBlock { block, out }))
+        Emitting::new(|out| Expanded::new(self, ToBlock { block, finish: Ends, out }))
+    }
+
+    /// Like [`transform`](Self::transform), and it ends when `block` returns false.
+    fn transform_while<U, C, Fut>(
+        self,
+        block: C,
+    ) -> Transformed<Self, C, Fut, GoesOn, U, Self::Error>
+    where
+        C: FnMut(Self::Item, Emitter<U>) -> Fut,
+        Fut: Future<Output = bool>,
+    {
+        Emitting::new(|out| Expanded::new(self, ToBlock { block, finish: GoesOn, out }))
     }
 
     /// Collects the flow that `inner` makes of each value, one after another.
@@ -334,7 +349,6 @@ pub trait Flow: Sized {
     }
 
     /// Like [`take_while`](Self::take_while), and emits that value too.
-    #[doc(alias = "transformWhile")]
     fn take_while_inclusive<C>(self, wanted: C) -> Step<Self, TakeWhile<C>>
     where
         C: FnMut(&Self::Item) -> bool,
@@ -631,13 +645,28 @@ pub trait Flow: Sized {
 
     /// Collects the inner flow of the latest value, into a [buffer](Self::buffer). A new value cancels
     /// that flow, and waits for its cleanup before the next one starts.
-    #[doc(alias = "transformLatest", alias = "switch_map")]
+    #[doc(alias = "switch_map")]
     fn flat_map_latest<G: Flow, E, C>(self, inner: C) -> Switched<Self, ToFlow<C>, G, E>
     where
         C: FnMut(Self::Item) -> G,
         Self::Error: Joins<G::Error, Error = E>,
     {
         Concurrent::new(Switch::new(self, ToFlow(inner)), Buffering::Unspecified, AsTheyCome)
+    }
+
+    /// Like [`transform`](Self::transform), but a new value cancels the block for the one before, as in
+    /// [`flat_map_latest`](Self::flat_map_latest).
+    fn transform_latest<U, R: Ending, E, C, Fut>(
+        self,
+        block: C,
+    ) -> Concurrent<Switch<Self, ToEmitting<C, U>, OwnBlock<Fut, U>, Self::Item>, AsTheyCome, U, E>
+    where
+        C: FnMut(Self::Item, Emitter<U>) -> Fut,
+        Fut: Future<Output = R>,
+        Self::Error: Absorbs<R, Error = E>,
+    {
+        let latest = Switch::new(self, ToEmitting(block, PhantomData));
+        Concurrent::new(latest, Buffering::Unspecified, AsTheyCome)
     }
 
     /// Like [`map_async`](Self::map_async), but a new value cancels the call for the one before, as
@@ -886,6 +915,14 @@ pub trait Flow: Sized {
         terminal::last(self.take(1))
     }
 
+    /// The first value that is `wanted`, if there is one. The upstream is stopped there.
+    fn find<C: FnMut(&Self::Item) -> bool>(
+        self,
+        wanted: C,
+    ) -> Collect<Step<Self, Filter<C>>, Take, Self::Item, Option<Self::Item>> {
+        self.filter(wanted).first()
+    }
+
     /// The last value, if there is one.
     #[doc(alias = "lastOrNull")]
     fn last(self) -> Terminal<Self, Self::Item, FlowOutput<Option<Self::Item>, Self::Error>> {
@@ -969,7 +1006,10 @@ pub trait Flow: Sized {
     }
 
     /// Collects the flow into a channel, in a child of `scope`, as [`Spawner::produce`] does. The
-    /// channel holds 64 values, or is the [buffer](Self::buffer) before it.
+    /// channel holds 64 values, or is the [buffer](Self::buffer) before it. If all its values come unchanged from
+    /// [one channel](super::from_channel), those that it discards go to that channel's hook.
+    ///
+    /// A child that is cancelled before its first turn still runs the flow's [cleanup](Self::on_completion).
     #[track_caller]
     fn produce_in(self, scope: &Spawner<impl Hosts<Self::Error>>) -> Receiver<Self::Item>
     where

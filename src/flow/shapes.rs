@@ -18,7 +18,7 @@ use super::inline::accumulate::Accumulate;
 use super::inline::block::Emitting;
 use super::inline::chain::Chain;
 use super::inline::expand::{Expanded, Labelled, ToBlock, ToFuture, ToVerdict, WithLabel};
-use super::inline::once::{Ends, Kept, Once};
+use super::inline::once::{Kept, Once};
 use super::inline::source::FromStream;
 use super::inline::step::Stepped;
 use super::terminal::Terminal;
@@ -33,8 +33,8 @@ pub(super) type Awaited<F, C, Fut, M, E> = Expanded<F, ToFuture<C, M>, Once<Fut,
 pub(super) type Judged<F, C, Fut> = Expanded<F, ToVerdict<C>, Once<Fut, Kept<Item<F>>>, Error<F>>;
 pub(super) type Scanned<F, A, C, Fut> =
     Chain<FromStream<stream::Iter<array::IntoIter<A, 1>>>, Accumulate<F, A, C, Fut>, Error<F>>;
-pub(super) type Transformed<F, C, Fut, U, E> =
-    Emitting<Expanded<F, ToBlock<C, U>, Once<Fut, Ends>, E>, U, E>;
+pub(super) type Transformed<F, C, Fut, M, U, E> =
+    Emitting<Expanded<F, ToBlock<C, M, U>, Once<Fut, M>, E>, U, E>;
 
 pub(super) type Windowed<F, W> = Concurrent<Single<F>, Timed<W>, Item<F>, Error<F>>;
 pub(super) type Switched<F, Op, G, E> =

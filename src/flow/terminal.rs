@@ -82,7 +82,10 @@ struct Last<T>(Option<Held<T>>);
 impl<T> Sink<T> for Last<T> {
     #[inline]
     fn emit(&mut self, item: T, source: Source<'_, T>, _: &mut Context<'_>) -> Handled {
-        self.0.replace(Held::new(item, source)).map(Held::into_value);
+        match &mut self.0 {
+            Some(last) => last.move_on(item, source),
+            none => *none = Some(Held::new(item, source)),
+        }
         HANDLED
     }
 }

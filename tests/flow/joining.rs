@@ -154,3 +154,13 @@ async fn only_a_call_that_is_not_overtaken_can_fail_the_flow() {
         typed.try_map_latest(|word| after(100, (word != "bad").then_some(word).ok_or("no")));
     assert_eq!(trace(found, 0).await, "good@150 failed@300");
 }
+
+#[coscope::test]
+async fn a_new_value_cancels_the_block_for_the_one_before() {
+    let shown = timetable(&[(1, 0), (2, 50)], 900).transform_latest(async |n, out| {
+        out.emit(n).await;
+        out.emit(after(100, n * 10).await).await;
+        Err("broken")
+    });
+    assert_eq!(trace(shown, 0).await, "1@0 2@50 20@150 failed@150");
+}

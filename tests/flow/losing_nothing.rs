@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use coscope::channel::{Builder, Overflow, Receiver, Sender};
 use coscope::flow::{self, BoxFlowOnce, Flow, from_channel};
 use coscope::test::run_test;
-use coscope::{Dispatcher, Name, delay, join, race, with_context, with_timeout};
+use coscope::{Dispatcher, Name, delay, join, race, try_scope, with_context, with_timeout};
 use fastrand::Rng;
 
 use crate::fixtures::after;
@@ -97,6 +97,19 @@ async fn a_waiting_reader_gets_what_comes_back() {
     let quitter = jobs.flow().buffer(8).for_each_async(|_| after(10, Err("tired")));
     let (_, next) = join((quitter, async { after(1, &jobs).await.receiver.recv().await })).await;
     assert_eq!((next, jobs.left()), (Ok(2), vec![3]));
+}
+
+#[coscope::test]
+async fn a_produced_channel_passes_what_it_discards_to_the_hook_of_its_source() {
+    let jobs = Jobs::of(1..=9);
+    let read_one = try_scope(async |s| {
+        let produced = jobs.flow().buffer(3).produce_in(&s);
+        Ok(after(1, produced).await.recv().await.ok())
+    });
+    assert_eq!(read_one.await, Ok(Some(1)));
+    let mut lost = jobs.undelivered();
+    lost.sort();
+    assert_eq!((lost, jobs.left()), (vec![2, 3, 4], vec![5, 6, 7, 8, 9]));
 }
 
 type Values = BoxFlowOnce<'static, u32, &'static str>;

@@ -1,5 +1,7 @@
 //! Flows, in virtual time unless a test needs real threads.
 
+#[path = "../support/siblings.rs"]
+mod siblings;
 #[path = "../support/mod.rs"]
 mod support;
 

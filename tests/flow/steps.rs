@@ -180,3 +180,15 @@ async fn awaiting_closures_take_scan_and_fold_one_call_at_a_time() {
     assert_eq!(flow::empty::<u8>().fold_async(5, async |sum, n| sum + n).await, 5);
     assert_eq!(breaking(&[(1, 0)], 0).fold_async(0, async |sum, n| sum + n).await, Err("broken"));
 }
+
+#[coscope::test]
+async fn a_block_or_a_test_ends_the_flow_once_it_has_seen_enough() {
+    let log = Log::new();
+    let head = sensor(&log).transform_while(async |n, out| {
+        out.emit(n * 10).await;
+        after(5, n < 2).await
+    });
+    assert_eq!(trace(head, 0).await, "10@200 20@405 end@460");
+    assert_eq!(sensor(&log).find(|&n| n > 1).await, Some(2));
+    assert_eq!(log.timed(), ["off@460", "off@910"]);
+}

@@ -214,25 +214,26 @@ impl<T> Queue<T> {
         self.appetite = if self.is_lockstep { 0 } else { count };
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self) -> Option<Held<T>> {
         self.appetite = 0;
-        let value = self.values.pop();
-        if self.is_crowded() { self.admit(value) } else { value }
+        if self.is_crowded() {
+            self.admit();
+        }
+        self.values.pop()
     }
 
-    fn admit(&mut self, taken: Option<Held<T>>) -> Option<Held<T>> {
-        match taken {
-            None if self.is_lockstep => self.serve_all(),
-            None => return self.serve(),
-            Some(_) if self.values.len() < self.capacity => {
-                if let Some(next) = self.serve() {
-                    self.values.push(next);
-                }
+    /// Lets a waiting producer go on, if the value that is about to be taken makes room for it.
+    fn admit(&mut self) {
+        if self.is_lockstep {
+            if self.values.is_empty() {
+                self.serve_all();
             }
-            Some(_) => {}
+        } else if self.values.len() <= self.capacity
+            && let Some(next) = self.serve()
+        {
+            self.values.push(next);
         }
-        taken
     }
 
     /// One producer's way in. `place` is where that producer waits.
@@ -248,8 +249,8 @@ pub(super) struct Port<'a, T> {
 }
 
 impl<T> Port<'_, T> {
-    fn overflow(&mut self, item: Held<T>, cx: &Context<'_>) -> Handled {
-        let queue = &mut *self.queue;
+    fn overflow(&mut self, item: T, source: Source<'_, T>, cx: &Context<'_>) -> Handled {
+        let (queue, item) = (&mut *self.queue, Held::new(item, source));
         let held = match queue.overflow {
             _ if queue.is_abandoned => return refuse(cx),
             Overflow::DropLatest => {
@@ -302,12 +303,12 @@ impl<T> Port<'_, T> {
 impl<T> Sink<T> for Port<'_, T> {
     #[inline]
     fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
-        let (queue, item) = (&mut *self.queue, Held::new(item, source));
+        let queue = &mut *self.queue;
         if queue.values.len() >= queue.capacity.saturating_add(queue.appetite) || queue.is_crowded()
         {
-            return self.overflow(item, cx);
+            return self.overflow(item, source, cx);
         }
-        queue.values.push(item);
+        queue.values.push(Held::new(item, source));
         if queue.takes_turns {
             queue.stir(cx);
             return Poll::Pending;

@@ -52,7 +52,6 @@ impl<T> Origin<T> {
         self
     }
 
-    #[cold]
     fn take_back(self, value: T) {
         match self.number {
             ONE_WAY => self.returns.channel.undeliver(Some(value)),
@@ -85,6 +84,12 @@ impl<T> Held<T> {
         self.value.as_ref().expect("it has its value until it is consumed")
     }
 
+    /// Holds the next value, and counts the present one as handled.
+    #[inline(always)]
+    pub(in crate::flow) fn move_on(&mut self, value: T, source: Source<'_, T>) {
+        (self.origin, self.value) = (source.cloned(), Some(value));
+    }
+
     /// The value now counts as handled, whatever becomes of it.
     #[inline(always)]
     pub(in crate::flow) fn take_origin(&mut self) -> Option<Origin<T>> {
@@ -109,11 +114,24 @@ impl<T> Held<T> {
         sink.emit(value, origin.as_ref(), cx)
     }
 
+    #[inline]
+    pub(in crate::flow) fn channel(&self) -> Option<&Arc<Shared<T>>> {
+        self.origin.as_ref().map(|origin| &origin.returns.channel)
+    }
+
     /// Makes a drop give it to its channel's hook.
     #[inline]
     pub(in crate::flow) fn one_way(mut self) -> Self {
         self.origin.iter_mut().for_each(|origin| origin.number = ONE_WAY);
         self
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn go_back(&mut self) {
+        if let Some((origin, value)) = self.origin.take().zip(self.value.take()) {
+            origin.take_back(value);
+        }
     }
 
     /// For a value that a policy drops.
@@ -123,19 +141,26 @@ impl<T> Held<T> {
     }
 
     /// Takes the place of the value in `slot`, which is discarded.
-    #[inline]
+    #[inline(always)]
     pub(in crate::flow) fn supersede(self, slot: &mut Option<Self>) {
-        slot.replace(self).into_iter().for_each(Self::discard);
+        if slot.as_ref().is_some_and(|held| held.origin.is_some()) {
+            Self::discard_from(slot);
+        }
+        slot.replace(self).map(Self::into_value);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn discard_from(slot: &mut Option<Self>) {
+        slot.take().into_iter().for_each(Self::discard);
     }
 }
 
 impl<T> Drop for Held<T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        if let Some(origin) = self.origin.take()
-            && let Some(value) = self.value.take()
-        {
-            origin.take_back(value);
+        if self.origin.is_some() {
+            self.go_back();
         }
     }
 }
@@ -182,10 +207,20 @@ impl<T> Stock<T> {
     #[inline(always)]
     pub(in crate::flow) fn pop(&mut self) -> Option<Held<T>> {
         let value = Some(self.values.pop_front()?);
-        Some(Held { value, origin: self.origins.pop_front().flatten() })
+        Some(Held { value, origin: if self.origins.is_empty() { None } else { self.pop_origin() } })
     }
 
+    #[cold]
+    #[inline(never)]
+    fn pop_origin(&mut self) -> Option<Origin<T>> {
+        self.origins.pop_front().flatten()
+    }
+
+    #[inline]
     pub(in crate::flow) fn discard(&mut self, index: usize) {
+        if self.origins.is_empty() {
+            return drop(self.values.remove(index));
+        }
         let (value, origin) = (self.values.remove(index), self.origins.remove(index).flatten());
         Held { value, origin }.discard();
     }

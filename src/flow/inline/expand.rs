@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use super::block::Emitter;
+use super::block::{Emitter, Emitting};
 use super::once::{Ends, Kept, Once, Passed};
 use super::step::Stepped;
 use super::steps::Numbered;
@@ -72,19 +72,41 @@ impl<T: Clone, Fut, C: FnMut(T) -> Fut> Expand<T> for ToEffect<C> {
     }
 }
 
-pub struct ToBlock<C, U> {
+/// `M` says what the block's output means.
+pub struct ToBlock<C, M, U> {
     pub block: C,
+    pub finish: M,
     pub out: Emitter<U>,
 }
 
-clone_recipe!(ToBlock<C; U> { block, out });
+clone_recipe!(ToBlock<C, M; U> { block, finish, out });
 
-impl<T, U, Fut, C: FnMut(T, Emitter<U>) -> Fut> Expand<T> for ToBlock<C, U> {
-    type Inner = Once<Fut, Ends>;
+impl<T, U, Fut, C: FnMut(T, Emitter<U>) -> Fut, M: Copy> Expand<T> for ToBlock<C, M, U> {
+    type Inner = Once<Fut, M>;
 
     #[inline]
     fn expand(&mut self, item: T, _: Source<'_, T>) -> Self::Inner {
-        Once::new((self.block)(item, self.out), Ends)
+        Once::new((self.block)(item, self.out), self.finish)
+    }
+}
+
+/// Like [`ToBlock`], where each block is a flow of its own.
+pub struct ToEmitting<C, U>(pub C, pub PhantomData<fn(U)>);
+
+pub(in crate::flow) type OwnBlock<Fut, U> = Emitting<Once<Fut, Ends>, U, Never>;
+
+impl<C: Clone, U> Clone for ToEmitting<C, U> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+}
+
+impl<T, U, Fut, C: FnMut(T, Emitter<U>) -> Fut> Expand<T> for ToEmitting<C, U> {
+    type Inner = OwnBlock<Fut, U>;
+
+    #[inline]
+    fn expand(&mut self, item: T, _: Source<'_, T>) -> Self::Inner {
+        Emitting::new(|out| Once::new(self.0(item, out), Ends))
     }
 }
 

@@ -105,6 +105,9 @@ pub struct Optional;
 /// For a future that emits in another way, or not at all.
 #[derive(Clone, Copy)]
 pub struct Ends;
+/// For a block that says whether its upstream should go on.
+#[derive(Clone, Copy)]
+pub struct GoesOn;
 /// For a future that has run a flow of its own.
 pub struct Relays;
 /// Emits the value if the future says so.
@@ -127,6 +130,7 @@ finishes! {
     [T] Optional: Option<T> => T, Never, |self, value| Ok(value.map(made));
     [R: Ending] Ends: R => Infallible, R::Error,
         |self, ending| Ok(ending.into_result().map(|()| None)?);
+    [] GoesOn: bool => Infallible, Never, |self, goes_on| goes_on.then_some(None).ok_or_else(Halt::default);
     [] Relays: Result<(), Undelivered> => Infallible, Never, |self, result| Ok(result.map(|()| None)?);
     [T] Kept<T>: bool => T, Never, |self, keep| match (keep, self.or_stop) {
         (true, _) => Ok(Some(self.item)),

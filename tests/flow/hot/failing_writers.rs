@@ -6,30 +6,19 @@ use std::time::Duration;
 use coscope::flow::{self, Eagerly, Flow, MutableSharedFlow, MutableStateFlow, callback_flow};
 use coscope::{TryScope, channel, delay, finally, run_blocking, try_scope, with_context};
 
+use crate::siblings::{SlowDrop, never_commits};
 use crate::support::work::Fallible;
-use crate::support::{Log, ms, panic_message, within_time_limit};
+use crate::support::{Log, panic_message, within_time_limit};
 
 /// Drops `handle`, and has failed only once another thread is sure to have run.
 async fn fail_with<H>(handle: H) -> Fallible {
-    drop(handle);
-    std::thread::sleep(ms(3));
+    drop((handle, SlowDrop));
     Err("cause")
 }
 
 /// `read` launches a child that fails, and reads a flow to its end, which it must never reach.
 fn never_ends(read: impl AsyncFn(TryScope<'static, &'static str>) + Send + 'static) {
-    within_time_limit(move || {
-        for _ in 0..10 {
-            let log = Log::new();
-            let body = try_scope(async |s| {
-                read(s).await;
-                log.push("committed");
-                Ok(())
-            });
-            assert_eq!(run_blocking(with_context(log.handler(), body)), Err("cause"));
-            assert_eq!(log.texts(), [""; 0]);
-        }
-    });
+    never_commits(async move |s, commit| (read(s).await, commit.make()).1);
 }
 
 #[test]
