@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use coscope::flow::{self, Backoff, Flow, MutableStateFlow};
+use coscope::flow::{Flow, MutableStateFlow};
+use coscope::retry::Backoff;
 use coscope::{delay, join};
 
 const WORDS: [&str; 6] = ["cancel", "channel", "chain", "flow", "fold", "scope"];
@@ -16,17 +17,16 @@ const WORDS: [&str; 6] = ["cancel", "channel", "chain", "flow", "fold", "scope"]
 async fn main() -> Result<()> {
     let backend = &Backend { started: Instant::now(), outages: AtomicU32::new(0) };
     let query = MutableStateFlow::new("");
+    let patiently = Backoff::exponential(3, ms(50));
 
     let screens = query
         .subscribe()
         .debounce(ms(150))
         .filter(|text| !text.is_empty())
-        .flat_map_latest(|text| {
-            flow::try_from_async(move || backend.search(text))
-                .retry(Backoff::exponential(3, ms(50)))
-                .map(move |found| format!("{text}: {}", found.join(", ")))
-                // Caught in here, a failure ends one search and not the search box.
-                .catch(async move |error, out| out.emit(format!("{text}: {error}")).await)
+        // Handled in here, a failure ends one search and not the search box.
+        .map_latest(async |text| match patiently.retry(|| backend.search(text)).await {
+            Ok(found) => format!("{text}: {}", found.join(", ")),
+            Err(error) => format!("{text}: {error}"),
         })
         .on_each(|screen| backend.say(&format!("showing \"{screen}\"")));
 
