@@ -44,7 +44,7 @@ pin_project! {
     impl<R, C, Fut, T> PinnedDrop for Hedged<R, C, Fut, T> {
         fn drop(this: Pin<&mut Self>) {
             let this = this.project();
-            current::drop_unread(*this.site, this.answer.take());
+            current::drop_unread(this.site, this.answer.take());
         }
     }
 }

@@ -56,7 +56,8 @@ impl ViewModel {
             flow::combine((query.as_flow().debounce(ms(50)), flow::iter([2]), reverses.as_flow()))
                 .try_map_latest(move |request| repository.clone().search(request))
                 .retry_when_async(async |(), _, out| {
-                    Ok((out.emit(Screen::Offline).await, delay(ms(500)).await).1)
+                    out.emit(Screen::Offline).await;
+                    after(500, Ok(())).await
                 })
                 .catch(async |(), _| {})
                 .on_completion_local(async move |_| after(5, &closing).await.log.push("closed"))

@@ -16,6 +16,8 @@ mod callback;
 mod error;
 mod exit;
 mod fresh;
+#[cfg(all(test, coscope_loom))]
+mod models;
 mod origin;
 mod outlet;
 mod parked;

@@ -12,7 +12,7 @@ use loom::thread::spawn;
 
 use super::{MutableSharedFlow, MutableStateFlow, Subscription};
 use crate::flow::Flow;
-use crate::flow::engine::{HANDLED, Handled, Sink};
+use crate::flow::engine::{HANDLED, Handled, Sink, Source};
 use crate::sys::sync::{AtomicBool, Ordering::Relaxed, model, waiting};
 
 /// Explores `body` with no buffer, and with a buffer of one.
@@ -134,7 +134,7 @@ impl Drop for Watched {
 }
 
 impl Sink<Watched> for Vec<u8> {
-    fn emit(&mut self, value: Watched, _: &mut Context<'_>) -> Handled {
+    fn emit(&mut self, value: Watched, _: Source<'_, Watched>, _: &mut Context<'_>) -> Handled {
         self.push(value.number);
         HANDLED
     }

@@ -218,10 +218,11 @@ impl<T: Clone, E> Target<T, E> {
     }
 
     fn accept(&self, value: T) -> Either<Ready<()>, Emit<'_, T, E>> {
-        match self.are_same {
-            Some(are_same) => Either::Left(ready(self.writer.hub.set(value, are_same))),
-            None => Either::Right(self.writer.hub.emit(value)),
-        }
+        let Some(are_same) = self.are_same else {
+            return Either::Right(self.writer.hub.emit(value));
+        };
+        self.writer.hub.set(value, are_same);
+        Either::Left(ready(()))
     }
 
     fn reset(&self) {
