@@ -11,7 +11,7 @@ use crate::dispatch::{beside_caller, default_env};
 use crate::frame::{Frame, Hold, InFrame, Role, Verdict, current};
 use crate::job::{
     Body, CancelCause, Dispatcher, Edge, Ended, Env, Joiner, Kind, NewTask, NodeOptions, OnFailure,
-    Output, Runnable, Site, Split, Undelivered, Waiting, WakeReason, dispatched, is_in_span,
+    Output, Runnable, Site, Split, Start, Undelivered, Waiting, WakeReason, dispatched, is_in_span,
     unread_error,
 };
 use crate::sys::coop;
@@ -36,6 +36,15 @@ pub fn with_dispatcher<T: Send + 'static>(
     block: impl Future<Output = T> + Send + 'static,
 ) -> impl Future<Output = T> + Send {
     hop(Route::To(dispatcher), block)
+}
+
+/// Like [`with_dispatcher`], but the block is always queued, and starts even if it is cancelled first.
+#[track_caller]
+pub(crate) fn hop_atomically<T: Send + 'static>(
+    dispatcher: Dispatcher,
+    block: impl Future<Output = T> + Send + 'static,
+) -> impl Future<Output = T> + Send {
+    hop(Route::Atomic(dispatcher), block)
 }
 
 #[track_caller]
@@ -89,6 +98,7 @@ enum Route {
     Blocking,
     /// Beside its caller, as a child would.
     Parallel,
+    Atomic(Dispatcher),
 }
 
 struct Hop<F, T> {
@@ -134,14 +144,16 @@ struct Trip<F, T> {
 impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Trip<F, T> {
     #[inline(always)]
     fn send(&self, route: Route, block: F) -> Output<Returned<T>> {
-        let (dispatcher, blocks) = match route {
-            Route::To(dispatcher) => (dispatcher, false),
-            Route::Blocking => (Dispatcher::io(), true),
+        let (dispatcher, blocks, start) = match route {
+            Route::To(dispatcher) => (dispatcher, false, Start::Default),
+            Route::Blocking => (Dispatcher::io(), true, Start::Default),
+            Route::Atomic(dispatcher) => (dispatcher, false, Start::Atomic),
             Route::Parallel => return self.send_beside(block),
         };
-        let stays = dispatched::with_dispatcher(|here| *here == dispatcher) == Some(true);
+        let stays = start == Start::Default
+            && dispatched::with_dispatcher(|here| *here == dispatcher) == Some(true);
         let (output, runnable) =
-            current::with_env(|env| env.on(dispatcher, |env| self.new_task(env, block)));
+            current::with_env(|env| env.on(dispatcher, |env| self.new_task(env, start, block)));
         match runnable {
             Some(runnable) if stays && blocks => beside_caller(runnable),
             Some(runnable) if stays => runnable.run_undispatched(),
@@ -155,18 +167,24 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Trip<F, T> {
         let (output, runnable) = current::with_env(|env| {
             let own =
                 (env.binds || is_in_span()).then(|| env.for_child(&Default::default())).flatten();
-            self.new_task(own.as_deref().unwrap_or(env), block)
+            self.new_task(own.as_deref().unwrap_or(env), Start::Default, block)
         });
         runnable.into_iter().for_each(|runnable| runnable.dispatch(WakeReason::Launch));
         output
     }
 
     #[inline(always)]
-    fn new_task(&self, env: &Env, block: F) -> (Output<Returned<T>>, Option<Runnable>) {
+    fn new_task(
+        &self,
+        env: &Env,
+        start: Start,
+        block: F,
+    ) -> (Output<Returned<T>>, Option<Runnable>) {
         current::with_parent(|parent, is_shielded| {
             let edge = Edge::subscriber(is_shielded);
             let mut options = NodeOptions::new(Kind::Hop, edge, self.site, Some(env));
             options.on_failure = OnFailure::KeepForHandle;
+            options.start = start;
             options.deadline = current::deadline();
             let task = NewTask { parent, options, fallback: default_env };
             task.parallel::<Joiner, _, _>(block, InFrame(Returned::split))
@@ -189,7 +207,9 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Body for Trip<F,
         let task = self.task.as_mut().expect("it has been sent");
         if let Some(why) = current::is_cancelled().then(current::cancellation).flatten() {
             task.job().0.cancel_from_above(why);
-            task.job().0.retract();
+            if !task.job().0.state().must_start() {
+                task.job().0.retract();
+            }
         }
         if task.poll_finished(cx).is_pending() {
             self.hold.keep();

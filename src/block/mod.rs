@@ -17,6 +17,7 @@ pub use context::with_context;
 pub use finally::{CleanupOutput, finally, finally_local, finally_with_outcome};
 pub(crate) use finally::{Diverges, Finally};
 pub(crate) use framed::{Framed, only_borrows, raise, resume};
+pub(crate) use hop::hop_atomically;
 pub use hop::{blocking, in_parallel, with_dispatcher};
 pub use resumable::{Resumable, resumable};
 pub use shield::{defer_cancellation, non_cancellable};

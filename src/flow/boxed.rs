@@ -60,7 +60,11 @@ impl<T> Sink<T> for &mut dyn Sink<T> {
 }
 
 macro_rules! boxes {
-    ($(#[$once_doc:meta])* $once:ident; $(#[$flow_doc:meta])* $flow:ident; $counted:ident $(, $send:ident + $sync:ident)?) => {
+    (
+        $(#[$once_doc:meta])* $once:ident;
+        $(#[$flow_doc:meta])* $flow:ident;
+        $counted:ident $(, $send:ident + $sync:ident)?
+    ) => {
         $(#[$once_doc])*
         #[must_use = "a flow does nothing until it is collected"]
         pub struct $once<'a, T, E = Never> {

@@ -5,12 +5,12 @@ use std::thread;
 
 use coscope::flow::{self, Flow, Never, channel_flow};
 use coscope::{
-    Context, Dispatcher, Name, in_parallel, join, run_blocking, scope, with_context,
-    with_dispatcher,
+    Context, Dispatcher, Name, in_parallel, join, run_blocking, scope, time, with_context,
+    with_dispatcher, with_timeout,
 };
 
 use crate::fixtures::{after, breaking, trace};
-use crate::support::within_time_limit;
+use crate::support::{ms, within_time_limit};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 struct Request(u32);
@@ -69,6 +69,15 @@ fn upstreams_that_share_a_collector_on_their_dispatcher_run_in_parallel() {
         scope(async |s| (0..2).for_each(|_| _ = s.spawn_borrowed(meeting(all).count()))).await;
     };
     within_time_limit(|| run_blocking(with_dispatcher(Dispatcher::io(), on_io)));
+}
+
+#[coscope::test]
+async fn an_upstream_elsewhere_keeps_the_deadline_and_is_no_child_to_cancel() {
+    let seen = flow::from_async(|| after(10, time::deadline())).flow_on(Dispatcher::io());
+    let (limit, twice) =
+        (time::now() + ms(50), seen.merge(flow::iter([None])).flow_on(Dispatcher::cpu()));
+    let all = scope(async |s| twice.on_each(|_| s.cancel_children()).to_vec().await);
+    assert_eq!(with_timeout(limit, all).await, Ok(vec![None, Some(limit)]));
 }
 
 #[coscope::test]

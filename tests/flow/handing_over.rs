@@ -132,6 +132,8 @@ async fn a_child_that_is_cancelled_before_its_first_turn_still_cleans_up() {
     let beside = guarded().flow_on(Dispatcher::io()).merge(flow::iter([()]));
     assert_eq!(beside.first().await, Some(()));
     assert_eq!(log.timed(), ["Requested@5", "outer@5", "Unwanted@10", "outer@10"]);
+    scope(async |s| guarded().flow_on(Dispatcher::io()).produce_in(&s).cancel()).await;
+    assert_eq!(log.timed()[4..], ["Requested@15", "outer@15"]);
 }
 
 #[coscope::test]

@@ -11,9 +11,10 @@ use super::channel::{ChannelFlow, Producer};
 use super::drains::AsTheyCome;
 use super::queue::{Buffering, Place, Queue};
 use super::{Concurrent, Producers};
+use crate::block::{hop_atomically, with_context};
 use crate::channel::Overflow;
 use crate::flow::engine::{
-    Exit, Flowed, Fresh, Handled, Held, Running, Sink, Source, Stage, armed, clone_recipe,
+    Exit, Flowed, Fresh, Handled, Held, Running, Sink, Source, Stage, armed, clone_recipe, may_hop,
 };
 use crate::flow::inline::once::{Once, Relays};
 use crate::flow::inline::step::Stepped;
@@ -21,8 +22,7 @@ use crate::flow::inline::steps::Hold;
 use crate::flow::terminal::settle;
 use crate::flow::{BoxFlowOnce, Flow, Never};
 use crate::frame::{Role, current};
-use crate::job::{Context, Dispatcher, Start, dispatched};
-use crate::scope::scope;
+use crate::job::{Context, Dispatcher, dispatched};
 
 #[must_use = "a flow does nothing until it is collected"]
 pub struct FlowOn<F, T> {
@@ -60,7 +60,8 @@ impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> FlowOn<F, T> {
     fn start(&self, upstream: F) -> Upstream<T> {
         let context = self.context.clone();
         let has_buffer = matches!(self.buffering, Buffering::Given(..));
-        if context.get().is_none_or(|dispatcher| !has_buffer && is_alone_on(dispatcher)) {
+        let is_elsewhere = |dispatcher: &&Dispatcher| has_buffer || !is_alone_on(dispatcher);
+        let Some(dispatcher) = context.get().filter(is_elsewhere).cloned() else {
             let buffering = match self.buffering {
                 Buffering::Unspecified => Buffering::Lockstep,
                 given => given,
@@ -70,17 +71,17 @@ impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> FlowOn<F, T> {
             return Upstream::Here(BoxFlowOnce::erasing(Concurrent::<_, _, _, Never>::new(
                 producer, buffering, AsTheyCome,
             )));
-        }
+        };
         // Its sends can wait, so it has no use for limits that it has surrendered.
         let buffering =
             if self.buffering.is_lockstep() { Buffering::Lockstep } else { self.buffering };
         // The channel drops what its policy sheds like anything else, and that must not come back.
         let hold = if buffering.limits().1 == Overflow::Wait { identity } else { Held::one_way };
-        let recipe = (Stepped::<_, _, Never>::new(upstream, Hold(hold)), context);
-        let feed = |(upstream, context): (_, Context), out: Producer<Held<T>>| {
-            let sending = armed(async move { settle(upstream, |value| out.send(value)).await });
-            let in_child = scope(move |s| s.with(context).starting(Start::Atomic).spawn(sending));
-            Once::new(in_child.boxed(), Relays)
+        let recipe = (Stepped::<_, _, Never>::new(upstream, Hold(hold)), context, dispatcher);
+        let feed = |(upstream, context, dispatcher): (_, Context, _), out: Producer<Held<T>>| {
+            let sending = async move { settle(upstream, |value| out.send(value)).await };
+            let sending = armed(with_context(context, sending));
+            Once::new(hop_atomically(dispatcher, sending).boxed(), Relays)
         };
         Upstream::InChild(BoxFlowOnce::erasing(ChannelFlow::<_, _, _, Never>::new(
             recipe, buffering, feed,
@@ -101,6 +102,7 @@ impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> Flow for FlowOn<F, T
         sink: &mut impl Sink<T>,
         cx: &mut TaskContext<'_>,
     ) -> Poll<Flowed> {
+        ready!(may_hop());
         if let Some(upstream) = self.upstream.take() {
             *self.running.get() = Some(self.start(upstream));
         }

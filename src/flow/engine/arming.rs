@@ -10,15 +10,25 @@ use std::pin::pin;
 use std::task::Poll;
 
 use crate::block::Framed;
-use crate::frame::{Frame, Role};
+use crate::frame::{Frame, Role, current};
 use crate::sys::unwind::OnDrop;
 
-thread_local!(static IS_ARMING: Cell<bool> = const { Cell::new(false) });
+thread_local! {
+    /// During that poll, whether the child was cancelled before it.
+    static ARMING: Cell<Option<bool>> = const { Cell::new(None) };
+}
 
 /// Comes before a source does anything. If it is pending, another poll follows at once.
 #[inline]
 pub(in crate::flow) fn may_start() -> Poll<()> {
-    if IS_ARMING.get() { Poll::Pending } else { Poll::Ready(()) }
+    if ARMING.get().is_some() { Poll::Pending } else { Poll::Ready(()) }
+}
+
+/// Like [`may_start`], for an upstream that leaves for another dispatcher. From inside the shield it would take no
+/// deadline with it, so it goes only if this is its last chance.
+#[inline]
+pub(in crate::flow) fn may_hop() -> Poll<()> {
+    if ARMING.get() == Some(false) { Poll::Pending } else { Poll::Ready(()) }
 }
 
 /// Awaits a terminal, in a child that starts [atomically](crate::Start::Atomic).
@@ -27,13 +37,13 @@ pub(in crate::flow) async fn armed<T>(terminal: impl Future<Output = T>) -> T {
     let mut is_new = true;
     poll_fn(|cx| {
         // An unconfined child can be polled inside the first poll of its parent.
-        let outer = IS_ARMING.replace(is_new);
-        let _restore = OnDrop(|| IS_ARMING.set(outer));
+        let outer = ARMING.replace(is_new.then(current::is_cancelled));
+        let _restore = OnDrop(|| ARMING.set(outer));
         if std::mem::take(&mut is_new) {
             if let ready @ Poll::Ready(_) = framed.as_mut().poll(cx) {
                 return ready;
             }
-            IS_ARMING.set(false);
+            ARMING.set(None);
             framed.as_mut().frame().set_role(Role::Plain);
             framed.as_mut().frame().inherit_site();
         }

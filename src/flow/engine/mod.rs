@@ -24,7 +24,7 @@ mod parked;
 
 use std::task::{Context, Poll};
 
-pub(super) use arming::{armed, may_start};
+pub(super) use arming::{armed, may_hop, may_start};
 pub(super) use callback::ScopedCallback;
 pub use error::{Absorbs, Ending, FlowError, FlowOutput, Joins, Never, Raises, TimesOut};
 pub(super) use error::{hold, sealed};
