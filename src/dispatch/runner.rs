@@ -127,13 +127,15 @@ impl Queue {
                 }
                 yielded.execute(WakeReason::Yield);
             }
-            BETWEEN_POLLS.set(None);
-            task = NEXT_TASK.with(NextTask::take).or_else(|| self.pop(false))?;
-            if turn.is_over() {
+            if polls + 1 == POLLS_PER_BATCH || turn.is_over() {
                 break;
             }
+            BETWEEN_POLLS.set(None);
+            task = NEXT_TASK.with(NextTask::take).or_else(|| self.pop(false))?;
         }
-        Some((task, true))
+        // The rest is for other runners. One that this runner kept would wait for whatever runs here next.
+        release_next_task();
+        None
     }
 }
 

@@ -90,7 +90,8 @@ fn plain_task_runs_while_its_wakers_sibling_blocks(idiom: Idiom, crowd: usize) -
 #[test]
 fn a_plain_task_that_one_child_wakes_does_not_wait_for_the_next() {
     for idiom in [Idiom::Tokio, Idiom::Coscope] {
-        for crowd in [0, 1, 20, 100, 1000].repeat(5) {
+        // Some of these put the end of a batch between the two.
+        for crowd in (0..200).chain([1000; 5]) {
             let ran = within_time_limit(move || {
                 plain_task_runs_while_its_wakers_sibling_blocks(idiom, crowd)
             });

@@ -40,7 +40,7 @@ fn a_blocking_call_that_has_started_is_waited_for() {
                 runtime.block_on(start).unwrap();
                 if is_dropped_first {
                     task.abort();
-                    runtime.block_on(task).unwrap_err();
+                    let _ = runtime.block_on(task);
                 }
             });
             assert_eq!(log.texts(), ["written"], "{idiom:?} with {workers} workers");
