@@ -62,6 +62,7 @@
 //! |---|---|
 //! | `serde` | The JSON and HTML views of a dump, and `Serialize` for it |
 //! | `signal` | `shutdown_signal`, for Ctrl-C and `SIGTERM`, and `debug::dump_on_signal` |
+//! | `test-util` | In [tests](mod@test), tokio's timers follow the virtual clock and its tasks take part |
 //! | `tokio-util` | `until_token` and `with_token`, for `CancellationToken` |
 //! | `tower` | `ScopeLayer`, `UnwindOnDropLayer` and `debug::DumpService` |
 //! | `tracing` | Children inherit the current span, unless their context has `NoSpan` |

@@ -10,6 +10,8 @@ pub(crate) mod give_way;
 pub(crate) mod list;
 #[cfg(not(coscope_loom))]
 mod lock;
+#[cfg(feature = "test-util")]
+pub(crate) mod paused;
 pub(crate) mod pinned;
 pub(crate) mod shallow_send;
 pub(crate) mod stalls;

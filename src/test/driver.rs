@@ -5,13 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::faults::Faults;
 use super::goals::Goal;
+use super::hosted::Tokio;
 use super::schedule::{Running, Schedule};
 use super::world::World;
 use crate::debug::Dump;
 use crate::dispatch::{Idle, Queued};
 use crate::inspect::cycles;
 use crate::job::CancelCause;
-use crate::timer::HoldReason;
+use crate::timer::{Ground, HoldReason};
 
 /// How long nothing may happen before the test is searched for a cycle of waits.
 const QUIET: Duration = Duration::from_millis(250);
@@ -22,6 +23,7 @@ const UNWINDING: Duration = Duration::from_secs(1);
 pub(super) struct Driver<'a> {
     world: &'a World,
     faults: &'a Faults,
+    pub(super) tokio: Tokio,
     has_hung: bool,
     schedule: Option<Running>,
     limit: Duration,
@@ -35,6 +37,7 @@ impl<'a> Driver<'a> {
     pub(super) fn new(
         world: &'a World,
         faults: &'a Faults,
+        tokio: Tokio,
         schedule: Option<Schedule>,
         limit: Duration,
     ) -> Self {
@@ -42,6 +45,7 @@ impl<'a> Driver<'a> {
         Self {
             world,
             faults,
+            tokio,
             has_hung: false,
             schedule,
             limit,
@@ -53,6 +57,10 @@ impl<'a> Driver<'a> {
 
     /// Returns whether anything may be ready now.
     fn advance(&mut self) -> bool {
+        self.schedule.iter().for_each(Running::referee_tokio);
+        if self.tokio.has_work() {
+            return true;
+        }
         let clock = &self.world.clock;
         let (changes, held_by_job, held_by_guard) = clock.held();
         if held_by_job {
@@ -62,24 +70,52 @@ impl<'a> Driver<'a> {
         if std::mem::replace(&mut self.changes_seen, changes) != changes {
             return true;
         }
-        let is_idle = !clock.has_foreground_timers();
-        let nearest = self.world.goals.lock().next(is_idle);
+        let world = self.world;
+        let next = |is_idle| world.goals.lock().next(is_idle);
+        let is_idle = !clock.has_timers(Ground::Fore)
+            && !(matches!(next(true), Some((Goal::Idle, _)))
+                && self.tokio.may_have_foreground_timers(self.world));
+        let nearest = next(is_idle);
         let limit = match nearest.map(|(goal, _)| goal) {
-            Some(Goal::Time(time)) => time,
-            Some(Goal::Idle) if !is_idle => u64::MAX,
-            None if !held_by_guard => u64::MAX,
-            _ => clock.now().saturating_add(1),
+            Some(Goal::Time(time)) => Some(time),
+            Some(Goal::Idle) if !is_idle => None,
+            None if !held_by_guard => None,
+            _ => Some(clock.now().saturating_add(1)),
         };
-        if clock.fire_next_before(limit) {
+        if self.fire_next_before(limit) {
             return true;
         }
         let Some((reached, id)) = nearest else { return false };
-        if let Goal::Time(time) = reached {
-            clock.move_to(time);
+        match reached {
+            Goal::Time(time) => self.move_clock_to(time),
+            // Tokio may have a timer yet.
+            Goal::Idle if !is_idle && !self.world.clock.has_timers(Ground::Fore) => return true,
+            Goal::Idle | Goal::Current => {}
         }
         let caller = self.world.goals.lock().remove(id);
         let _ = caller.map(|caller| caller.resume(()));
         true
+    }
+
+    /// Jumps towards the earliest timer before `limit`, and fires all that are due then. Returns false if
+    /// there is none.
+    fn fire_next_before(&mut self, limit: Option<u64>) -> bool {
+        let (clock, end) = (&self.world.clock, limit.unwrap_or(u64::MAX));
+        while clock.now() < end {
+            let (has_fired, next) = clock.fire_due();
+            let next = next.filter(|&next| next < end);
+            if has_fired || self.tokio.advance(next.or(limit.map(|limit| limit - 1)), clock) {
+                return true;
+            }
+            let Some(next) = next else { break };
+            self.move_clock_to(next);
+        }
+        false
+    }
+
+    fn move_clock_to(&self, time: u64) {
+        self.world.clock.move_to(time);
+        self.tokio.keep_in_step(&self.world.clock);
     }
 
     fn count_turn(&self) {
@@ -103,15 +139,17 @@ impl<'a> Driver<'a> {
     }
 
     fn wait(&mut self, left: Duration) {
-        let quiet_for = self.quiet_since.get_or_insert_with(Instant::now).elapsed();
-        if quiet_for >= QUIET
+        let is_due = self.quiet_since.take_if(|since| since.elapsed() >= QUIET).is_some();
+        self.quiet_since.get_or_insert_with(Instant::now);
+        if is_due
             && self.world.clock.reasons().is_empty()
             && let dump = Dump::of(self.world.root.children())
             && let Some(cycle) = cycles(dump.coroutines()).first()
         {
             return self.give_up(format!("the test is deadlocked, in {cycle}"));
         }
-        std::thread::park_timeout(if quiet_for < QUIET { left.min(QUIET) } else { left });
+        let (.., is_held) = self.world.clock.held();
+        self.tokio.wait(left.min(QUIET), is_held);
     }
 }
 
@@ -129,8 +167,10 @@ impl Idle for Driver<'_> {
         if left.is_zero() {
             return self.give_up(overdue(self.world, self.limit));
         }
+        self.tokio.keep_in_step(&self.world.clock);
         if ready {
             self.count_turn();
+            self.tokio.take_turns(|| self.schedule.as_ref().map_or(1, Running::turns_for_tokio));
         }
         if ready || self.advance() {
             self.quiet_since = None;

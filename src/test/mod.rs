@@ -27,6 +27,7 @@
 //! | Step the clock | [`run_current`], [`advance_time_by`], [`advance_until_idle`], [`current_time`] |
 //! | Run something that never ends | [`background_scope`] |
 //! | Use real threads or sockets | [`real`], [`hold_clock`], [`IgnoredByClock`] |
+//! | Include tokio's timers and tasks | The cargo feature `test-util` |
 //! | Check a flow | [`assert_emits`], [`timed`] |
 //! | Find races | [`explore_schedules`], [`explore_cancellation`] |
 
@@ -36,6 +37,8 @@ mod explore;
 mod faults;
 mod flows;
 mod goals;
+#[cfg_attr(not(feature = "test-util"), path = "unhosted.rs")]
+mod hosted;
 mod run;
 mod schedule;
 mod world;

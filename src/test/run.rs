@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::driver::{Driver, overdue};
 use super::faults::{Faults, unfinished_tasks};
+use super::hosted::Tokio;
 use super::schedule::Schedule;
 use super::world::{InWorld, World};
 use crate::debug::Dump;
@@ -29,8 +30,9 @@ const GRACE: Duration = Duration::from_secs(5);
 /// `cpu()`, `io()` and `main()`, so a test has one possible order. Each test has its own clock and its
 /// own [`global_scope`](crate::global_scope), so tests can run in parallel.
 ///
-/// The clock waits for coroutines on [real threads](super::real). It cannot see sockets, plain threads
-/// or tokio's timers, which use real time: [hold it](super::hold_clock) while waiting for those.
+/// The clock waits for coroutines on [real threads](super::real). It cannot see sockets or plain
+/// threads: [hold it](super::hold_clock) while waiting for those. With the cargo feature `test-util`, tokio's
+/// timers follow it too, and tasks from `tokio::spawn` run on this thread. Without, those use real time.
 ///
 /// ```
 /// use coscope::{delay, test};
@@ -110,19 +112,26 @@ impl Test {
         let site = Location::caller();
         let faults = Arc::new(Faults::default());
         let ended = on_this_thread(|event_loop| {
-            let (world, runtime) = create(event_loop, &faults);
+            let tokio = Tokio::new();
+            let (world, runtime) = create(event_loop, &tokio, &faults);
             let _tokio = runtime.enter();
             let last_resort = Waker::from(Arc::new(LastResort(Arc::downgrade(&world), self.limit)));
             let mut timer = pin!(Timer::new(0));
             let wait = to_nanos(self.limit.saturating_add(GRACE));
             Clock::Real.arm(timer.as_mut(), Clock::Real.now().saturating_add(wait), last_resort);
 
-            let mut driver = Driver::new(&world, &faults, schedule, self.limit);
+            let mut driver = Driver::new(&world, &faults, tokio, schedule, self.limit);
             let ended =
                 event_loop.block_on(main_job(runtime.clone().base_env(), site, body), &mut driver);
             world.background.get().inspect(|background| background.cancel());
             faults.note_leftovers(&world.root);
             finish_leftovers(event_loop, &world, &mut driver);
+            driver.tokio.shut_down();
+            // The tasks that tokio has dropped may have left cleanup.
+            if !unfinished_tasks(&world.root).is_empty() {
+                let mut driver = Driver::new(&world, &faults, Tokio::new(), None, self.limit);
+                finish_leftovers(event_loop, &world, &mut driver);
+            }
             ended
         });
 
@@ -138,9 +147,15 @@ impl Test {
     }
 }
 
-fn create(event_loop: &EventLoop, faults: &Arc<Faults>) -> (Arc<World>, Arc<Runtime>) {
-    let (clock, root) =
-        (Arc::new(VirtualClock::new(event_loop.unparker())), Arc::new(Root::new(1)));
+fn create(
+    event_loop: &EventLoop,
+    tokio: &Tokio,
+    faults: &Arc<Faults>,
+) -> (Arc<World>, Arc<Runtime>) {
+    let (clock, root) = (
+        Arc::new(VirtualClock::new(tokio.origin(), event_loop.unparker())),
+        Arc::new(Root::new(1)),
+    );
     let (goals, countdown, background, background_runtime) = Default::default();
     let world = Arc::new(World { clock, root, goals, countdown, background, background_runtime });
     let handler = FailureHandler::new({
@@ -154,7 +169,7 @@ fn create(event_loop: &EventLoop, faults: &Arc<Faults>) -> (Arc<World>, Arc<Runt
         Arc::new(Runtime {
             clock: Clock::Virtual(world.clock.clone(), ground),
             base: Dispatcher::cpu() + context.clone(),
-            tokio: None,
+            tokio: tokio.handle(),
             root: Ref::Shared(world.root.clone()),
             stand_in: Some(event_loop.executor()),
             // A test finds its own hangs.

@@ -42,7 +42,7 @@ impl Clock {
     pub(crate) fn instant(&self, nanos: u64) -> Instant {
         match self {
             Self::Real | Self::Tokio(_) => real::instant_at(nanos),
-            Self::Virtual(..) => real::instant_at(real::START) + Duration::from_nanos(nanos),
+            Self::Virtual(clock, _) => clock.origin + Duration::from_nanos(nanos),
         }
     }
 

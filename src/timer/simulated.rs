@@ -6,6 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
+use std::time::Instant;
 
 use super::TimerQueue;
 use crate::sys::sync::Mutex;
@@ -38,6 +39,8 @@ struct Holds {
 }
 
 pub(crate) struct VirtualClock {
+    /// What it stands for when it reads zero.
+    pub(super) origin: Instant,
     now: AtomicU64,
     queues: [Arc<TimerQueue>; 2],
     holds: Mutex<Holds>,
@@ -46,9 +49,9 @@ pub(crate) struct VirtualClock {
 
 impl VirtualClock {
     /// `driver` is woken when a timer is added, or a hold released.
-    pub(crate) fn new(driver: Waker) -> Self {
+    pub(crate) fn new(origin: Instant, driver: Waker) -> Self {
         let queues = [(); 2].map(|()| TimerQueue::new(0, driver.clone(), false));
-        Self { now: AtomicU64::new(0), queues, holds: Mutex::default(), driver }
+        Self { origin, now: AtomicU64::new(0), queues, holds: Mutex::default(), driver }
     }
 
     #[inline]
@@ -60,28 +63,18 @@ impl VirtualClock {
         &self.queues[ground as usize]
     }
 
-    pub(crate) fn has_foreground_timers(&self) -> bool {
-        !self.queue(Ground::Fore).is_empty()
+    pub(crate) fn has_timers(&self, ground: Ground) -> bool {
+        !self.queue(ground).is_empty()
     }
 
     pub(crate) fn move_to(&self, time: u64) {
         self.now.fetch_max(time, Ordering::AcqRel);
     }
 
-    /// Jumps to the earliest timer before `limit`, and fires all that are due then. Returns whether
-    /// there was one.
-    pub(crate) fn fire_next_before(&self, limit: u64) -> bool {
-        while self.now() < limit {
-            let [fore, back] = self.queues.each_ref().map(|queue| queue.fire_due(self.now()));
-            if fore.0 + back.0 > 0 {
-                return true;
-            }
-            match fore.1.into_iter().chain(back.1).min() {
-                Some(next) if next < limit => self.move_to(next),
-                _ => break,
-            }
-        }
-        false
+    /// Fires the timers that are due. Gives whether there was one, and when to look again.
+    pub(crate) fn fire_due(&self) -> (bool, Option<u64>) {
+        let [fore, back] = self.queues.each_ref().map(|queue| queue.fire_due(self.now()));
+        (fore.0 + back.0 > 0, fore.1.into_iter().chain(back.1).min())
     }
 
     pub(crate) fn hold(self: &Arc<Self>, reason: HoldReason) -> Pause {

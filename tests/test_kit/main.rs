@@ -9,6 +9,8 @@ mod flows;
 mod races;
 mod real_threads;
 mod verdicts;
+#[cfg(feature = "test-util")]
+mod with_tokio;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;

@@ -13,6 +13,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
+use fastrand::Rng;
 use smallvec::SmallVec;
 
 use self::holds::{Hold, Log, Who};
@@ -47,6 +48,8 @@ struct State {
     choices: u64,
     has_spun: bool,
     turn: Turn,
+    /// How far tokio's tasks lag behind, and the choices for them.
+    tokio: (u32, Rng),
     /// Kept only when it is asked for.
     log: Option<Log>,
 }
@@ -73,6 +76,7 @@ type Ready = SmallVec<[(usize, usize); 8]>;
 impl Schedule {
     pub(super) fn new(seed: u64) -> Self {
         let (strategy, patience) = Strategy::of(seed);
+        let mut rng = Rng::with_seed(!seed);
         let (coroutines, known, launches, turn) = Default::default();
         let state = State {
             seed,
@@ -84,6 +88,7 @@ impl Schedule {
             choices: 0,
             has_spun: false,
             turn,
+            tokio: (rng.u32(..4), rng),
             log: None,
         };
         Self(Rc::new(RefCell::new(state)))
@@ -121,7 +126,7 @@ impl Schedule {
     /// It referees this thread's operations until the result is dropped.
     pub(super) fn begin(self) -> Running {
         // Unbiased selects and jitter use this thread's generator.
-        fastrand::seed(fastrand::Rng::with_seed(self.0.borrow().seed).u64(..));
+        fastrand::seed(Rng::with_seed(self.0.borrow().seed).u64(..));
         RUNNING.set(Some(self.clone()));
         Running(self)
     }
@@ -136,6 +141,24 @@ impl Running {
             RUNNING.with_borrow(|it| it.as_ref().is_none_or(|it| it.0.borrow_mut().may_pass(point)))
         }));
         self.0.0.borrow_mut().pick(queued)
+    }
+
+    /// How many turns tokio's tasks get now. Nothing tells them apart, so this only varies their pace.
+    pub(super) fn turns_for_tokio(&self) -> u32 {
+        self.referee_tokio();
+        let (pace, rng) = &mut self.0.0.borrow_mut().tokio;
+        match pace {
+            0 => rng.u32(..4),
+            _ => (rng.u32(..1 << (2 * *pace)) == 0).into(),
+        }
+    }
+
+    /// For the turns of tokio's tasks: switches between them at random.
+    pub(super) fn referee_tokio(&self) {
+        budget::set_referee(Some(|point| {
+            let toss = |it: &Schedule| it.0.borrow_mut().tokio.1.u8(..4) > 0;
+            point == Point::Yield || RUNNING.with_borrow(|it| it.as_ref().is_none_or(toss))
+        }));
     }
 }
 
