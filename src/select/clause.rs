@@ -6,6 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use pin_project_lite::pin_project;
+use smallvec::SmallVec;
 
 use crate::block::only_borrows;
 use crate::channel::{Closed, Mode, Receiver, Receiving, SendFrom, Sender};
@@ -15,8 +16,8 @@ use crate::scope::policy::Plain;
 use crate::time::{Delay, delay};
 use crate::wait::Ticket;
 
-/// The address of a channel, and whether the clause sends to it.
-pub(super) type ChannelUse = (usize, bool);
+/// For each clause, the address of its channel, and whether it sends.
+pub(super) type ChannelUses = SmallVec<[(usize, bool); 8]>;
 
 /// Any number of *leaves*, which a select addresses by index.
 pub trait Clause {
@@ -49,7 +50,7 @@ pub trait Clause {
         Poll::Ready(())
     }
 
-    fn channels(&self, _: &mut Vec<ChannelUse>) {}
+    fn channels(&self, _: &mut ChannelUses) {}
 }
 
 /// A future, or one of the clauses in [this module's table](super).
@@ -125,7 +126,7 @@ impl<T> Clause for OnRecv<'_, T> {
         Poll::Ready(())
     }
 
-    fn channels(&self, uses: &mut Vec<ChannelUse>) {
+    fn channels(&self, uses: &mut ChannelUses) {
         uses.push((std::ptr::from_ref(self.0.channel).addr(), false));
     }
 }
@@ -169,7 +170,7 @@ impl<T> Clause for OnSend<'_, T> {
         Poll::Ready(())
     }
 
-    fn channels(&self, uses: &mut Vec<ChannelUse>) {
+    fn channels(&self, uses: &mut ChannelUses) {
         uses.push((std::ptr::from_ref(self.0.sending.channel).addr(), true));
     }
 }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use pin_project_lite::pin_project;
 
 use super::IntoClause;
-use super::clause::{ChannelUse, Clause};
+use super::clause::{ChannelUses, Clause};
 use crate::job::Site;
 use crate::sys::pinned;
 use crate::wait::Ticket;
@@ -105,7 +105,7 @@ impl<C: Clause> Clause for List<C> {
         if unwinding.count() == 0 { Poll::Ready(()) } else { Poll::Pending }
     }
 
-    fn channels(&self, uses: &mut Vec<ChannelUse>) {
+    fn channels(&self, uses: &mut ChannelUses) {
         self.clauses.iter().for_each(|clause| clause.channels(uses));
     }
 }
@@ -180,7 +180,7 @@ macro_rules! eight {
                 if $(this.$field.withdraw(cx).is_ready())&* { Poll::Ready(()) } else { Poll::Pending }
             }
 
-            fn channels(&self, uses: &mut Vec<ChannelUse>) {
+            fn channels(&self, uses: &mut ChannelUses) {
                 $(self.$field.channels(uses);)*
             }
         }

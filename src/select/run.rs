@@ -115,7 +115,7 @@ impl<Set: Clause> Selecting<Set> {
 
 /// Such a select would keep calling itself to a rendezvous.
 fn refuse_both_ends(set: &impl Clause, site: Site) {
-    let mut uses = Vec::new();
+    let mut uses = SmallVec::new();
     set.channels(&mut uses);
     if uses.iter().any(|&(_, sends)| sends) {
         uses.sort_unstable();

@@ -9,6 +9,8 @@ use crate::sys::unwind;
 #[derive(Default)]
 pub(crate) struct Wakes {
     first: Option<Waker>,
+    /// One has room here, since every select that has waited withdraws a clause.
+    discarded: Option<Waker>,
     rest: Option<Box<Rest>>,
 }
 
@@ -30,8 +32,10 @@ impl Wakes {
 
     #[inline]
     pub(crate) fn discard(&mut self, waker: Option<Waker>) {
-        if let Some(waker) = waker {
-            self.drop_later(waker);
+        match waker {
+            Some(waker) if self.discarded.is_some() => self.drop_later(waker),
+            Some(waker) => self.discarded = Some(waker),
+            None => {}
         }
     }
 
