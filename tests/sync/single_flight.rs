@@ -128,17 +128,17 @@ async fn a_slow_load_fills_the_cache_while_a_crowd_keeps_giving_up() {
 
 #[coscope::test]
 async fn a_long_outage_leaves_few_loads_and_a_slow_one_ends_it() {
-    const HOUR: u128 = 3_600_000;
-    for (latency, within) in [(1, 5_100), (60_000, 140_000)] {
+    const OUTAGE: u128 = 300_000;
+    for (latency, within) in [(1, 5_100), (30_000, 75_000)] {
         let (log, cache) = (Log::new(), Cache::default());
-        let latency = || if log.elapsed_ms() < HOUR { STALLS } else { latency };
+        let latency = || if log.elapsed_ms() < OUTAGE { STALLS } else { latency };
         let count = async {
-            delay(ms(HOUR as u64 - 1)).await;
+            delay(ms(OUTAGE as u64 - 1)).await;
             debug::dump().coroutines().len()
         };
         let ((), running) = join((cache.insist(&log, latency), count)).await;
-        assert!(running <= 15, "{running}");
-        assert!(log.elapsed_ms() - HOUR <= within, "{}", log.elapsed_ms());
+        assert!(running <= 12, "{running}");
+        assert!(log.elapsed_ms() - OUTAGE <= within, "{}", log.elapsed_ms());
     }
 }
 
