@@ -11,7 +11,7 @@ use crate::siblings::{SlowDrop, never_commits};
 use crate::support::work::Fallible;
 use crate::support::{ms, within_time_limit};
 
-/// Waits until `waiter` is in line, and then lets a sibling that has `held` fail.
+/// Awaits `waiter`, and tells `go` once that is in line.
 async fn behind<T>(waiter: impl Future<Output = T>, go: coscope::channel::OneshotSender<()>) -> T {
     let mut waiter = std::pin::pin!(waiter);
     assert!(futures_util::poll!(&mut waiter).is_pending());
@@ -66,22 +66,20 @@ fn nor_by_a_holder_that_waited_itself_and_fails_without_suspending() {
 }
 
 #[test]
-fn nor_when_two_take_turns_until_one_fails() {
+fn nor_to_a_sibling_that_let_go_and_came_straight_back() {
     never_commits(async |s, commit| {
-        let is_half_done = Arc::new(Mutex::new(false));
-        let for_child = is_half_done.clone();
-        s.launch(async move {
-            for _ in 0..3 {
-                (for_child.lock().await, delay(ms(1)).await).1;
-            }
-            let mut is_half_done = for_child.lock().await;
-            *is_half_done = true;
-            delay(ms(5)).await;
-            fail_with(is_half_done)
-        });
-        while !*is_half_done.lock().await {
+        let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
+        let first = mutex.lock().await;
+        let mut second = Box::pin(mutex.clone().lock_owned());
+        assert!(futures_util::poll!(&mut second).is_pending());
+        s.launch(async {
+            let held = second.await;
+            told.await.unwrap();
             yield_now().await;
-        }
+            fail_with(held)
+        });
+        drop(first);
+        let _again = behind(mutex.lock(), go).await;
         commit.make()
     });
 }
