@@ -140,6 +140,7 @@ mod guide {
 
     pages! {
         readme: "README.md",
+        tutorial: "docs/tutorial.md",
         scopes: "docs/scopes.md",
         cancellation: "docs/cancellation.md",
         dispatchers: "docs/dispatchers.md",
