@@ -218,9 +218,7 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Body for Trip<F,
         }
         self.hold.release();
         let ended = task.take();
-        if matches!(ended, Some(Err(_) | Ok(Returned { report: Some(_), .. }))) {
-            Verdict::take_over(&task.job().0);
-        }
+        Verdict::take_over(&task.job().0);
         assert!(
             ended.is_some()
                 || !task.job().0.state().is_origin_of_cancellation()

@@ -4,7 +4,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::active::{self, Active, Link};
 use super::foreign_set::Relayed;
-use super::{Checkpoint, FrameState, Phase, Role, current};
+use super::{Checkpoint, FrameState, Phase, Role, Verdict, current};
 use crate::job::budget::Turn;
 use crate::job::timing::Stopwatch;
 use crate::job::{
@@ -215,6 +215,12 @@ impl Active<'_> {
             if waits && body.has_returned_err() {
                 self.fail_verdicts();
             }
+            // A scope that is cancelled has its children to wait for, and then more to say.
+            let is_draining =
+                self.frame.phase.get() == Phase::Draining && self.frame.is_cancelled();
+            if let Some(scope) = self.node().filter(|_| is_draining) {
+                self.pass_verdicts_to(scope);
+            }
             if self.owner.is_none() {
                 self.close_verdicts();
             }
@@ -358,7 +364,7 @@ impl Active<'_> {
     }
 
     /// For a frame that is cancelled, or whose node is.
-    fn cause(&self) -> CancelCause {
+    pub(super) fn cause(&self) -> CancelCause {
         let of_node = || self.node().map_or(CancelCause::OwnerDropped, |node| node.state().cause());
         self.frame.cancellation.get().map_or_else(of_node, |own| own.cause)
     }
@@ -463,6 +469,7 @@ impl FrameState {
         let own = self.take_failure();
         drop(self.extras.rare.get().map(|rare| std::mem::take(&mut rare.borrow_mut().unread)));
         let Some(group) = self.take_node() else { return own };
+        Verdict::take_over(group.node());
         // A mark that came after the last look, which a scope must not miss.
         if group.node().is_cancelled() && self.role == Role::Scope && !self.is_cancelled() {
             self.set_cancellation(group.node().state().cause(), false, self.site);

@@ -122,6 +122,9 @@ impl Active<'_> {
         if frame.role.always_holds() && frame.role != Role::Scope {
             // It may be dropped where its runtime cannot be looked up.
             self.runtime_env();
+            if frame.role.is_shield() {
+                self.close_passed_verdicts();
+            }
         }
         self.record_waits();
         if let Some(group) = frame.group() {

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use super::active::{self, Active};
 use super::body::{Progress, WithOutput};
-use super::{FrameState, Rare, Role};
+use super::{FrameState, Rare, Role, Verdict};
 use crate::dispatch::{LocalHome, default_env, keep_open};
 use crate::job::{
     Body, Drive, Edge, Ended, Env, Group, Kind, NewTask, NodeOptions, Runnable, Running, Site,
@@ -58,8 +58,8 @@ impl<R, T, S: Fn(R) -> Split<T> + Copy + Send> Drive<R> for InFrame<S> {
                 node.keep_unread(Undelivered::error(error, active.origin()));
             }
         }
-        if active.has_verdicts() && node.kind() == Kind::Hop && frame.has_failure() {
-            active.pass_verdicts_on();
+        if active.has_verdicts() {
+            active.pass_verdicts_up(node);
         }
         // An output that nobody will read is dropped here.
         let deliver = || deliver(frame.ending(frame.take_failure(), &mut value));
@@ -100,6 +100,7 @@ impl FrameState {
 /// else `shutdown` does.
 pub(crate) fn adopt(group: &Group) {
     group.close();
+    Verdict::take_over(group.node());
     if !group.node().state().has_body_ended() && !group.try_finish() {
         super::current::hand_over(group.node());
     }

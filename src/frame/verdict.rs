@@ -5,7 +5,10 @@
 //! therefore leaves a [`Verdict`], which such a sibling waits for before it goes on.
 //!
 //! - A verdict is *open* until the outermost frame around the drop ends its poll. By then a failure has
-//!   cancelled whatever it is going to. A hop that fails passes its verdicts on to its caller's next poll.
+//!   cancelled whatever it is going to.
+//! - Unless the ending has further to go. A task that fails its scope, or is cancelled with it, *passes* its
+//!   verdicts to the scope's node, and a hop to its own. Whoever then takes that ending takes them too.
+//! - Cleanup that has to wait closes those that were passed above it, since it may be waiting for the sibling.
 //! - It is *failed* once a frame around the drop has failed, or has suspended with an `Err` to return.
 //! - Only a coroutine in the same tree waits, and for at most [`PATIENCE`]: the code that dropped the
 //!   handle may be blocking its thread until the other end has seen that.
@@ -13,14 +16,16 @@
 use std::cell::RefCell;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Wake, Waker, ready};
+use std::thread;
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::active::{Active, innermost};
 use super::{Role, current};
-use crate::job::{Dispatcher, Kind, Node, Waiting, budget, dispatched};
+use crate::job::{CancelCause, Dispatcher, Kind, Node, Waiting, budget, dispatched};
 use crate::sys::sync::{Mutex, const_thread_local};
 use crate::sys::unwind;
 use crate::timer::{Clock, Timer, to_nanos};
@@ -49,8 +54,8 @@ fn this_thread() -> usize {
 pub(crate) struct Verdict(Arc<Shared>);
 
 struct Shared {
-    /// The nearest node around the drop.
-    node: Option<Node>,
+    /// Whether it is for a handle that others outlive, so that a failure which is handled no longer counts.
+    is_frequent: bool,
     state: Mutex<State>,
 }
 
@@ -59,7 +64,9 @@ struct State {
     is_open: bool,
     has_failed: bool,
     was_cancelled: bool,
-    /// The one whose poll will close it, or zero on the way from a hop to its caller.
+    /// The nearest node around the drop, until it has been passed on.
+    node: Option<Node>,
+    /// The one whose poll will close it, or zero while a node has it.
     thread: usize,
     waiters: SmallVec<[Waker; 1]>,
     timer: Option<Pin<Box<Timer>>>,
@@ -91,20 +98,36 @@ impl Drop for Open {
     }
 }
 
+/// Verdicts that a node keeps.
+struct Passed(Vec<Open>);
+
+/// How many of those there are, which is nearly always none.
+static PASSED: AtomicUsize = AtomicUsize::new(0);
+
+impl Drop for Passed {
+    fn drop(&mut self) {
+        PASSED.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
 impl Verdict {
     /// For a handle that the running code is dropping. `None` outside any frame.
     pub(crate) fn on_drop() -> Option<Self> {
-        innermost(|active| {
-            let node = active?.and_owners().find_map(Active::node).cloned();
-            let was_cancelled = active?.is_cancelled();
-            let state = Mutex::new(State { was_cancelled, ..State::default() });
-            let shared = Arc::new(Shared { node, state });
-            // A frame that is cancelled has done whatever it will do to the others.
-            if !was_cancelled {
-                active?.keep_open(Open(shared.clone()));
-            }
-            Some(Self(shared))
-        })
+        innermost(|active| active.map(|active| Self::new(active, false)))
+    }
+
+    fn new(active: &Active<'_>, is_frequent: bool) -> Self {
+        let node = active.and_owners().find_map(Active::node).cloned();
+        let cause = active.is_cancelled().then(|| active.origin_of_cancellation()).flatten();
+        let has_failed = cause.is_some_and(|origin| origin.cause() == CancelCause::Failure);
+        let was_cancelled = active.is_cancelled();
+        let state = Mutex::new(State { has_failed, was_cancelled, node, ..State::default() });
+        let shared = Arc::new(Shared { is_frequent, state });
+        if !(is_frequent && was_cancelled) {
+            shared.state.lock().is_open = true;
+            active.keep_open(Open(shared.clone()));
+        }
+        Self(shared)
     }
 
     /// Like [`on_drop`](Self::on_drop), for handles that are dropped all the time, such as a lock's guard.
@@ -115,15 +138,18 @@ impl Verdict {
             Some(state) => state.fails_parent_by_error() || state.kind() == Kind::Hop,
             None => it.frame.role == Role::Scope,
         };
-        let may_fail_others =
-            innermost(|it| it.is_some_and(|it| it.and_owners().any(fails_others)));
-        (may_fail_others || std::thread::panicking()).then(Self::on_drop)?
+        innermost(|active| {
+            let matters =
+                |it: &&Active<'_>| it.and_owners().any(fails_others) || thread::panicking();
+            active.filter(matters).map(|active| Self::new(active, true))
+        })
     }
 
     /// Whether it is open, or its failure has yet to leave the job or the scope that it began in.
     pub(crate) fn is_current(&self) -> bool {
         let state = self.0.state.lock();
-        state.is_open || (state.has_failed && !self.0.node.as_ref().is_some_and(Node::is_finished))
+        state.is_open
+            || (state.has_failed && state.node.as_ref().is_some_and(|it| !it.is_finished()))
     }
 
     /// Final once [`poll`](Self::poll) is ready, for a coroutine in the same tree.
@@ -143,9 +169,9 @@ impl Verdict {
 
     fn is_in_our_tree(&self) -> bool {
         let top = |node: Option<&Node>| node?.lineage().last();
-        // A hop that has passed it on has left the tree.
+        let node = self.0.state.lock().node.clone();
         current::with_nearest_node(top)
-            .is_some_and(|ours| top(self.0.node.as_ref()).is_none_or(|theirs| theirs == ours))
+            .is_some_and(|ours| top(node.as_ref()).is_none_or(|theirs| theirs == ours))
     }
 
     /// Ready when the running code may act on the drop. Code that the same failure or cancellation is about
@@ -195,14 +221,23 @@ impl Verdict {
     /// For a hop whose block has just returned an `Err`, which its caller may or may not fail by.
     #[cold]
     pub(crate) fn pass_on() {
-        innermost(|hop| hop.filter(|hop| hop.has_verdicts()).map(Active::pass_verdicts_on));
+        innermost(|hop| hop.and_then(|hop| Some(hop.pass_verdicts_to(hop.node()?))));
     }
 
-    /// For the caller of a `hop` that has failed: keeps its verdicts open until this poll ends.
+    /// For the code that takes the ending of a scope or a hop: keeps its verdicts open until this poll ends.
+    #[inline]
+    pub(crate) fn take_over(ended: &Node) {
+        // Whoever passed some did that before the node finished.
+        if PASSED.load(Ordering::Relaxed) > 0 {
+            Self::take_passed(ended);
+        }
+    }
+
     #[cold]
-    pub(crate) fn take_over(hop: &Node) {
-        let passed = hop.restore_frame().1.and_then(|passed| passed.downcast::<Vec<Open>>().ok());
-        for open in passed.into_iter().flat_map(|passed| *passed) {
+    fn take_passed(ended: &Node) {
+        let passed = ended.take_passed().into_iter().filter_map(|it| it.downcast::<Passed>().ok());
+        for open in passed.flat_map(|mut passed| std::mem::take(&mut passed.0)) {
+            open.0.state.lock().has_failed &= !open.0.is_frequent;
             innermost(|active| active.map(|active| active.keep_open(open)));
         }
     }
@@ -210,9 +245,7 @@ impl Verdict {
 
 impl Active<'_> {
     fn keep_open(&self, open: Open) {
-        let mut state = open.0.state.lock();
-        (state.is_open, state.thread) = (true, this_thread());
-        drop(state);
+        open.0.state.lock().thread = this_thread();
         let Some(index) = with_open(|all| (all.len(), all.push(open)).0) else { return };
         for active in self.and_owners() {
             active.first_verdict.set(active.first_verdict.get().min(index as u32));
@@ -250,12 +283,46 @@ impl Active<'_> {
         while with_open(|all| (all.len() > first).then(|| all.pop())).flatten().is_some() {}
     }
 
-    /// For a hop that has failed, in place of closing them.
+    /// For a task whose body has ended, before its failure goes anywhere.
     #[cold]
-    pub(super) fn pass_verdicts_on(&self) {
+    pub(super) fn pass_verdicts_up(&self, task: &Node) {
+        let state = task.state();
+        let ends_with_parent = state.is_cancelled() && !state.is_origin_of_cancellation();
+        if state.kind() == Kind::Hop && state.is_cancelled() {
+            self.pass_verdicts_to(task);
+        } else if ends_with_parent || (self.frame.has_failure() && state.fails_parent()) {
+            let scope = task.parent().filter(|parent| parent.kind() == Kind::Block);
+            scope.inspect(|scope| self.pass_verdicts_to(scope));
+        }
+    }
+
+    #[cold]
+    pub(super) fn pass_verdicts_to(&self, node: &Node) {
         let first = self.first_verdict.get() as usize;
         let passed = with_open(|all| all.split_off(first.min(all.len()))).unwrap_or_default();
-        passed.iter().for_each(|open| open.0.state.lock().thread = 0);
-        self.node().inspect(|hop| hop.save_frame(0, Some(Box::new(passed))));
+        if passed.is_empty() {
+            return;
+        }
+        for open in &passed {
+            // That may be `node`, which would then keep itself.
+            let mut state = open.0.state.lock();
+            let _own = (state.node.take(), state.thread = 0);
+            drop(state);
+        }
+        PASSED.fetch_add(1, Ordering::Relaxed);
+        node.keep_passed(Box::new(Passed(passed)));
+    }
+
+    /// For cleanup or a shield that suspends. It is polled again after a failure has passed verdicts on,
+    /// since that cancels the code around it.
+    #[inline]
+    pub(super) fn close_passed_verdicts(&self) {
+        /// Beyond this, the siblings' patience runs out instead.
+        const FURTHEST: usize = 64;
+        if PASSED.load(Ordering::Relaxed) > 0 {
+            let above =
+                self.and_owners().find_map(Active::node).into_iter().flat_map(Node::lineage);
+            above.take(FURTHEST).for_each(|node| drop(node.take_passed()));
+        }
     }
 }

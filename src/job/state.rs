@@ -142,6 +142,10 @@ impl Snapshot {
         self.0 >> ON_FAILURE_SHIFT & 0b11 == OnFailure::FailParent as u64
     }
 
+    pub(crate) fn fails_parent(self) -> bool {
+        matches!(self.on_failure(), OnFailure::PanicParent | OnFailure::FailParent)
+    }
+
     pub(crate) fn takes_errors_for_values(self) -> bool {
         matches!(self.on_failure(), OnFailure::PanicParent)
     }

@@ -54,6 +54,8 @@ pub(super) struct Extra {
     restarts: Option<Box<(u64, String)>>,
     /// Stands for the `Err` that is its value, until its handle has given that. Freeing the node reports it.
     unread: Option<Undelivered>,
+    /// What the frames below it have left for whoever takes its ending.
+    passed: Vec<Box<dyn Any + Send>>,
     /// How many `Job`s an unstarted node has, beyond the one that its launch returned.
     pub(super) more_handles: isize,
     /// They wait for a finished child of a node with dependents to leave.
@@ -156,6 +158,22 @@ impl Node {
 
     pub(super) fn record_panic(&self, panic: Panic) {
         self.with_extra(|extra| extra.panic = extra.panic.take().or(Some(panic)));
+    }
+
+    /// Drops it if nobody will take the node's ending.
+    pub(crate) fn keep_passed(&self, passed: Box<dyn Any + Send>) {
+        let state = self.state();
+        if !state.has_body_ended() && !state.is_awaited() {
+            self.with_extra(|extra| extra.passed.push(passed));
+        }
+    }
+
+    pub(crate) fn take_passed(&self) -> Vec<Box<dyn Any + Send>> {
+        self.lock()
+            .extra
+            .as_mut()
+            .map(|extra| std::mem::take(&mut extra.passed))
+            .unwrap_or_default()
     }
 
     /// Only once.

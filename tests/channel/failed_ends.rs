@@ -1,17 +1,18 @@
 //! A child that fails drops its end of a channel before its scope knows. No sibling may be misled by that.
 
+use std::future::pending;
 use std::time::{Duration, Instant};
 
 use coscope::channel::{self, Receiver, Sender, TryRecvError};
 use coscope::select::{on_timeout, select};
 use coscope::{
     CompletableDeferred, Dispatcher, blocking, delay, finally, run_blocking, scope,
-    supervisor_scope, try_join, try_scope, with_context, yield_now,
+    supervisor_scope, try_join, try_scope, with_context, with_timeout, yield_now,
 };
 use futures_util::StreamExt;
 
 use crate::siblings::{Commit, SlowDrop, never_commits};
-use crate::support::work::Fallible;
+use crate::support::work::{Fallible, fail_after};
 use crate::support::{Log, ms, panic_message, within_time_limit};
 
 /// Sends a value, drops `tx`, and only a while later has failed.
@@ -107,6 +108,70 @@ fn so_is_one_whose_last_producer_ends_cleanly_while_another_is_failing() {
         drop(tx);
         commit.after_reading(rx).await
     });
+}
+
+#[test]
+fn so_is_one_whose_producer_fails_in_a_scope_of_its_own() {
+    for shape in 0..4 {
+        never_commits(async move |s, commit| {
+            let (tx, rx) = channel::bounded(1);
+            let inner = try_scope(async move |inner| {
+                // It keeps the failure in this scope for a while.
+                let slow = SlowDrop;
+                inner.launch(async move { (pending::<Fallible>().await, slow).0 });
+                match shape {
+                    0 => drop(inner.launch(failing_producer(tx))),
+                    1 => failing_producer(tx).await?,
+                    2 => drop([inner.launch(hold(tx.clone())), inner.launch(failing_producer(tx))]),
+                    _ => drop([inner.launch(hold(tx)), inner.launch(fail_after(1, "cause"))]),
+                }
+                Ok(())
+            });
+            s.launch(async { (SlowDrop, inner.await).1 });
+            commit.after_reading(rx).await
+        });
+    }
+}
+
+async fn hold(_tx: Sender<u32>) -> Fallible {
+    pending().await
+}
+
+#[test]
+fn so_is_one_whose_producer_fails_by_a_timeout() {
+    for shape in 0..3 {
+        never_commits(async move |s, commit| {
+            let (tx, rx) = channel::bounded(1);
+            let work = async move {
+                match shape {
+                    0 => hold(tx).await,
+                    1 => try_scope(async |s| Ok(drop(s.launch(hold(tx))))).await,
+                    _ => coscope::in_parallel(hold(tx)).await,
+                }
+            };
+            s.launch(async {
+                (SlowDrop, with_timeout(ms(1), work).await).1.unwrap_or(Err("cause"))
+            });
+            commit.after_reading(rx).await
+        });
+    }
+}
+
+#[coscope::test]
+async fn cleanup_in_the_producers_own_scope_can_wait_for_the_reader_too() {
+    let (began, (tx, rx), (seen, has_seen)) =
+        (Instant::now(), channel::bounded(1), channel::bounded(1));
+    let ended = try_scope(async |s| {
+        s.launch(try_scope(async move |inner| {
+            inner.launch(finally(pending(), async move { _ = has_seen.recv().await }));
+            inner.launch(failing_producer(tx));
+            Ok(())
+        }));
+        assert_eq!(read_to_a_clean_end(rx).await, Err("closed"));
+        seen.try_send(()).map_err(|_| "closed")
+    });
+    assert_eq!(ended.await, Err("cause"));
+    assert!(began.elapsed() < ms(900), "the reader waited until its patience ran out");
 }
 
 #[test]
