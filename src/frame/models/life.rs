@@ -1,7 +1,7 @@
 //! A node's life: waking, cancelling, starting and finishing.
 
 use super::*;
-use crate::job::Finished;
+use crate::job::{Children, Finished};
 
 #[test]
 fn a_suspending_task_misses_no_wake() {
@@ -93,6 +93,32 @@ fn the_last_child_to_leave_wakes_a_closing_scope() {
             done.get()
         };
         assert_eq!(poll_during(closed, || workers.into_iter().for_each(|join| join())), 2);
+    });
+}
+
+#[test]
+fn a_background_child_that_comes_as_its_scope_ends_is_cancelled() {
+    World::check(|world| {
+        let (scope, mut children) = (world.scope(world.root()), Children::default());
+        let (parent, launcher) = (scope.node().clone(), world.clone());
+        world.launch(scope.node(), Start::Default, async move {
+            let options = launcher.options(Kind::Child, Edge::CHILD);
+            launch_as(&parent, NodeOptions { is_background: true, ..options }, pending::<()>());
+        });
+        let worker = world.thread(World::run);
+        let ended = poll_fn(|cx| {
+            scope.begin_poll();
+            if scope.try_finish() {
+                return Poll::Ready(());
+            }
+            if scope.node().state().has_dependents() {
+                let _ = children.poll_cancel_dependents(scope.node(), cx);
+            }
+            world.run();
+            scope.suspend(cx.waker());
+            Poll::Pending
+        });
+        poll_during(ended, worker);
     });
 }
 
