@@ -9,6 +9,7 @@ mod entry;
 mod flows;
 mod locks;
 mod replies;
+mod retries;
 mod select;
 mod supervision;
 mod timeouts;
@@ -26,6 +27,7 @@ pub(crate) const GROUPS: &[(&str, &[Feature])] = &[
     ("cleanup", cleanup::FEATURES),
     ("branches", branches::FEATURES),
     ("timeouts", timeouts::FEATURES),
+    ("retries", retries::FEATURES),
     ("context", context::FEATURES),
     ("select", select::FEATURES),
     ("channels", channels::FEATURES),

@@ -1,9 +1,8 @@
-//! One operation is one child, one run of a worker that fails, or one call under a retry policy.
+//! One operation is one child, or one run of a worker that fails.
 
-use std::future::{pending, ready};
+use std::future::pending;
 use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
 use coscope::children::{ChildSet, restarting};
 use coscope::retry::Backoff;
 use coscope::{FailureHandler, scope, with_context};
@@ -24,12 +23,6 @@ pub(super) const FEATURES: &[Feature] = &[
         |run| run.time(restarted),
         "spawn loop",
         |run| run.time(respawned),
-    ),
-    Feature::repeated(
-        "retry",
-        |run| run.time(|n| each(n, retried)),
-        "backon",
-        |run| run.time(|n| each(n, retried_by_backon)),
     ),
 ];
 
@@ -92,14 +85,4 @@ async fn respawned(n: u64) -> u64 {
         ended.err().unwrap_or(n)
     })
     .await
-}
-
-/// The usual case: the first try succeeds.
-async fn retried(number: u64) -> u64 {
-    let policy = Backoff::fixed(3, Duration::from_secs(1));
-    policy.retry(|| ready(Ok::<_, ()>(number))).await.expect("it succeeds")
-}
-
-async fn retried_by_backon(number: u64) -> u64 {
-    (|| ready(Ok::<_, ()>(number))).retry(ConstantBuilder::new()).await.expect("it succeeds")
 }

@@ -115,6 +115,41 @@ pub(super) async fn flat_map_latest(n: u64) -> u64 {
     sum_to(source(n).flat_map_latest(inner).fold(0, later).await)
 }
 
+pub(super) async fn try_map_latest(n: u64) -> u64 {
+    let results = source(n).try_map_latest(async |number| Ok::<_, ()>(step(number).await));
+    sum_to(results.fold(0, later).await.unwrap())
+}
+
+pub(super) async fn take_while_async(n: u64) -> u64 {
+    source(n).take_while_async(|number| ready(number > 0)).fold(0, add).await
+}
+
+pub(super) async fn scan_async(n: u64) -> u64 {
+    source(n)
+        .scan_async(0, |sum, number| ready(sum + number))
+        .fold(0, |_, sum| black_box(sum))
+        .await
+}
+
+pub(super) async fn fold_async(n: u64) -> u64 {
+    source(n).fold_async(0, |sum, number| ready(sum + number)).await
+}
+
+/// Only this side would give the values back if it were stopped early.
+pub(super) async fn channel_merge(n: u64) -> u64 {
+    let [odd, even] = halves(n).map(|half| {
+        let (sender, receiver) = coscope::channel::unbounded();
+        half.for_each(|number| sender.try_send(number).unwrap());
+        flow::from_channel(receiver)
+    });
+    odd.merge(even).fold(0, add).await.unwrap()
+}
+
+pub(super) async fn combine_five(n: u64) -> u64 {
+    let all = flow::combine((source(n), source(n), source(n), source(n), source(n)));
+    pair_verdict(all.fold((0, 0), |_, all| (black_box(all).0, all.4)).await)
+}
+
 pub(super) async fn map_async(n: u64) -> u64 {
     source(n).map_async(ready).fold(0, add).await
 }

@@ -169,6 +169,46 @@ pub(super) async fn flat_map_latest(n: u64) -> u64 {
     }
 }
 
+/// With a `select!` loop, a call that can fail costs no more.
+pub(super) async fn try_map_latest(n: u64) -> u64 {
+    flat_map_latest(n).await
+}
+
+pub(super) async fn take_while_async(n: u64) -> u64 {
+    total(Futures::take_while(source(n), |&number| ready(number > 0))).await
+}
+
+pub(super) async fn scan_async(n: u64) -> u64 {
+    let sums = source(n).scan(0, |sum, number| {
+        *sum += number;
+        ready(Some(*sum))
+    });
+    Tokio::fold(sums, 0, |_, sum| black_box(sum)).await
+}
+
+pub(super) async fn fold_async(n: u64) -> u64 {
+    Futures::fold(source(n), 0, |sum, number| ready(sum + number)).await
+}
+
+pub(super) async fn channel_merge(n: u64) -> u64 {
+    let [odd, even] = halves(n).map(|half| {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        half.for_each(|number| sender.send(number).unwrap());
+        tokio_stream::wrappers::UnboundedReceiverStream::new(receiver)
+    });
+    total(odd.merge(even)).await
+}
+
+pub(super) async fn combine_five(n: u64) -> u64 {
+    let mut latest = [0; 5];
+    let sides = (0..5).map(|side| Tokio::map(source(n), move |number| (side, number)));
+    let all = Tokio::filter_map(stream::select_all(sides), |(side, number)| {
+        latest[side] = number;
+        (!latest.contains(&0)).then_some(latest)
+    });
+    pair_verdict(Tokio::fold(all, (0, 0), |_, all| (black_box(all)[0], all[4])).await)
+}
+
 pub(super) async fn map_async(n: u64) -> u64 {
     total(Futures::then(source(n), ready)).await
 }
