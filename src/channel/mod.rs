@@ -21,6 +21,8 @@
 //! # });
 //! ```
 //!
+//! For a single reply there is [`oneshot`].
+//!
 //! Waiting senders and receivers are served in order, and each value goes to one receiver. A
 //! cancelled receive takes nothing. A value that the channel itself has to drop goes to
 //! [`Builder::on_undelivered`].

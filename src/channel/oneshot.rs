@@ -19,12 +19,12 @@ use crate::wait::{Wakes, block_on, with_waker};
 /// [`CompletableDeferred`](crate::CompletableDeferred).
 ///
 /// ```
-/// use coscope::channel::{OneshotSender, oneshot};
+/// use coscope::channel::{OneshotSender, Receiver, oneshot};
 ///
 /// # coscope::test::run_test(coscope::scope(async |s| {
-/// let doubler = s.actor(8, async |requests| {
+/// let doubler = s.actor(8, async |requests: Receiver<(u32, OneshotSender<u32>)>| {
 ///     while let Ok((number, reply)) = requests.recv().await {
-///         let _ = OneshotSender::send(reply, 2 * number); // the client may have given up
+///         let _ = reply.send(2 * number); // the client may have given up
 ///     }
 /// });
 /// let (reply, answer) = oneshot();

@@ -72,9 +72,9 @@ impl<'a> Driver<'a> {
         }
         let world = self.world;
         let next = |is_idle| world.goals.lock().next(is_idle);
-        let is_idle = !clock.has_timers(Ground::Fore)
-            && !(matches!(next(true), Some((Goal::Idle, _)))
-                && self.tokio.may_have_foreground_timers(self.world));
+        let wants_idle = matches!(next(true), Some((Goal::Idle, _)));
+        let is_idle = !(clock.has_timers(Ground::Fore)
+            || (wants_idle && self.tokio.may_have_foreground_timers(world)));
         let nearest = next(is_idle);
         let limit = match nearest.map(|(goal, _)| goal) {
             Some(Goal::Time(time)) => Some(time),

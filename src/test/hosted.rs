@@ -84,17 +84,9 @@ impl Tokio {
             return false;
         }
         let stays = if std::mem::take(&mut self.is_probing) { self.stays + 1 } else { 0 };
-        let mut timer = pin!(Timer::new(0));
-        self.runtime.park(
-            limit.map(|limit| self.origin + Duration::from_nanos(limit)),
-            |give_up| {
-                Clock::Real.arm(
-                    timer.as_mut(),
-                    Clock::Real.now() + (to_nanos(TICK) << stays),
-                    give_up,
-                );
-            },
-        );
+        let (mut timer, patience) = (pin!(Timer::new(0)), to_nanos(TICK) << stays);
+        let give_up = |waker| Clock::Real.arm(timer.as_mut(), Clock::Real.now() + patience, waker);
+        self.runtime.park(limit.map(|limit| self.origin + Duration::from_nanos(limit)), give_up);
         self.keep_in_step(clock);
         let has_moved = self.now() > before;
         self.stays = if has_moved { 0 } else { stays };

@@ -145,7 +145,7 @@ fn so_is_one_whose_producer_fails_by_a_timeout() {
             let work = async move {
                 match shape {
                     0 => hold(tx).await,
-                    1 => try_scope(async |s| Ok(drop(s.launch(hold(tx))))).await,
+                    1 => try_scope(async |s| (s.launch(hold(tx)), Ok(())).1).await,
                     _ => coscope::in_parallel(hold(tx)).await,
                 }
             };

@@ -6,7 +6,7 @@ use coscope::{delay, join, race, supervisor_scope, try_scope, with_timeout, yiel
 
 use crate::heap::allocations;
 use crate::siblings::{SlowDrop, never_commits};
-use crate::support::work::{Fallible, after, fail_after, forever};
+use crate::support::work::{Fallible, after, fail_after, forever, ok};
 use crate::support::{Log, ms, within_time_limit};
 use crate::{CANCELLED, CLOSED, why};
 
@@ -74,7 +74,10 @@ fn plain_threads_send_and_receive() {
 async fn a_receiver_that_is_cancelled_with_the_sender_does_not_fail() {
     let (reply, answer) = oneshot::<()>();
     let both = try_scope(async |s| -> Fallible {
-        s.launch(async { Ok((forever().await, drop(reply)).0) });
+        s.launch(async {
+            let _reply = reply;
+            ok(forever()).await
+        });
         s.launch(async { answer.await.map_err(|_| "closed") });
         Ok(())
     });

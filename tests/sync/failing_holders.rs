@@ -59,7 +59,10 @@ fn nor_by_a_holder_that_waited_itself_and_fails_without_suspending() {
         let mut second = Box::pin(mutex.clone().lock_owned());
         assert!(futures_util::poll!(&mut second).is_pending());
         s.launch(async { fail_with(second.await) });
-        s.launch(async { Ok((told.await.unwrap(), drop(first)).0) });
+        s.launch(async {
+            let _first = first;
+            told.await.map_err(|_| "closed")
+        });
         let _third = behind(mutex.lock(), go).await;
         commit.make()
     });
