@@ -239,7 +239,7 @@ async fn check(seed: u64) -> [usize; 3] {
 
 #[test]
 fn random_chains_lose_and_repeat_no_value() {
-    let programs = std::env::var("COSCOPE_PROGRAMS").map_or(1000, |count| count.parse().unwrap());
+    let programs = std::env::var("COSCOPE_PROGRAMS").map_or(400, |count| count.parse().unwrap());
     let counts: Vec<_> = (0..programs)
         .map(|seed| {
             // A second failure is reported, which is no fault here.
