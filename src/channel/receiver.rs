@@ -10,6 +10,7 @@ use futures_util::Stream;
 use super::shared::{Receiving, Shared};
 use super::state::State;
 use super::{Closed, Mode, TryRecvError};
+use crate::inspect::End;
 use crate::job::budget;
 use crate::sys::sync::{Mutex, Ordering};
 use crate::wait::{Key, block_on};
@@ -31,6 +32,7 @@ pub struct Receiver<T> {
 impl<T> Receiver<T> {
     pub(super) fn new(shared: Arc<Shared<T>>) -> Self {
         shared.receivers.fetch_add(1, Ordering::Relaxed);
+        shared.users.note_new_handle(End::Receiving);
         Self {
             shared,
             streaming: Default::default(),

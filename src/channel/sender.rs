@@ -10,6 +10,7 @@ use std::task::{Context, Poll, ready};
 use super::shared::{Sending, Shared};
 use super::{Closed, Mode, SendError, TrySendError};
 use crate::frame::current;
+use crate::inspect::End;
 use crate::job::{Waiting, budget};
 use crate::sys::sync::Ordering;
 use crate::wait::block_on;
@@ -21,6 +22,7 @@ pub struct Sender<T>(pub(super) Arc<Shared<T>>);
 impl<T> Sender<T> {
     pub(super) fn new(shared: Arc<Shared<T>>) -> Self {
         shared.senders.fetch_add(1, Ordering::Relaxed);
+        shared.users.note_new_handle(End::Sending);
         Self(shared)
     }
 

@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use super::state::{Mode, Offer, State};
 use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
 use crate::frame::{Drops, Verdict, current};
+use crate::inspect::{End, Users};
 use crate::job::{Job, Waiting};
 use crate::sys::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
 use crate::wait::{Key, Latch, NeedsWaker, WakerSource, Wakes, with_waker};
@@ -27,6 +28,7 @@ pub(crate) struct Shared<T> {
     /// Set before a closing that may be part of a cancellation. The state's lock publishes it.
     is_cut_off: AtomicBool,
     drops: Drops,
+    pub(super) users: Users,
     pub(super) senders: AtomicUsize,
     pub(super) receivers: AtomicUsize,
 }
@@ -49,6 +51,7 @@ impl<T> Shared<T> {
             producer: Mutex::default(),
             is_cut_off: AtomicBool::new(false),
             drops: Drops::default(),
+            users: Users::default(),
             senders: AtomicUsize::new(0),
             receivers: AtomicUsize::new(0),
         }
@@ -252,8 +255,16 @@ impl<T> Shared<T> {
                 poll(&mut locked.take().unwrap_or_else(|| self.state.lock()), waker, wakes)
             })
         });
+        let (end, handles) = match waiting {
+            Waiting::Send => (End::Sending, &self.senders),
+            _ => (End::Receiving, &self.receivers),
+        };
+        self.users
+            .note_use(end, (handles.load(Ordering::Relaxed) == 1).then(current::coroutine_id));
         if polled.is_pending() {
-            current::note(waiting.on_object(self));
+            let wait = waiting.on_object(self);
+            current::note(wait.with(cx.waker()));
+            self.users.note_wait(end, wait.object());
         }
         polled
     }
@@ -267,11 +278,13 @@ impl<T> Shared<T> {
 
     #[inline(never)]
     fn leave_receivers(&self, key: Key) {
+        current::withdraw(Waiting::Receive);
         self.undeliver(self.with(|state, wakes| state.withdraw_recv(key, wakes)));
     }
 
     #[inline(never)]
     fn leave_senders(&self, key: Key) -> Option<T> {
+        current::withdraw(Waiting::Send);
         self.with(|state, wakes| state.withdraw_send(key, wakes))
     }
 

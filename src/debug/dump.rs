@@ -1,8 +1,9 @@
 //! Taking a dump.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Coroutine, LaunchSite};
+use super::{Coroutine, CoroutineState, LaunchSite};
 use crate::frame::current;
 use crate::inspect::{launch_sites, snapshot};
 use crate::job::{Job, Node, Root};
@@ -55,6 +56,13 @@ impl Dump {
     fn new(tops: Vec<Node>, is_whole: bool) -> Self {
         let coroutines = snapshot(tops, |_| true);
         Self { sites: launch_sites(&coroutines, is_whole), coroutines }
+    }
+
+    /// How many coroutines are in each state.
+    pub(super) fn states(&self) -> BTreeMap<CoroutineState, usize> {
+        let mut states = BTreeMap::new();
+        self.coroutines.iter().for_each(|one| *states.entry(one.state).or_insert(0) += 1);
+        states
     }
 
     /// The launch sites of its coroutines, busiest first. A dump of the whole process also has those whose

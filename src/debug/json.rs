@@ -37,17 +37,22 @@ impl Dump {
         serde_json::to_string(self).expect("a dump has only text and numbers")
     }
 
-    /// One page that needs nothing else: a tree that folds and can be searched, and counts by state
-    /// and by launch site.
+    /// One page that needs nothing else: a tree that folds and can be searched, counts by state, and a
+    /// table of launch sites.
     pub fn to_html(&self) -> String {
-        let (before, after) =
-            include_str!("page.html").split_once("{{dump}}").expect("the page has a place for it");
-        let mut page = Vec::from(before);
-        let mut json = serde_json::Serializer::with_formatter(&mut page, InScript);
-        self.serialize(&mut json).expect("a dump has only text and numbers");
-        page.extend_from_slice(after.as_bytes());
-        String::from_utf8(page).expect("JSON is UTF-8")
+        page(self)
     }
+}
+
+/// `data` is a dump, or the first view of a live page.
+pub(super) fn page(data: &impl Serialize) -> String {
+    let (before, after) =
+        include_str!("page.html").split_once("{{dump}}").expect("the page has a place for it");
+    let mut page = Vec::from(before);
+    let mut json = serde_json::Serializer::with_formatter(&mut page, InScript);
+    data.serialize(&mut json).expect("a dump has only text and numbers");
+    page.extend_from_slice(after.as_bytes());
+    String::from_utf8(page).expect("JSON is UTF-8")
 }
 
 /// JSON with no `<`, so that nothing in it can end its element.

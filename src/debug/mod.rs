@@ -26,6 +26,8 @@
 mod dump;
 #[cfg(feature = "serde")]
 mod json;
+#[cfg(feature = "tower")]
+mod live;
 #[cfg(feature = "serde")]
 mod recording;
 #[cfg(feature = "tower")]

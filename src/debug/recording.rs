@@ -12,12 +12,12 @@ use std::{fmt, io};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::text::DEEPEST_INDENT;
 use crate::job::tape::{Event, Tape, Taped};
 use crate::job::{JobId, Name, Site};
 use crate::time::delay;
 
 const MOST_BYTES: usize = 32 << 20;
-const DEEPEST_INDENT: usize = 24;
 
 /// Records every poll in the process for `duration`. It [watches](super::watch) meanwhile.
 ///

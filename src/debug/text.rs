@@ -1,35 +1,35 @@
 //! A dump as a text tree.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::{mem, ptr};
 
-use super::{Coroutine, Dump, Wait};
+use super::{Coroutine, Dump, Timings, Wait};
 use crate::job::JobId;
 
 /// Beyond this the depth is written as a number, or a long chain would take quadratic space.
-const DEEPEST_INDENT: usize = 24;
+pub(super) const DEEPEST_INDENT: usize = 24;
 /// Fewer siblings than this are not worth folding.
-const FOLDED_FROM: usize = 4;
+pub(super) const FOLDED_FROM: usize = 4;
 
 enum Line {
     One(usize),
     Folded { count: usize, depth: usize },
 }
 
-struct Tree<'a> {
+pub(super) struct Tree<'a> {
     all: &'a [Coroutine],
     /// Where each one's descendants end.
-    ends: Vec<usize>,
+    pub(super) ends: Vec<usize>,
     /// Equal for those that may be folded together.
-    shapes: Vec<u64>,
+    pub(super) shapes: Vec<u64>,
     /// Of the coroutines that somebody waits for.
     names: HashMap<JobId, Option<&'a str>>,
 }
 
 impl<'a> Tree<'a> {
-    fn new(all: &'a [Coroutine]) -> Self {
+    pub(super) fn new(all: &'a [Coroutine]) -> Self {
         let culprits = all.iter().flat_map(|one| &one.waits).copied().filter_map(Wait::culprit);
         let names = culprits.map(|id| (id, None)).collect();
         let mut tree = Self { all, ends: vec![0; all.len()], shapes: vec![0; all.len()], names };
@@ -46,13 +46,34 @@ impl<'a> Tree<'a> {
         tree
     }
 
+    pub(super) fn siblings(&self, first: usize, end: usize) -> impl Iterator<Item = usize> {
+        let all = std::iter::successors(Some(first), |&one| self.ends.get(one).copied());
+        all.take_while(move |&one| one < end)
+    }
+
+    /// Of a coroutine that somebody waits for.
+    pub(super) fn name(&self, id: JobId) -> Option<&'a str> {
+        *self.names.get(&id)?
+    }
+
+    /// Whether its name, or its text without the timings, has `lowercase`.
+    #[cfg(feature = "tower")]
+    pub(super) fn is_found(&self, one: &Coroutine, lowercase: &str) -> bool {
+        struct Untimed<'a>(&'a Tree<'a>, &'a Coroutine);
+
+        impl fmt::Display for Untimed<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(self.1.name().unwrap_or_default())?;
+                self.0.write_one(f, self.1, None)
+            }
+        }
+        Untimed(self, one).to_string().to_lowercase().contains(lowercase)
+    }
+
     /// The lines for the siblings from `first` to `end`. Those of one shape come together, as their
     /// first, a count and their last.
     fn fold(&self, first: usize, end: usize) -> Vec<Line> {
-        let siblings = || {
-            std::iter::successors(Some(first), |&one| self.ends.get(one).copied())
-                .take_while(|&one| one < end)
-        };
+        let siblings = || self.siblings(first, end);
         let mut groups = HashMap::new();
         for one in siblings() {
             let (count, last) = groups.entry(self.shapes[one]).or_insert((0, one));
@@ -73,7 +94,12 @@ impl<'a> Tree<'a> {
         lines
     }
 
-    fn write_one(&self, f: &mut fmt::Formatter<'_>, one: &Coroutine) -> fmt::Result {
+    fn write_one(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        one: &Coroutine,
+        timings: Option<Timings>,
+    ) -> fmt::Result {
         write!(
             f,
             "{}{one} on {}: {}",
@@ -89,13 +115,13 @@ impl<'a> Tree<'a> {
         }
         for (index, wait) in one.waits.iter().enumerate() {
             f.write_str(if index == 0 { ", waits for " } else { ", and for " })?;
-            let name = wait.culprit().and_then(|id| *self.names.get(&id)?);
+            let name = wait.culprit().and_then(|id| self.name(id));
             wait.describe(f, name.unwrap_or("coroutine"))?;
         }
         if let Some(left) = one.time_left {
             write!(f, ", times out in {} ms", left.as_millis())?;
         }
-        if let Some(timings) = one.timings {
+        if let Some(timings) = timings {
             write!(f, " [{timings}]")?;
         }
         writeln!(f)?;
@@ -135,9 +161,7 @@ impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let all = self.coroutines();
         write!(f, "{} coroutine{}", Count(all.len()), if all.len() == 1 { "" } else { "s" })?;
-        let mut states = BTreeMap::new();
-        all.iter().for_each(|one| *states.entry(one.state).or_insert(0) += 1);
-        for (index, (state, &count)) in states.iter().rev().enumerate() {
+        for (index, (state, &count)) in self.states().iter().rev().enumerate() {
             write!(f, "{} {} {state}", if index == 0 { ":" } else { "," }, Count(count))?;
         }
         writeln!(f)?;
@@ -147,7 +171,7 @@ impl fmt::Display for Dump {
         while let Some(line) = lines.pop() {
             match line {
                 Line::One(index) => {
-                    tree.write_one(f, &all[index])?;
+                    tree.write_one(f, &all[index], all[index].timings)?;
                     lines.extend(tree.fold(index + 1, tree.ends[index]).into_iter().rev());
                 }
                 Line::Folded { count, depth } => {

@@ -24,6 +24,7 @@ use crossbeam_utils::CachePadded;
 use super::ending;
 use super::hosted::Presence;
 use super::next_task::NextTask;
+use crate::inspect::Worker;
 use crate::job::budget::Turn;
 use crate::job::{Execute, Executor, Runnable, Runtime, WakeReason};
 use crate::sys::coop;
@@ -114,10 +115,15 @@ impl Queue {
 
     /// Runs `task`, then whichever its end woke, then those who wait. Gives one that needs a new turn, and
     /// whether this one was long.
-    fn run_batch(self: &Arc<Self>, mut task: Runnable) -> Option<(Runnable, bool)> {
+    fn run_batch(
+        self: &Arc<Self>,
+        mut task: Runnable,
+        worker: &Worker,
+    ) -> Option<(Runnable, bool)> {
         let turn = Turn::begin();
         for polls in 0..POLLS_PER_BATCH {
-            let polled = if polls == 0 { task.poll() } else { task.poll_next() };
+            worker.will_poll(&task);
+            let polled = task.poll();
             BETWEEN_POLLS.set(Some(self.tokio.id()));
             let yielded = polled.settle();
             if let Some(yielded) = yielded {
@@ -249,7 +255,15 @@ impl Future for Runner {
         };
         let run = |task: Runnable| {
             let turn = Turn::begin();
-            if may_batch { queue.run_batch(task) } else { Some((task.run()?, turn.is_over())) }
+            let worker = Worker::begin_turn(&queue.tokio, queue.has_lifo_slots);
+            let left = if may_batch {
+                queue.run_batch(task, worker)
+            } else {
+                worker.will_poll(&task);
+                task.run().map(|again| (again, turn.is_over()))
+            };
+            worker.end_turn();
+            left
         };
         if let Some((task, was_long)) = first.and_then(run) {
             this.next = Next::Resume(task);

@@ -25,7 +25,7 @@ pub(super) fn new_runtime(
         root,
         stand_in: None,
         ending: Ending::default(),
-        notify_watchdog: || inspect::keep_watch(Root::of_process()),
+        notify_watchdog: inspect::keep_watch,
     })
 }
 

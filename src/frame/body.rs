@@ -1,5 +1,6 @@
 //! The rules for cancellation and for panics. Every block, flow and coroutine goes through these.
 
+use std::any::type_name;
 use std::task::{Context, Poll, Waker, ready};
 
 use super::active::{self, Active, Link};
@@ -28,6 +29,8 @@ pub(super) trait AnyBody {
     fn poll_remainder(&mut self, cx: &mut Context<'_>);
     /// Whether it has returned an `Err` that is only a value to its frame.
     fn has_returned_err(&self) -> bool;
+    /// The same, but not for one inside an `Ok`.
+    fn has_err_as_output(&self) -> bool;
 }
 
 impl<B: Body, T, S: Fn(B::Output) -> Split<T>> AnyBody for WithOutput<'_, B, T, S> {
@@ -51,6 +54,10 @@ impl<B: Body, T, S: Fn(B::Output) -> Split<T>> AnyBody for WithOutput<'_, B, T, 
 
     fn has_returned_err(&self) -> bool {
         self.value.as_ref().is_some_and(is_err)
+    }
+
+    fn has_err_as_output(&self) -> bool {
+        self.has_returned_err() && type_name::<T>() == type_name::<B::Output>()
     }
 }
 
@@ -125,7 +132,10 @@ impl FrameState {
             let is_running = self.phase.get() == Phase::Running;
             let progress = if is_running { Progress::Unpolled } else { Progress::Discarded };
             let stopwatch = Stopwatch::start_if_outermost(|| active.node().is_some());
-            let polled = active.go_on(progress, &Context::from_waker(waker), cx.waker(), body);
+            let polled = match self.role {
+                Role::Main => active.go_on_as_main(progress, waker, body),
+                _ => active.go_on(progress, &Context::from_waker(waker), cx.waker(), body),
+            };
             if let Some(stopwatch) = stopwatch {
                 active.stop(stopwatch, polled.is_ready());
             }
@@ -207,7 +217,13 @@ impl Active<'_> {
         });
         match polled {
             Poll::Ready(()) => self.end(),
-            Poll::Pending => self.suspend_with_care(cx.waker(), outer),
+            Poll::Pending => {
+                let is_main = self.frame.role == Role::Main;
+                self.suspend_with_care(if is_main { outer } else { cx.waker() }, outer);
+                if self.frame.role == Role::Scope && body.has_err_as_output() {
+                    self.open_node().record_err();
+                }
+            }
         }
         if self.has_verdicts() {
             // Cleanup or children stand between that error and whoever will fail by it.
@@ -226,6 +242,16 @@ impl Active<'_> {
             }
         }
         polled
+    }
+
+    /// Gives the body its node's waker, the only kind that the watchdog can count. No watchdog looks at a test.
+    #[inline(never)]
+    fn go_on_as_main(&self, progress: Progress, outer: &Waker, body: &mut dyn AnyBody) -> Poll<()> {
+        self.open_node().with_waker(|own| {
+            let inner = if self.env().runtime.stand_in.is_some() { outer } else { own };
+            self.waker.set(WakerId::of(inner));
+            self.go_on(progress, &Context::from_waker(inner), outer, body)
+        })
     }
 
     /// Polls `body` unless cancellation comes first. When this is ready, it has been discarded.

@@ -10,7 +10,7 @@ use super::{Role, Verdict, waits};
 use crate::dispatch::{default_env, default_now, keep_open};
 use crate::job::{
     CancelCause, Cancelled, Context, Env, ErrorValue, JobId, Kind, Node, Noted, Origin, Runtime,
-    Site, Undelivered, budget, dispatched, unread_error,
+    Site, Undelivered, Waiting, budget, dispatched, unread_error,
 };
 use crate::sys::{WakerId, unwind};
 use crate::timer::{Clock, NEVER};
@@ -292,6 +292,12 @@ pub(crate) fn leave<T>(run: impl FnOnce() -> T) -> T {
 #[inline]
 pub(crate) fn note(wait: impl Into<Noted>) {
     innermost(|active| active.map(|active| active.wait.set(wait.into())));
+}
+
+/// For a wait that is dropped, as when it has lost another crate's `select!`.
+#[inline]
+pub(crate) fn withdraw(kind: Waiting) {
+    innermost(|active| active.filter(|it| it.wait.get().is(kind)).map(|it| it.wait.take()));
 }
 
 /// Like [`note`], without replacing another.

@@ -54,9 +54,19 @@ pub struct Coroutine {
     /// Whether it is in a scope whose end its parent waits for.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) is_awaited: bool,
-    /// The locks that it holds for reading, of those that a writer waits for.
+    /// A scope of its own, whose body has returned `Err` and whose children go on.
     #[cfg_attr(feature = "serde", serde(skip))]
-    pub(super) reads: Vec<u64>,
+    pub(super) failed_scope: Option<(JobId, Site)>,
+    /// The coroutine whose task polls it, if it is borrowed.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) host: Option<JobId>,
+    /// How many more wakers it and its borrowed children have given out than their waits account for. They
+    /// are with futures that a dump cannot see, such as the other branches of another crate's `join!`.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) unseen_wakers: i64,
+    /// How many children it has, also of those that are not listed.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) children: usize,
     /// The task on another dispatcher that is running its code.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) hop: Option<JobId>,

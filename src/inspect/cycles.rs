@@ -1,24 +1,25 @@
 //! Finding coroutines that wait for one another.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
-use super::{Coroutine, CoroutineState, Wait};
+use super::{Coroutine, CoroutineState, End, Wait, channels, locks};
+use crate::job::JobId;
 
-/// How many of a lock's waiting readers each writer is followed to, so that the search stays linear.
-const MOST_READERS: usize = 256;
+/// How many coroutines one wait for a lock or a channel is followed to, so that the search stays linear.
+const MOST_FOLLOWED: usize = 256;
 
 /// Each waits for the next, and the last for the first.
 pub(crate) struct Cycle<'a>(pub(crate) Vec<(&'a Coroutine, Wait)>);
 
 impl Coroutine {
-    /// Whether only other coroutines can end its wait. One with a timeout frees itself.
+    /// Whether only other coroutines can end its waits. One with a timeout frees itself.
     fn depends_on_others(&self) -> bool {
         let is_edge = |wait: &Wait| match wait {
             Wait::Lock { owned, untaken, .. } => *untaken || !owned,
             Wait::Readers { .. } | Wait::Writer { .. } => true,
             Wait::Job { .. } | Wait::Children | Wait::Cleanup => true,
-            _ => false,
+            _ => wait.ends_with_any(),
         };
         self.state == CoroutineState::Suspended
             && self.time_left.is_none_or(|left| left.is_zero())
@@ -26,28 +27,81 @@ impl Coroutine {
     }
 }
 
+impl Wait {
+    /// Whether any one of the coroutines that it leads to can end it. Other waits need them all.
+    pub(super) fn ends_with_any(self) -> bool {
+        matches!(self, Self::Permit { .. } | Self::Send { .. } | Self::Receive { .. })
+    }
+
+    /// The tasks that have a part of what it waits for. One that is not certain is `None`.
+    fn sharers(self) -> Vec<Option<JobId>> {
+        match self {
+            Self::Readers { lock, .. } | Self::Permit { semaphore: lock, .. } => {
+                locks::sharers(lock)
+            }
+            Self::Send { channel } => vec![channels::user(channel, End::Receiving)],
+            Self::Receive { channel } => vec![channels::user(channel, End::Sending)],
+            _ => Vec::new(),
+        }
+    }
+
+    /// A number that changes whenever its lock or channel is used.
+    pub(super) fn turns(self) -> Option<u64> {
+        match self {
+            Self::Permit { semaphore, .. } => locks::turns(semaphore),
+            Self::Send { channel } | Self::Receive { channel } => channels::turns(channel),
+            _ => locks::turns(self.lock()?),
+        }
+    }
+}
+
 /// For each coroutine, those that it waits for, and how.
 type Edges = Vec<Vec<(usize, Wait)>>;
 
 fn edges(waiting: &[&Coroutine]) -> Edges {
-    let index: HashMap<_, _> = waiting.iter().enumerate().map(|(i, one)| (one.id, i)).collect();
-    let mut edges = vec![Vec::new(); waiting.len()];
-    let mut readers = HashMap::<_, Vec<_>>::new();
+    let ids = |(i, one): (usize, &&Coroutine)| [Some(one.id), one.hop].map(|id| Some((id?, i)));
+    let index: HashMap<_, _> = waiting.iter().enumerate().flat_map(ids).flatten().collect();
+    let (mut edges, mut children) =
+        (vec![Vec::new(); waiting.len()], vec![Vec::new(); waiting.len()]);
     for (own, one) in waiting.iter().enumerate() {
-        one.reads.iter().for_each(|&lock| readers.entry(lock).or_default().push(own));
+        if let Some(&parent) = one.parent.and_then(|id| index.get(&id)) {
+            children[parent].push(own);
+            edges[parent].extend(one.is_awaited.then_some((own, Wait::Children)));
+        }
     }
+    // The sharers, and those that they may have passed a permit or an end on to. It is empty if any of
+    // them could end the wait.
+    let followed = |wait: Wait| {
+        let sharers = wait.sharers().into_iter().map(|id| index.get(&id?).copied());
+        if !wait.ends_with_any() {
+            return (sharers.flatten().take(MOST_FOLLOWED).collect(), Vec::new());
+        }
+        let mut sharers = sharers.collect::<Option<Vec<_>>>().unwrap_or_default();
+        sharers.sort_unstable();
+        sharers.dedup();
+        let heirs: Vec<_> =
+            sharers.iter().flat_map(|&own| &children[own]).copied().take(MOST_FOLLOWED).collect();
+        let is_all = heirs.len() == sharers.iter().map(|&own| waiting[own].children).sum::<usize>();
+        if is_all && sharers.len() <= MOST_FOLLOWED { (heirs, sharers) } else { Default::default() }
+    };
+    let mut known = HashMap::<_, (Vec<_>, Vec<_>)>::new();
     for (own, one) in waiting.iter().enumerate() {
         for &wait in &one.waits {
-            if let Wait::Readers { lock, .. } = wait {
-                let readers = readers.get(&lock).into_iter().flatten().take(MOST_READERS);
-                edges[own].extend(readers.map(|&next| (next, wait)));
-            } else {
+            if !(wait.ends_with_any() || matches!(wait, Wait::Readers { .. })) {
                 edges[own]
                     .extend(wait.culprit().and_then(|id| index.get(&id)).map(|&next| (next, wait)));
+                continue;
             }
-        }
-        if let Some(&parent) = one.parent.filter(|_| one.is_awaited).and_then(|id| index.get(&id)) {
-            edges[parent].push((own, Wait::Children));
+            let (heirs, sharers) = known.entry(wait).or_insert_with(|| followed(wait));
+            // One that seems to wait only for itself has more likely passed on what it had.
+            if sharers[..] != [own] {
+                // The search for a cycle takes the last first, and so names another coroutine if it can.
+                let others = heirs
+                    .iter()
+                    .chain(sharers.iter())
+                    .filter(|&&next| next != own || !wait.ends_with_any());
+                edges[own].extend(others.map(|&next| (next, wait)));
+            }
         }
     }
     edges
@@ -61,7 +115,8 @@ fn free_those_with_a_way_out(waiting: &[&Coroutine], edges: &mut Edges) {
     for (own, edges) in edges.iter().enumerate() {
         for &(next, wait) in edges {
             waiters[next].push((own, wait));
-            *obstacles.entry((own, wait)).or_insert(0_usize) += 1;
+            let count = obstacles.entry((own, wait)).or_insert(0_isize);
+            *count = if wait.ends_with_any() { 1 } else { *count + 1 };
         }
     }
     let is_free = |&own: &usize| {
@@ -89,7 +144,12 @@ enum Mark {
 /// No two of the cycles share a coroutine. The snapshot is not of one instant, so a cycle is real
 /// only if it lasts.
 pub(crate) fn cycles(all: &[Coroutine]) -> Vec<Cycle<'_>> {
-    let waiting: Vec<_> = all.iter().filter(|coroutine| coroutine.depends_on_others()).collect();
+    let may_be_woken: HashSet<_> =
+        all.iter().filter(|one| one.unseen_wakers > 0).map(|one| one.id).collect();
+    let is_waiting = |one: &&Coroutine| {
+        one.depends_on_others() && !may_be_woken.contains(&one.host.unwrap_or(one.id))
+    };
+    let waiting: Vec<_> = all.iter().filter(is_waiting).collect();
     let mut edges = edges(&waiting);
     free_those_with_a_way_out(&waiting, &mut edges);
 
@@ -133,7 +193,11 @@ impl fmt::Display for Cycle<'_> {
             if let Wait::Readers { reader, .. } = &mut wait {
                 *reader = Some(next.id);
             }
-            wait.describe(f, next.name().unwrap_or("coroutine"))?;
+            let name = next.name().unwrap_or("coroutine");
+            wait.describe(f, name)?;
+            if wait.ends_with_any() {
+                write!(f, ", which depends on {}#{}", name.escape_debug(), next.id)?;
+            }
         }
         match self.0.len().saturating_sub(SHOWN) {
             0 => Ok(()),

@@ -1,10 +1,10 @@
 //! Who holds the locks that somebody has had to wait for. Dumps cannot reach a lock that never had a waiter.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use super::Wait;
+use super::registry::Registry;
 use crate::job::{JobId, Noted, Waiting};
 use crate::sys;
 
@@ -17,6 +17,9 @@ const ID_SHIFT: u32 = 2;
 pub(crate) struct LockOwner(u64);
 
 impl LockOwner {
+    /// In the place of a waiter, which has been given nothing yet.
+    pub(crate) const NOBODY: Self = Self(UNTAKEN);
+
     /// A `movable` guard may since have gone to another coroutine.
     #[inline]
     pub(crate) fn new(coroutine: Option<JobId>, movable: bool) -> Self {
@@ -43,7 +46,7 @@ impl LockOwner {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum LockKind {
     /// A mutex, or a lock that may also have readers.
     Lock,
@@ -51,7 +54,7 @@ pub(crate) enum LockKind {
     RateLimiter,
 }
 
-/// A reader's place among its lock's holders.
+/// The place of a reader, or of a semaphore's permit, among the holders.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Seat(u32);
 
@@ -61,18 +64,19 @@ impl Seat {
 
 #[derive(Default)]
 struct Readers {
-    seats: Vec<Option<LockOwner>>,
+    /// Each with the turn in which it came.
+    seats: Vec<Option<(LockOwner, u64)>>,
     vacant: Vec<usize>,
 }
 
 impl Readers {
     #[inline]
-    fn add(&mut self, reader: LockOwner) -> Seat {
+    fn add(&mut self, reader: LockOwner, turn: u64) -> Seat {
         let seat = self.vacant.pop().unwrap_or_else(|| {
             self.seats.push(None);
             self.seats.len() - 1
         });
-        self.seats[seat] = Some(reader);
+        self.seats[seat] = Some((reader, turn));
         Seat(u32::try_from(seat).expect("a lock has under 2^32 readers"))
     }
 
@@ -117,8 +121,10 @@ struct Watched {
 
 impl Watched {
     #[inline]
-    fn count_turn(&self) {
-        self.turns.store(self.turns.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+    fn count_turn(&self) -> u64 {
+        let turn = self.turns.load(Ordering::Relaxed) + 1;
+        self.turns.store(turn, Ordering::Relaxed);
+        turn
     }
 }
 
@@ -127,7 +133,6 @@ impl Holders {
         Self(Kept::Here { kind, latest: LockOwner(0), readers: None })
     }
 
-    /// For any holder but a reader.
     #[inline]
     pub(crate) fn set_latest(&mut self, holder: LockOwner) {
         match &mut self.0 {
@@ -147,28 +152,29 @@ impl Holders {
     }
 
     #[inline]
-    fn with_readers<T>(&mut self, change: impl FnOnce(&mut Readers) -> T) -> T {
+    fn with_readers<T>(&mut self, change: impl FnOnce(&mut Readers, u64) -> T) -> T {
         match &mut self.0 {
-            Kept::Here { readers, .. } => change(readers.get_or_insert_default()),
+            Kept::Here { readers, .. } => change(readers.get_or_insert_default(), 0),
             Kept::Watched(Watch { shared, .. }) => {
-                shared.count_turn();
-                change(&mut shared.readers.lock())
+                change(&mut shared.readers.lock(), shared.count_turn())
             }
         }
     }
 
     #[inline]
     pub(crate) fn add_reader(&mut self, reader: LockOwner) -> Seat {
-        self.with_readers(|readers| readers.add(reader))
+        self.set_latest(reader);
+        self.with_readers(|readers, turn| readers.add(reader, turn))
     }
 
     pub(crate) fn set_reader(&mut self, Seat(seat): Seat, reader: LockOwner) {
-        self.with_readers(|readers| readers.seats[seat as usize] = Some(reader));
+        self.set_latest(reader);
+        self.with_readers(|readers, turn| readers.seats[seat as usize] = Some((reader, turn)));
     }
 
     #[inline]
     pub(crate) fn remove_reader(&mut self, seat: Seat) {
-        self.with_readers(|readers| readers.remove(seat));
+        self.with_readers(|readers, _| readers.remove(seat));
     }
 
     /// Lets dumps find the lock, and gives what a waiter should note.
@@ -187,13 +193,7 @@ impl Holders {
     }
 }
 
-type Shard = Mutex<HashMap<u64, Arc<Watched>>>;
-
-fn shard(lock: u64) -> MutexGuard<'static, HashMap<u64, Arc<Watched>>> {
-    static SHARDS: LazyLock<Box<[Shard]>> =
-        LazyLock::new(|| (0..sys::shards()).map(|_| Shard::default()).collect());
-    SHARDS[lock as usize % SHARDS.len()].lock().unwrap_or_else(PoisonError::into_inner)
-}
+static LOCKS: Registry<Watched> = Registry::new();
 
 impl Watch {
     #[cold]
@@ -201,36 +201,62 @@ impl Watch {
         let (id, readers) =
             (JobId::next().get(), sys::sync::Mutex::new(*readers.unwrap_or_default()));
         let (latest, first_waiter, turns) = (latest.0.into(), 0.into(), 0.into());
-        let shared = Arc::new(Watched { kind, latest, first_waiter, readers, turns });
-        shard(id).insert(id, shared.clone());
-        Self { id, shared }
+        Self { id, shared: LOCKS.add(id, Watched { kind, latest, first_waiter, readers, turns }) }
     }
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        shard(self.id).remove(&self.id);
+        LOCKS.remove(self.id);
     }
 }
 
 /// A number that changes whenever the lock changes hands, even within one coroutine.
 pub(super) fn turns(lock: u64) -> Option<u64> {
-    shard(lock).get(&lock).map(|watched| watched.turns.load(Ordering::Relaxed))
+    LOCKS.get(lock).map(|watched| watched.turns.load(Ordering::Relaxed))
 }
 
-/// The tasks that certainly hold the lock for reading.
-pub(super) fn readers(lock: u64) -> Vec<JobId> {
-    let shard = shard(lock);
-    let Some(readers) = shard.get(&lock).map(|it| it.readers.lock()) else { return Vec::new() };
-    let has_kept_it = |reader: &&LockOwner| reader.is_untaken() || !reader.is_movable();
-    readers.seats.iter().flatten().filter(has_kept_it).filter_map(|reader| reader.id()).collect()
+/// The tasks that hold the lock for reading, or the semaphore's permits. One that is not certain is `None`.
+pub(super) fn sharers(lock: u64) -> Vec<Option<JobId>> {
+    let certain = |(owner, _): &(LockOwner, u64)| {
+        owner.id().filter(|_| owner.is_untaken() || !owner.is_movable())
+    };
+    let all = |it: Arc<Watched>| it.readers.lock().seats.iter().flatten().map(certain).collect();
+    LOCKS.get(lock).map(all).unwrap_or_default()
+}
+
+/// A lock or a permit that has been handed to a waiter, which has not been polled since.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Grant {
+    pub(super) kind: LockKind,
+    pub(super) lock: u64,
+    pub(super) to: Option<JobId>,
+    /// Tells it from the lock's other grants.
+    turn: u64,
+}
+
+/// Those that others are waiting behind.
+pub(super) fn untaken() -> Vec<Grant> {
+    let has_waiter = |it: &Watched| it.first_waiter.load(Ordering::Relaxed) != LockOwner::NOBODY.0;
+    let mut grants = Vec::new();
+    for (lock, watched) in LOCKS.select(has_waiter) {
+        let mut holders: Vec<_> = watched.readers.lock().seats.iter().flatten().copied().collect();
+        if holders.is_empty() {
+            let [latest, turn] =
+                [&watched.latest, &watched.turns].map(|it| it.load(Ordering::Relaxed));
+            holders.push((LockOwner(latest), turn));
+        }
+        let grant =
+            |(to, turn): (LockOwner, _)| Grant { kind: watched.kind, lock, to: to.id(), turn };
+        grants.extend(holders.into_iter().filter(|(to, _)| to.is_untaken()).map(grant));
+    }
+    grants
 }
 
 /// The wait that [`Holders::watch`] gave this subject. It names no reader yet.
 pub(super) fn wait(subject: u64) -> Option<Wait> {
     let (lock, to_read) = (subject >> 1, subject & 1 != 0);
-    let shard = shard(lock);
-    let watched = shard.get(&lock)?;
+    let watched = LOCKS.get(lock)?;
     let [latest, first_waiter] =
         [&watched.latest, &watched.first_waiter].map(|it| LockOwner(it.load(Ordering::Relaxed)));
     let readers = watched.readers.lock().count();

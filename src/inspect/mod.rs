@@ -1,19 +1,23 @@
 //! Reading the job tree from outside, and warning of what is stuck in it.
 
 mod calls;
+mod channels;
 mod coroutine;
 mod cycles;
 #[cfg(feature = "serde")]
 mod json;
 mod locks;
+mod registry;
 mod snapshot;
 mod stall;
 mod timings;
 mod warnings;
 mod watchdog;
+mod workers;
 
 pub(crate) use calls::Call;
 pub use calls::Function;
+pub(crate) use channels::{End, Users};
 pub use coroutine::{Coroutine, CoroutineState, Wait};
 pub(crate) use cycles::cycles;
 pub(crate) use locks::{Holders, LockKind, LockOwner, Seat};
@@ -22,4 +26,7 @@ pub(crate) use stall::{Polling, Stall};
 pub(crate) use timings::launch_sites;
 pub use timings::{LaunchSite, Timings};
 pub use warnings::Warnings;
+#[cfg(feature = "tower")]
+pub(crate) use warnings::{Notice, current_warnings};
 pub(crate) use watchdog::keep_watch;
+pub(crate) use workers::Worker;

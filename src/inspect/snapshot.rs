@@ -8,16 +8,17 @@ use std::{ptr, vec};
 use super::{Coroutine, CoroutineState, Function, Timings, Wait, calls, locks};
 use crate::job::{Dispatcher, Name};
 use crate::job::{Doing, JobId, Kind, Node, Noted, Runtime, Snapshot, Waiting};
-use crate::timer::{NEVER, real_now};
+use crate::sys::quick_clock;
+use crate::timer::NEVER;
 
 const MOST_WAITS: usize = 8;
 const NANOS_PER_MILLI: u64 = 1_000_000;
 
 /// Lists the coroutines in and under `tops`, each before its children. One with no listed child is
 /// left out unless it is `wanted`.
-pub(crate) fn snapshot(mut tops: Vec<Node>, wanted: fn(&Coroutine) -> bool) -> Vec<Coroutine> {
+pub(crate) fn snapshot(mut tops: Vec<Node>, wanted: impl Fn(&Coroutine) -> bool) -> Vec<Coroutine> {
     tops.sort_unstable_by_key(Node::id);
-    let mut walk = Walk { real_now: real_now(), ..Walk::default() };
+    let mut walk = Walk::default();
     let mut path =
         vec![Level { nodes: tops.into_iter(), around: Around::default(), opened: false }];
     while let Some(level) = path.last_mut() {
@@ -50,6 +51,8 @@ struct Level {
 struct Around {
     /// Where its coroutine is in the list.
     owner: Option<usize>,
+    /// Where the one is whose task polls that.
+    host: usize,
     name: Option<Name>,
     dispatcher: Arc<str>,
     now: u64,
@@ -63,7 +66,6 @@ struct Around {
 #[derive(Default)]
 struct Walk {
     listed: Vec<Coroutine>,
-    real_now: u64,
     /// A subscriber can change its parent during the walk, and so be met twice.
     movable: HashSet<JobId>,
     /// The job that each task on another dispatcher works for.
@@ -111,13 +113,27 @@ impl Walk {
         if opened {
             self.open(node, first_wait, &around);
             (around.chain, around.awaits_children) = (None, false);
-            around.owner = Some(self.listed.len() - 1);
+            let own = self.listed.len() - 1;
+            match around.owner.replace(own).map(|parent| self.listed[parent].children += 1) {
+                Some(()) if kind == Kind::Borrowed => {
+                    self.listed[own].host = Some(self.listed[around.host].id)
+                }
+                _ => around.host = own,
+            }
         }
         if doing.call != 0 {
             around.chain = Some(self.extend_chain(around.chain, doing.call));
         }
 
+        self.listed.get_mut(around.host)?.unseen_wakers += unseen_wakers(node, state, &doing);
         let owner = &mut self.listed[around.owner?];
+        let goes_on = |child: &Node| child.state().is_awaited() && !child.is_cancelled();
+        if doing.waits[0] == Waiting::BodyEnded.on(1)
+            && !state.is_cancelled()
+            && children.iter().any(goes_on)
+        {
+            owner.failed_scope = Some((node.id(), node.site()));
+        }
         if let Some((count, failure)) = node.restarts() {
             (owner.restarts, owner.last_failure) = (owner.restarts + count, Some(failure));
         }
@@ -130,7 +146,8 @@ impl Walk {
             let own = if is_queued_hop { CoroutineState::Ready } else { state_of(state, &doing) };
             owner.state = owner.state.max(own);
             if let Some(mut timing) = node.timing() {
-                let since = |time| self.real_now.saturating_sub(time);
+                let now = quick_clock::now();
+                let since = |time| now.saturating_sub(time);
                 let is_queued = matches!(own, CoroutineState::New | CoroutineState::Ready);
                 if is_queued && timing.ready_since != 0 {
                     timing.totals.ready += since(timing.ready_since);
@@ -204,7 +221,10 @@ impl Walk {
             timings: None,
             unwinding: None,
             is_awaited: around.awaits_children,
-            reads: Vec::new(),
+            failed_scope: None,
+            host: None,
+            unseen_wakers: 0,
+            children: 0,
             background: node.state().is_background(),
             restarts: 0,
             last_failure: None,
@@ -226,24 +246,14 @@ impl Walk {
     fn name_holders_by_job(&mut self) {
         // A lock knows only which task took it.
         let job = |task| self.hops.get(&task).copied().unwrap_or(task);
-        let (mut a_reader_of, mut reads) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+        let mut a_reader_of = HashMap::new();
         for wait in self.listed.iter_mut().flat_map(|coroutine| &mut coroutine.waits) {
             if let Wait::Readers { lock, reader, .. } = wait {
-                *reader = *a_reader_of.entry(*lock).or_insert_with(|| {
-                    let readers = locks::readers(*lock);
-                    readers
-                        .iter()
-                        .for_each(|&task| reads.entry(job(task)).or_default().push(*lock));
-                    readers.first().copied()
-                });
+                let first = || locks::sharers(*lock).into_iter().flatten().next();
+                *reader = *a_reader_of.entry(*lock).or_insert_with(first);
             }
             if let Some(holder) = wait.holder_mut() {
                 *holder = holder.map(job);
-            }
-        }
-        if !reads.is_empty() {
-            for one in &mut self.listed {
-                one.reads = reads.remove(&one.id).unwrap_or_default();
             }
         }
     }
@@ -260,9 +270,23 @@ fn state_of(state: Snapshot, doing: &Doing) -> CoroutineState {
     }
 }
 
+/// A node's wakers, less those that it keeps or has given to what it waits for.
+fn unseen_wakers(node: &Node, state: Snapshot, doing: &Doing) -> i64 {
+    let given =
+        doing.waits.iter().map(|wait| match wait.kind() {
+            // What is behind another waker, such as a `FuturesUnordered`'s, cannot be counted.
+            Waiting::Receive | Waiting::Send | Waiting::Lock | Waiting::Job => {
+                if wait.has_own_waker() { 1 } else { -1 }
+            }
+            _ => 0,
+        });
+    let kept = node.keeps_own_waker() || state.kind() == Kind::Hop;
+    state.wakers() as i64 - given.sum::<i64>() - i64::from(kept)
+}
+
 /// What a node itself waits for, apart from the nodes inside it.
 fn wait(state: Snapshot, noted: Noted, children: &[Node], now: u64) -> Option<Wait> {
-    let subject = noted.subject();
+    let subject = noted.object();
     let awaited = || children.iter().filter(|child| child.state().is_awaited());
     Some(match noted.kind() {
         Waiting::NeverPolled if state.kind() == Kind::Owned && !state.is_detached() => Wait::Owner,

@@ -1,4 +1,4 @@
-//! Judging a poll that has kept a thread of `cpu` for a long time.
+//! Judging a poll that has kept a thread of `cpu` or of tokio for a long time.
 
 use std::fmt;
 use std::thread;
@@ -27,9 +27,23 @@ pub(crate) struct Polling {
 impl Polling {
     #[inline]
     pub(crate) fn set(&self, task: &Runnable, thread: ThreadProbe) {
+        self.set_task(task);
+        self.set_thread(thread);
+    }
+
+    #[inline]
+    pub(super) fn set_task(&self, task: &Runnable) {
         self.site.store(Some(task.node().site()));
         self.id.store(task.node().id().get());
+    }
+
+    #[inline]
+    pub(super) fn set_thread(&self, thread: ThreadProbe) {
         self.thread.store(thread);
+    }
+
+    pub(super) fn is_set(&self) -> bool {
+        self.site.load().is_some()
     }
 
     #[inline]
@@ -43,24 +57,25 @@ impl Polling {
     }
 }
 
-/// One poll that the pool's monitor has seen more than once.
+/// One poll that has been seen more than once.
 pub(crate) struct Stall {
     since: Instant,
     sampled: Instant,
     asleep: Duration,
-    has_warned: bool,
+    /// The kind of warning that it has had.
+    warned: Option<&'static str>,
 }
 
 impl Stall {
     pub(crate) fn new() -> Self {
         let now = Instant::now();
-        Self { since: now, sampled: now, asleep: Duration::ZERO, has_warned: false }
+        Self { since: now, sampled: now, asleep: Duration::ZERO, warned: None }
     }
 
-    /// Warns once, if the poll has lasted too long.
-    pub(crate) fn watch(&mut self, polling: &Polling, root: &'static Root) {
+    /// Warns once, if the poll on the dispatcher `on` has lasted too long.
+    pub(crate) fn watch(&mut self, polling: &Polling, on: &'static str, root: &'static Root) {
         let unsampled = self.sampled.elapsed();
-        if self.has_warned || unsampled < BETWEEN_SAMPLES {
+        if unsampled < BETWEEN_SAMPLES {
             return;
         }
         self.sampled += unsampled;
@@ -70,25 +85,29 @@ impl Stall {
         let Some((id, site)) = JobId::new(polling.id.load()).zip(polling.site.load()) else {
             return;
         };
+        if let Some(kind) = self.warned {
+            return Warning::renew(kind, site);
+        }
         let (is_asleep, limits) = (polling.thread.load().is_asleep(), Warnings::installed());
-        // One sample must not stand for a time when the monitor itself could not run.
+        // One sample must not stand for a time when the caller itself could not run.
         self.asleep += unsampled.min(2 * BETWEEN_SAMPLES) * u32::from(is_asleep == Some(true));
         let lasted = self.since.elapsed();
         let mostly_asleep = self.asleep > lasted / 2;
         let (kind, what, remedy) = match is_asleep {
             _ if mostly_asleep && lasted >= limits.blocked => {
-                ("blocked", "has blocked a thread of `cpu`", BLOCKED)
+                ("blocked", "has blocked a thread of", BLOCKED)
             }
             _ if mostly_asleep || lasted < limits.computing => return,
-            Some(_) => ("computing", "has computed on `cpu` without suspending", COMPUTING),
-            None => ("computing", "has computed or blocked on `cpu` without suspending", UNKNOWN),
+            Some(_) => ("computing", "has computed without suspending on", COMPUTING),
+            None => ("computing", "has computed or blocked without suspending on", UNKNOWN),
         };
-        self.has_warned = true;
+        self.warned = Some(kind);
         let Some(warning) = Warning::claim(kind, site) else { return };
-        // Neither the walk nor a subscriber may hold the monitor up.
+        // Neither the walk nor a subscriber may hold the caller up.
         let _ = thread::Builder::new().name("coscope-warning".into()).spawn(move || {
             let who = Culprit(id, site, root);
-            warning.give(format_args!("{who} {what} for {} ms: {remedy}", lasted.as_millis()));
+            warning
+                .give(format_args!("{who} {what} `{on}` for {} ms: {remedy}", lasted.as_millis()));
         });
     }
 }

@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::Waker;
 
 use smallvec::SmallVec;
 
@@ -18,6 +19,9 @@ const CALL_SHIFT: u32 = 6;
 const SUBJECT_SHIFT: u32 = 22;
 const CALL: u64 = (u16::MAX as u64) << CALL_SHIFT;
 
+/// In the subject of a wait for a channel, a lock or a job.
+const IS_INDIRECT: u64 = 1 << 63;
+
 /// In the second word, below the deadline.
 const HAS_FRAME_DATA: u64 = 1 << (SUBJECT_SHIFT - 1);
 const MOST_HOLDERS: u64 = HAS_FRAME_DATA - 1;
@@ -30,6 +34,7 @@ pub(crate) enum Waiting {
     NeverPolled,
     /// A future that is not coscope's.
     Foreign,
+    /// 1 for a scope whose body returned `Err`.
     BodyEnded,
     /// Another part of the same coroutine, which says what it waits for.
     Sibling,
@@ -88,7 +93,7 @@ impl Waiting {
     /// With a subject that tells `object` from others that exist at the same time.
     #[inline]
     pub(crate) fn on_object<T>(self, object: &T) -> Noted {
-        self.on((std::ptr::from_ref(object).addr() / 8) as u64 & Self::LARGEST_SUBJECT)
+        self.on((std::ptr::from_ref(object).addr() / 8) as u64 & Self::LARGEST_SUBJECT >> 1)
     }
 
     /// With a time on the node's clock.
@@ -117,6 +122,22 @@ impl Noted {
     #[inline]
     pub(crate) fn subject(self) -> u64 {
         self.0 >> SUBJECT_SHIFT
+    }
+
+    /// For a channel, a lock or a job: says whether it has been given a node's own waker.
+    #[inline]
+    pub(crate) fn with(self, waker: &Waker) -> Self {
+        if Node::is_own_waker(waker) { self } else { Self(self.0 | IS_INDIRECT) }
+    }
+
+    pub(crate) fn has_own_waker(self) -> bool {
+        self.0 & IS_INDIRECT == 0
+    }
+
+    /// The subject, for a channel, a lock or a job.
+    #[inline]
+    pub(crate) fn object(self) -> u64 {
+        Self(self.0 & !IS_INDIRECT).subject()
     }
 
     /// Undoes [`Waiting::until`], to the millisecond.
@@ -184,6 +205,13 @@ impl Node {
     pub(crate) fn record_end_of_body(&self) {
         self.record_waits(Waiting::BodyEnded.into(), &[], 0, Noted::NOTHING);
         self.may_close_a_cycle();
+    }
+
+    /// For a scope that has suspended, and whose body has returned `Err`.
+    #[cold]
+    pub(crate) fn record_err(&self) {
+        self.activity().wait.store(Waiting::BodyEnded.on(1).0, Ordering::Relaxed);
+        self.may_get_stuck();
     }
 
     pub(crate) fn doing(&self) -> Doing {

@@ -67,6 +67,8 @@ const AWAITED: u64 = 1 << EDGE_SHIFT;
 const SHIELDED: u64 = 2 << EDGE_SHIFT;
 const AT_ROOT: u64 = 4 << EDGE_SHIFT;
 const REFERENCE: u64 = 1 << REFERENCE_SHIFT;
+/// A waker counts as this many references, so that the count also says how many there are.
+pub(super) const PER_WAKER: u64 = 16;
 
 #[inline]
 fn bit_if(condition: bool, bit: u64) -> u64 {
@@ -148,6 +150,11 @@ impl Snapshot {
 
     pub(crate) fn takes_errors_for_values(self) -> bool {
         matches!(self.on_failure(), OnFailure::PanicParent)
+    }
+
+    /// It is too high for a node with very many handles.
+    pub(crate) fn wakers(self) -> u64 {
+        (self.0 >> REFERENCE_SHIFT) / PER_WAKER
     }
 
     /// Meaningful only if it is cancelled.
@@ -403,17 +410,17 @@ impl State {
     }
 
     #[inline]
-    pub(super) fn add_reference(&self) {
+    pub(super) fn add_references(&self, count: u64) {
         // As in `Arc`: only leaked references get this far, and wrapping would free a live node.
-        if self.0.fetch_add(REFERENCE, Ordering::Relaxed) > u64::MAX / 2 {
+        if self.0.fetch_add(count * REFERENCE, Ordering::Relaxed) > u64::MAX / 2 {
             std::process::abort();
         }
     }
 
-    /// Returns whether that was the last one.
+    /// Returns whether those were the last.
     #[inline]
-    pub(super) fn drop_reference(&self) -> bool {
-        self.load().0 >> REFERENCE_SHIFT == 1
-            || self.0.fetch_sub(REFERENCE, Ordering::AcqRel) >> REFERENCE_SHIFT == 1
+    pub(super) fn drop_references(&self, count: u64) -> bool {
+        self.load().0 >> REFERENCE_SHIFT == count
+            || self.0.fetch_sub(count * REFERENCE, Ordering::AcqRel) >> REFERENCE_SHIFT == count
     }
 }

@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use super::timing::{SHARDS, Shard, Watcher};
+use super::timing::{SHARDS, Shard, Watcher, own_shard};
 use super::{JobId, Kind, Name, Node, Site};
-use crate::sys::{self, sync::MutexGuard};
-use crate::timer::{NEVER, real_now};
+use crate::sys::{self, quick_clock, sync::MutexGuard};
+use crate::timer::NEVER;
 
 /// Room is taken for this many events at a time, so that threads seldom share the count.
 const CHUNK: usize = 512;
@@ -43,7 +43,7 @@ impl Room {
         let take = |left: usize| left.checked_sub(bytes);
         let fits = self.bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok();
         if !fits {
-            self.ran_out_at.fetch_min(real_now(), Ordering::Relaxed);
+            self.ran_out_at.fetch_min(quick_clock::now(), Ordering::Relaxed);
         }
         fits
     }
@@ -81,8 +81,13 @@ impl Tracks {
         self.0.iter_mut().filter(|track| !track.room.has_run_out())
     }
 
-    /// `shard` is this thread's.
     #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `shard` is this thread's.
+    #[inline(never)]
     pub(super) fn add_poll(
         mut shard: MutexGuard<'_, Shard>,
         node: &Node,
@@ -90,9 +95,6 @@ impl Tracks {
         ready: u64,
         has_ended: bool,
     ) {
-        if shard.tracks.0.is_empty() {
-            return;
-        }
         let (id, thread, mut is_new) = (node.id(), sys::thread_number(), false);
         for track in shard.tracks.with_room() {
             track.push(Event::Poll { id, time: time.clone(), ready, thread, has_ended });
@@ -116,7 +118,7 @@ fn introduce(node: &Node) -> Option<Node> {
     let (parent, launched) = (above.as_ref().map(Node::id), node.timing()?.launched);
     let bytes = BYTES_IN_SET + name.map_or(0, |name| 16 + name.as_str().len());
     let mut is_new = false;
-    for track in SHARDS[sys::thread_number() % SHARDS.len()].lock().tracks.with_room() {
+    for track in own_shard().tracks.with_room() {
         if !track.met.contains(&id) && track.room.take(bytes) {
             is_new = track.met.insert(id);
             track.push(Event::Met { id, parent, is_hop, site, name: name.cloned(), launched });
@@ -143,7 +145,7 @@ pub(crate) struct Taped {
 impl Tape {
     pub(crate) fn start(bytes: usize) -> Self {
         let room = Arc::new(Room { bytes: bytes.into(), ran_out_at: NEVER.into() });
-        let tape = Self { _watcher: Watcher::new(), room, began: real_now() };
+        let tape = Self { _watcher: Watcher::new(), room, began: quick_clock::now() };
         for shard in SHARDS.iter() {
             let track =
                 Track { room: tape.room.clone(), met: Default::default(), chunks: Vec::new() };
@@ -161,7 +163,7 @@ impl Tape {
     }
 
     pub(crate) fn stop(self) -> Taped {
-        let ended = real_now().min(self.room.ran_out_at.load(Ordering::Relaxed));
+        let ended = quick_clock::now().min(self.room.ran_out_at.load(Ordering::Relaxed));
         let chunks = self.take_tracks().into_iter().flat_map(|track| track.chunks).collect();
         Taped { time: self.began..ended, is_full: self.room.has_run_out(), chunks }
     }

@@ -5,7 +5,6 @@
 //! the thread that polls.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,21 +15,25 @@ use crossbeam_utils::CachePadded;
 #[cfg(feature = "serde")]
 use super::tape::Tracks;
 use super::{Kind, Node, Site};
-use crate::sys::{self, sync::Mutex};
-use crate::timer::real_now;
+use crate::sys::{self, quick_clock, sync::Mutex, sync::MutexGuard};
 
 /// When the watching began, or zero. It also tells this watch's figures from an earlier one's.
 static BEGAN: AtomicU64 = AtomicU64::new(0);
 static WATCHERS: std::sync::Mutex<usize> = std::sync::Mutex::new(0);
 
-pub(super) static SHARDS: LazyLock<Box<[CachePadded<Mutex<Shard>>]>> =
-    LazyLock::new(|| (0..sys::shards()).map(|_| CachePadded::default()).collect());
+pub(super) static SHARDS: LazyLock<Box<[CachePadded<Mutex<Shard>>]>> = LazyLock::new(|| {
+    (0..sys::shards().next_power_of_two()).map(|_| CachePadded::default()).collect()
+});
+
+#[inline]
+pub(super) fn own_shard() -> MutexGuard<'static, Shard> {
+    let shards = &**SHARDS;
+    shards[sys::thread_number() & (shards.len() - 1)].lock()
+}
 
 thread_local! {
     /// While a poll is being timed: how long those inside it have taken.
     static NESTED: Cell<Option<u64>> = const { Cell::new(None) };
-    /// When the latest timed poll ended.
-    static LATEST_END: Cell<u64> = const { Cell::new(0) };
 }
 
 #[inline(always)]
@@ -47,7 +50,7 @@ impl Watcher {
         let mut watchers = WATCHERS.lock().expect("nothing panics under this lock");
         if *watchers == 0 {
             SHARDS.iter().for_each(|shard| shard.lock().sites.clear());
-            BEGAN.store(real_now(), Ordering::Relaxed);
+            BEGAN.store(quick_clock::now(), Ordering::Relaxed);
         }
         *watchers += 1;
         Self(())
@@ -108,15 +111,27 @@ impl Timing {
 
 #[derive(Default)]
 pub(super) struct Shard {
-    /// By address, which is quicker to compare than a path.
-    sites: BTreeMap<usize, (Site, Totals)>,
+    /// In the order of their addresses, which are quicker to compare than paths.
+    sites: Vec<(Site, Totals)>,
     #[cfg(feature = "serde")]
     pub(super) tracks: Tracks,
 }
 
+impl Shard {
+    #[inline]
+    fn totals(&mut self, site: Site) -> &mut Totals {
+        let found = self.sites.binary_search_by_key(&ptr::from_ref(site), |&(site, _)| site);
+        let place = found.unwrap_or_else(|place| {
+            self.sites.insert(place, (site, Totals::default()));
+            place
+        });
+        &mut self.sites[place].1
+    }
+}
+
 /// The totals of each launch site. One may be there several times.
 pub(crate) fn site_totals() -> Vec<(Site, Totals)> {
-    SHARDS.iter().flat_map(|shard| Vec::from_iter(shard.lock().sites.values().copied())).collect()
+    SHARDS.iter().flat_map(|shard| shard.lock().sites.clone()).collect()
 }
 
 /// A poll that is being timed.
@@ -126,16 +141,9 @@ pub(crate) struct Stopwatch {
 }
 
 impl Stopwatch {
-    pub(super) fn start() -> Self {
-        Self { start: real_now(), outer: NESTED.replace(Some(0)) }
-    }
-
-    /// For a poll that comes straight after this thread's last. It saves reading the clock.
-    pub(super) fn restart() -> Self {
-        match LATEST_END.get() {
-            start if start < BEGAN.load(Ordering::Relaxed) => Self::start(),
-            start => Self { start, outer: NESTED.replace(Some(0)) },
-        }
+    #[inline]
+    fn start() -> Self {
+        Self { start: quick_clock::now(), outer: NESTED.replace(Some(0)) }
     }
 
     /// For a frame, which counts only if it is in no other poll that is being timed.
@@ -144,11 +152,10 @@ impl Stopwatch {
         (is_watched() && NESTED.get().is_none() && has_node()).then(Self::start)
     }
 
-    #[cold]
     #[inline(never)]
-    pub(super) fn time(self, task: &Node, poll: impl FnOnce() -> Poll<()>) -> Poll<()> {
-        let polled = poll();
-        self.stop(task, polled.is_ready());
+    pub(super) fn time(task: &Node, poll: impl FnOnce() -> Poll<()>) -> Poll<()> {
+        let (stopwatch, polled) = (Self::start(), poll());
+        stopwatch.stop(task, polled.is_ready());
         polled
     }
 
@@ -157,11 +164,11 @@ impl Stopwatch {
     }
 
     /// The caller is still the poller of `node`.
+    #[inline(always)]
     pub(crate) fn stop(self, node: &Node, has_ended: bool) {
-        let (Self { start, outer }, end) = (self, real_now());
+        let (Self { start, outer }, end) = (self, quick_clock::now());
         let lasted = end.saturating_sub(start);
         let nested = NESTED.replace(outer.map(|earlier| earlier + lasted)).unwrap_or(0);
-        LATEST_END.set(end);
 
         let (busy, kind) = (lasted.saturating_sub(nested), node.kind());
         let count = |timing: &mut Timing| {
@@ -177,24 +184,23 @@ impl Stopwatch {
         if kind == Kind::Hop && has_ended {
             node.leave_timing_to_caller();
         }
-        let mut shard = SHARDS[sys::thread_number() % SHARDS.len()].lock();
-        let site = node.site();
-        shard
-            .sites
-            .entry(ptr::from_ref(site).addr())
-            .or_insert((site, Totals::default()))
-            .1
-            .add(poll);
+        let mut shard = own_shard();
+        shard.totals(node.site()).add(poll);
         #[cfg(feature = "serde")]
-        Tracks::add_poll(shard, node, start..end, poll.ready, has_ended);
+        if !shard.tracks.is_empty() {
+            Tracks::add_poll(shard, node, start..end, poll.ready, has_ended);
+        }
     }
 }
 
 impl Node {
-    #[inline]
+    #[inline(always)]
     fn with_timing<T>(&self, f: impl FnOnce(&mut Timing) -> T) -> Option<T> {
         let began = BEGAN.load(Ordering::Relaxed);
-        (began != 0).then(|| self.with_extra(|extra| f(extra.timing.in_watch(began))))
+        if began == 0 {
+            return None;
+        }
+        Some(f(self.lock().extra().timing.in_watch(began)))
     }
 
     /// `None` if nobody watches. It allocates nothing.
@@ -212,11 +218,11 @@ impl Node {
         }
     }
 
-    #[cold]
+    #[inline(never)]
     fn time_launch(&self) {
         let state = self.state();
         if state.kind() != Kind::Block || state.is_at_root() {
-            let now = real_now();
+            let now = quick_clock::now();
             let is_polled = state.kind().is_dispatched() || state.kind() == Kind::Borrowed;
             let ready_since = if is_polled && !state.is_unstarted() { now } else { 0 };
             self.with_timing(|it| (it.launched, it.ready_since) = (now, ready_since));
@@ -231,9 +237,9 @@ impl Node {
         }
     }
 
-    #[cold]
+    #[inline(never)]
     fn time_wake(&self) {
-        let now = real_now();
+        let now = quick_clock::now();
         self.with_timing(|timing| timing.ready_since = now);
     }
 
@@ -249,6 +255,7 @@ impl Node {
     }
 
     /// A hop is part of its caller, whose totals must not fall when it ends.
+    #[cold]
     fn leave_timing_to_caller(&self) {
         if let Some(totals) = self.with_timing(|timing| std::mem::take(&mut timing.totals)) {
             self.coroutine().with_timing(|timing| timing.totals.add(totals));

@@ -7,7 +7,7 @@ use super::Node;
 /// While it is set, the watchdog will look at the tree again.
 pub(crate) static WILL_LOOK: AtomicBool = AtomicBool::new(cfg!(coscope_loom));
 
-/// Whether the watchdog last saw a wait for a lock or a job. While it did, the end of any body may
+/// Whether the watchdog last saw a wait for a lock, a channel or a job. While it did, the end of any body may
 /// close a cycle: a scope begins to wait for its children, or a `join` loses its other branch.
 static HAS_LASTING_WAITS: AtomicBool = AtomicBool::new(false);
 
@@ -17,7 +17,7 @@ pub(crate) fn expect_late_cycles(expect: bool) -> bool {
 }
 
 impl Node {
-    /// Call it, under no lock, when this node is cancelled or waits for a lock or a job. A wait
+    /// Call it, under no lock, when this node is cancelled or waits for a job. A wait
     /// that begins just as the watchdog clears its flag is covered by one further look.
     #[inline]
     pub(crate) fn may_get_stuck(&self) {

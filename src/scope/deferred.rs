@@ -48,7 +48,7 @@ impl<T> Deferred<T> {
     #[inline]
     pub(crate) fn poll_finished(&mut self, cx: &Context<'_>) -> Poll<()> {
         self.0.start();
-        note_wait(self.output.poll_finished(cx), &self.0)
+        note_wait(self.output.poll_finished(cx), &self.0, cx)
     }
 
     #[cold]

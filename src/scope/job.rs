@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use crate::frame::{Checkpoint, current};
 use crate::job::{Finished, Job, Node, Waiting, budget};
+use crate::sys::unwind::OnDrop;
 
 impl Job {
     /// The job that is running this code, if there is one. A task of a foreign executor is not a
@@ -21,7 +22,9 @@ impl Job {
     /// finished.
     pub fn join(&self) -> impl Future<Output = ()> + Send + Unpin + use<> {
         let (job, mut checkpoint, mut finished) = (self.clone(), Checkpoint::default(), None);
+        let withdraw = OnDrop(|| current::withdraw(Waiting::Job));
         poll_fn(move |cx| {
+            let _kept = &withdraw;
             ready!(checkpoint.poll(cx));
             poll_job(finished.get_or_insert_with(|| Finished::new(job.0.clone())), cx)
         })
@@ -44,13 +47,13 @@ pub(super) fn poll_job(finished: &mut Finished, cx: &mut Context<'_>) -> Poll<()
     }
     finished.node().start();
     let polled = Pin::new(&mut *finished).poll(cx);
-    note_wait(polled, finished.node())
+    note_wait(polled, finished.node(), cx)
 }
 
 #[inline]
-pub(super) fn note_wait(polled: Poll<()>, job: &Node) -> Poll<()> {
+pub(super) fn note_wait(polled: Poll<()>, job: &Node, cx: &Context<'_>) -> Poll<()> {
     if polled.is_pending() {
-        current::note(Waiting::Job.on(job.id().get()));
+        current::note(Waiting::Job.on(job.id().get()).with(cx.waker()));
         job.may_get_stuck();
     }
     polled

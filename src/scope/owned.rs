@@ -98,7 +98,7 @@ impl OwnedScope {
             if polled.is_ready() && children.poll_none_left(node, |_| true, cx).is_ready() {
                 return Poll::Ready(());
             }
-            note_wait(Poll::Pending, node)
+            note_wait(Poll::Pending, node, cx)
         });
         wait.await;
     }
@@ -152,7 +152,7 @@ impl OwnedScope {
         let open = self.open.lock().take();
         open.inspect(|open| open.node().cancel(CancelCause::Shutdown));
         let drained = poll_fn(|cx| {
-            note_wait(children.poll_none_left(node, Snapshot::keeps_scope_going, cx), node)
+            note_wait(children.poll_none_left(node, Snapshot::keeps_scope_going, cx), node, cx)
         });
         let _ = with_timeout(drain, drained).await;
         let left = node.children().into_iter().filter(|it| it.state().keeps_scope_going());

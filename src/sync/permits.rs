@@ -14,8 +14,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use crate::frame::{Verdict, current};
-use crate::inspect::{Holders, LockKind, LockOwner, Seat};
-use crate::job::{Noted, budget};
+use crate::inspect::{Holders, LockKind, LockOwner, Seat, keep_watch};
+use crate::job::{Noted, Waiting, budget};
 use crate::sys::sync::Mutex;
 use crate::wait::{Key, NeedsWaker, WaitList, WakerSource, Wakes, block_on, with_waker};
 
@@ -35,6 +35,12 @@ pub(super) struct Share {
 impl Share {
     pub(super) const ONE: Self = Self::of(1);
     pub(super) const READER: Self = Self { is_reader: true, ..Self::ONE };
+
+    /// Of a semaphore, whose holders dumps list as they do readers.
+    #[inline]
+    pub(super) const fn seated(count: usize) -> Self {
+        Self { count, ..Self::READER }
+    }
 
     #[inline]
     pub(super) const fn of(count: usize) -> Self {
@@ -150,6 +156,7 @@ impl State {
                 (served.share, served.verdict) = (share, verdict.cloned());
             }
         }
+        self.holders.set_first_waiter(LockOwner::NOBODY);
     }
 }
 
@@ -215,10 +222,17 @@ impl Permits {
     #[inline]
     pub(super) fn release(&self, share: Share) {
         let mut verdict = None;
-        self.with(|state, wakes| match std::mem::take(&mut state.is_doubled) {
-            true => None,
-            false => state.release(share, &mut verdict, wakes),
+        let (_past, has_line) = self.with(|state, wakes| {
+            let is_last = !std::mem::take(&mut state.is_doubled);
+            (
+                is_last.then(|| state.release(share, &mut verdict, wakes)),
+                state.waiters.waiting() > 0,
+            )
         });
+        if has_line {
+            // Whoever was served may never be polled.
+            keep_watch();
+        }
     }
 
     /// For permits that are new, and so were nobody's.
@@ -301,10 +315,8 @@ impl Future for Acquire<'_> {
                     ready!(verdict.poll_may_go_on(&mut self.has_paused, cx))
                 }
                 Progress::InLine(wait) => {
-                    current::note(wait);
-                    current::with_nearest_node(|waiter| {
-                        waiter.map(|waiter| waiter.may_get_stuck())
-                    });
+                    current::note(wait.with(cx.waker()));
+                    keep_watch();
                     return Poll::Pending;
                 }
             }
@@ -317,6 +329,7 @@ impl Drop for Acquire<'_> {
     #[inline]
     fn drop(&mut self) {
         let Some(key) = self.place else { return };
+        current::withdraw(Waiting::Lock);
         self.permits.with(|state, wakes| {
             let was_served = !state.waiters.is_waiting(key);
             let Waiter { share, mut verdict, .. } = state.waiters.leave(key, wakes);

@@ -56,7 +56,7 @@ impl Semaphore {
     /// No permit is taken: one that was on its way goes to the next waiter.
     #[inline]
     pub async fn acquire(&self) -> Permit<'_> {
-        Permit { semaphore: self, share: self.permits.acquire(Share::ONE).await }
+        Permit { semaphore: self, share: self.permits.acquire(Share::seated(1)).await }
     }
 
     /// Waits until `count` permits are free, and takes them together. Later callers wait behind it,
@@ -101,7 +101,7 @@ impl Semaphore {
     fn share(&self, count: usize) -> Share {
         let total = self.total_permits();
         assert!(count <= total, "{count} permits are more than the semaphore's total of {total}");
-        Share::of(count)
+        Share::seated(count)
     }
 
     /// Takes a permit if one is free and nobody waits.
@@ -111,12 +111,14 @@ impl Semaphore {
 
     /// Takes `count` permits if they are all free and nobody waits.
     pub fn try_acquire_many(&self, count: usize) -> Option<Permit<'_>> {
-        self.permits.try_acquire(Share::of(count)).map(|share| Permit { semaphore: self, share })
+        self.permits
+            .try_acquire(Share::seated(count))
+            .map(|share| Permit { semaphore: self, share })
     }
 
     /// Like [`acquire`](Self::acquire), but blocks the thread. Call it from a plain thread or on `io`.
     pub fn acquire_blocking(&self) -> Permit<'_> {
-        Permit { semaphore: self, share: self.permits.acquire_blocking(Share::ONE) }
+        Permit { semaphore: self, share: self.permits.acquire_blocking(Share::seated(1)) }
     }
 
     /// Runs `body` with a permit, which is returned however the body ends.
@@ -125,7 +127,7 @@ impl Semaphore {
     /// The permit is returned once the body has unwound.
     #[doc(alias = "withPermit")]
     pub fn with_permit<T>(&self, body: impl Future<Output = T>) -> impl Future<Output = T> {
-        let acquire = self.permits.acquire(Share::ONE);
+        let acquire = self.permits.acquire(Share::seated(1));
         WithPermit { body: Some(body), permit: None, acquire, semaphore: self }
     }
 

@@ -13,6 +13,7 @@ mod lock;
 #[cfg(feature = "test-util")]
 pub(crate) mod paused;
 pub(crate) mod pinned;
+pub(crate) mod quick_clock;
 pub(crate) mod shallow_send;
 pub(crate) mod stalls;
 pub(crate) mod sync;

@@ -220,3 +220,14 @@ pub(crate) fn on_user_signal(thread: &str, react: fn()) -> std::io::Result<()> {
     })?;
     started.recv().map_err(std::io::Error::other)?
 }
+
+/// A worker's index, and what it has reported of its parking and its time. It reports whenever it parks or
+/// wakes, and after every few dozen polls.
+pub(crate) type WorkerProgress = (usize, u64, Duration);
+
+pub(crate) fn awake_workers(runtime: &Handle) -> Vec<WorkerProgress> {
+    let metrics = runtime.metrics();
+    let progress =
+        |i| (i, metrics.worker_park_unpark_count(i), metrics.worker_total_busy_duration(i));
+    (0..metrics.num_workers()).map(progress).filter(|(_, parks, _)| parks % 2 == 0).collect()
+}

@@ -11,6 +11,6 @@ mod models;
 
 pub(crate) use clock::{Clock, to_nanos, tokio_now};
 pub(crate) use queue::{NEVER, Timer, TimerQueue};
-pub(crate) use real::{fire_due_on_this_thread, now as real_now};
+pub(crate) use real::fire_due_on_this_thread;
 pub use simulated::IgnoredByClock;
 pub(crate) use simulated::{Ground, HoldReason, Pause, VirtualClock};

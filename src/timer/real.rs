@@ -19,7 +19,7 @@ static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 static QUEUES: std::sync::OnceLock<Box<[Arc<TimerQueue>]>> = std::sync::OnceLock::new();
 
 #[inline]
-pub(crate) fn now() -> u64 {
+pub(super) fn now() -> u64 {
     nanos_at(Instant::now())
 }
 

@@ -6,6 +6,7 @@ mod support;
 mod process;
 #[cfg(feature = "serde")]
 mod recording;
+mod stuck;
 mod timings;
 mod traced;
 mod tree;
@@ -13,6 +14,8 @@ mod tree;
 mod views;
 mod waits;
 mod warnings;
+#[cfg(target_os = "linux")]
+mod workers;
 
 use std::time::{Duration, Instant};
 

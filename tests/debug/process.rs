@@ -75,6 +75,11 @@ fn the_service_answers_while_the_pool_is_stuck() {
             ("", 200, "text/html", "<!doctype html>"),
             ("?format=text", 200, "text/plain", "starved#"),
             ("?a=b&format=JSON", 200, "application/json", r#""name":"starved""#),
+            ("?format=live&search=ST%41RV+&rows=9", 200, "application/json", r#""matches":1,"#),
+            ("?format=live&search=%ff%%2", 200, "application/json", r#""matches":0,"#),
+            ("?format=live&rows=-1", 400, "text/plain", "`rows`"),
+            ("?format=trace&seconds=0.01", 200, "application/json", r#"{"traceEvents":["#),
+            ("?format=trace&seconds=NaN", 400, "text/plain", "0 to 60"),
             ("?format=xml", 400, "text/plain", "html, text or json"),
         ] {
             let reply = client.get(format!("http://{address}/dump{query}")).send().await.unwrap();

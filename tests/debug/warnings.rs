@@ -32,11 +32,15 @@ impl<S: Subscriber> Layer<S> for Recorder {
 }
 
 /// For what the watchdog finds.
-fn impatient() -> Warnings {
-    Warnings::none().cycle_after(ms(30)).unwinding_after(ms(30))
+pub(crate) fn impatient() -> Warnings {
+    Warnings::none()
+        .cycle_after(ms(30))
+        .unwinding_after(ms(30))
+        .failed_scope_after(ms(30))
+        .unpolled_after(ms(300))
 }
 
-fn record(limits: Warnings) -> Log {
+pub(crate) fn record(limits: Warnings) -> Log {
     let log = Log::new();
     let subscriber = tracing_subscriber::registry().with(Recorder(log.clone()));
     tracing::subscriber::set_global_default(subscriber).unwrap();
@@ -45,7 +49,7 @@ fn record(limits: Warnings) -> Log {
 }
 
 /// Checks that `trouble`, launched under that name, gets one warning, which has all of `parts`.
-fn assert_warns<F>(limits: Warnings, trouble: fn(Log) -> F, parts: &'static [&str])
+pub(crate) fn assert_warns<F>(limits: Warnings, trouble: fn(Log) -> F, parts: &'static [&str])
 where
     F: Future<Output = ()> + Send + 'static,
 {
@@ -55,14 +59,14 @@ where
         eventually(|| !log.texts().is_empty());
         sleep(ms(200));
         let [warning] = &log.texts()[..] else { panic!("{:?}", log.texts()) };
-        for part in parts.iter().chain(&["trouble#", file!()]) {
+        for part in parts.iter().chain(&["trouble#", "launched at tests"]) {
             assert!(warning.contains(part), "no {part:?} in {warning:?}");
         }
     });
     assert_eq!(errors.unwrap_or_default(), "");
 }
 
-fn assert_silent(limits: Warnings, healthy: impl Future<Output = ()> + Send + 'static) {
+pub(crate) fn assert_silent(limits: Warnings, healthy: impl Future<Output = ()> + Send + 'static) {
     own_process::run(move || {
         let log = record(limits);
         run_blocking(scope(async |s| drop(s.launch(healthy))));

@@ -41,7 +41,11 @@ pub(super) fn run(pool: &'static Pool) {
             }
             if seen.glance.turn == turn && seen.loan.is_none() {
                 let polling = &pool.slots[index].polling;
-                stalls[index].get_or_insert_with(Stall::new).watch(polling, Root::of_process());
+                stalls[index].get_or_insert_with(Stall::new).watch(
+                    polling,
+                    "cpu",
+                    Root::of_process(),
+                );
             } else {
                 stalls[index] = None;
             }

@@ -87,6 +87,12 @@ impl Node {
         self.group_part().mail.lock().owner.take()
     }
 
+    /// Whether it is a group that keeps a node's waker for its owner.
+    pub(crate) fn keeps_own_waker(&self) -> bool {
+        self.header().vtable.task.is_none()
+            && self.group_part().mail.lock().owner.as_ref().is_some_and(Self::is_own_waker)
+    }
+
     /// Keeps a group's first failure for its owner, reports any other, and cancels the group.
     #[cold]
     pub(crate) fn fail_group(&self, failure: Undelivered) {

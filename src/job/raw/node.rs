@@ -9,7 +9,7 @@ use std::task::{RawWaker, RawWakerVTable, Waker};
 use super::task::TaskVtable;
 use super::{Scheduled, dispatched};
 use crate::job::activity::Activity;
-use crate::job::state::{Reach, State};
+use crate::job::state::{PER_WAKER, Reach, State};
 use crate::job::watch::Extra;
 use crate::job::{
     CancelCause, Cancelled, Env, JobId, Kind, NodeOptions, Site, Snapshot, WakeReason,
@@ -235,12 +235,13 @@ impl Node {
 
     #[inline]
     fn into_waker_with(self, vtable: &'static RawWakerVTable) -> Waker {
-        // SAFETY: both vtables treat the data as the counted reference that we give them.
+        // SAFETY: both vtables treat the data as a node, whose references our callers count.
         unsafe { Waker::new(ManuallyDrop::new(self).0.as_ptr().cast(), vtable) }
     }
 
     #[inline]
     pub(crate) fn into_waker(self) -> Waker {
+        self.word().add_references(PER_WAKER - 1);
         self.into_waker_with(&WAKES)
     }
 
@@ -252,7 +253,16 @@ impl Node {
     /// Calls `f` with a waker that counts no reference until it is cloned.
     #[inline]
     pub(crate) fn with_waker<T>(&self, f: impl FnOnce(&Waker) -> T) -> T {
-        f(&ManuallyDrop::new(Self(self.0).into_waker()))
+        f(&ManuallyDrop::new(Self(self.0).into_waker_with(&WAKES)))
+    }
+
+    /// For the owner of `count` references, which does not use the node again.
+    #[inline]
+    fn release(&self, count: u64) {
+        if self.word().drop_references(count) {
+            // SAFETY: counted; those were the last references, and the vtable is the allocation's.
+            unsafe { (self.header().vtable.deallocate)(self.0) };
+        }
     }
 
     /// Whether cloning `waker` is sure to run no user code.
@@ -265,7 +275,7 @@ impl Node {
 impl Clone for Node {
     #[inline]
     fn clone(&self) -> Self {
-        self.word().add_reference();
+        self.word().add_references(1);
         Self(self.0)
     }
 }
@@ -273,17 +283,14 @@ impl Clone for Node {
 impl Drop for Node {
     #[inline]
     fn drop(&mut self) {
-        if self.word().drop_reference() {
-            // SAFETY: counted; that was the last reference, and the vtable is the allocation's.
-            unsafe { (self.header().vtable.deallocate)(self.0) };
-        }
+        self.release(1);
     }
 }
 
 static WAKES: RawWakerVTable = waker_vtable::<false>();
 static TIMES_OUT: RawWakerVTable = waker_vtable::<true>();
 
-/// The data of such a waker is a counted reference, which only `wake` and `drop` give up.
+/// The data of such a waker is a node, with references that only `wake` and `drop` give up.
 const fn waker_vtable<const CANCELS: bool>() -> RawWakerVTable {
     #[inline]
     fn node(data: *const ()) -> ManuallyDrop<Node> {
@@ -295,13 +302,20 @@ const fn waker_vtable<const CANCELS: bool>() -> RawWakerVTable {
         if CANCELS { node.cancel(CancelCause::Timeout) } else { node.wake() }
     }
 
+    const fn count<const CANCELS: bool>() -> u64 {
+        if CANCELS { 1 } else { PER_WAKER }
+    }
+
     RawWakerVTable::new(
         |data| {
-            node(data).word().add_reference();
+            node(data).word().add_references(count::<CANCELS>());
             RawWaker::new(data, if CANCELS { &TIMES_OUT } else { &WAKES })
         },
-        |data| wake::<CANCELS>(&ManuallyDrop::into_inner(node(data))),
+        |data| {
+            let _release = unwind::OnDrop(|| node(data).release(count::<CANCELS>()));
+            wake::<CANCELS>(&node(data));
+        },
         |data| wake::<CANCELS>(&node(data)),
-        |data| drop(ManuallyDrop::into_inner(node(data))),
+        |data| node(data).release(count::<CANCELS>()),
     )
 }

@@ -11,7 +11,6 @@ use std::task::Poll;
 
 use super::dispatched;
 use super::node::{Header, Node};
-use crate::job::timing::Stopwatch;
 use crate::job::{CancelCause, Env, Kind, Limit, Ref, WakeReason, budget};
 use crate::sys::sync::Ordering;
 use crate::sys::trampoline::{Trampoline, trampoline};
@@ -102,32 +101,20 @@ impl Runnable {
     /// Runs one step of the task on the caller's thread, which must be one that it may use.
     pub(crate) fn run_undispatched(self) {
         let task = ManuallyDrop::new(self).view();
-        let step =
-            if task.word().claim() { step(&task, Stopwatch::start) } else { Step::Retracted };
+        let step = if task.word().claim() { step(&task) } else { Step::Retracted };
         if let Some(again) = (Polled { task, step, was_admitted: false }).settle() {
             again.dispatch(WakeReason::Yield);
         }
     }
 
     /// The part of [`run`](Self::run) that runs the task's own code.
-    #[inline]
-    pub(crate) fn poll(self) -> Polled {
-        self.poll_timing_by(Stopwatch::start)
-    }
-
-    /// Like `poll`, for a thread that has done nothing since its last but settle that and take this task.
-    #[inline]
-    pub(crate) fn poll_next(self) -> Polled {
-        self.poll_timing_by(Stopwatch::restart)
-    }
-
     #[inline(always)]
-    fn poll_timing_by(self, start: fn() -> Stopwatch) -> Polled {
+    pub(crate) fn poll(self) -> Polled {
         budget::refill();
         let task = ManuallyDrop::new(self).view();
         let step = match task.word().claim() {
             false => Step::Retracted,
-            true => match dispatched::around(Some(&task), || step(&task, start)) {
+            true => match dispatched::around(Some(&task), || step(&task)) {
                 (Step::Suspended, true) => Step::Yielded,
                 (step, _) => step,
             },
@@ -145,10 +132,10 @@ impl Runnable {
 
 /// Only for a caller that has taken the task's `Runnable`, or retracted it.
 #[inline]
-fn step(task: &Node, start: fn() -> Stopwatch) -> Step {
+fn step(task: &Node) -> Step {
     task.word().begin_poll();
     // SAFETY: one poller; the caller has the right to poll, which exists only until the body ends.
-    match task.with_waker(|waker| unsafe { task.poll_body(waker, start) }) {
+    match task.with_waker(|waker| unsafe { task.poll_body(waker) }) {
         Poll::Ready(()) => Step::Ended,
         Poll::Pending => Step::Suspended,
     }
@@ -263,10 +250,7 @@ impl Node {
     /// Ends a cancelled hop that is still in its executor's queue, without that executor.
     pub(crate) fn retract(&self) {
         if self.kind() == Kind::Hop && self.word().retract() {
-            assert!(
-                step(self, Stopwatch::start) == Step::Ended,
-                "nothing holds a future that never started"
-            );
+            assert!(step(self) == Step::Ended, "nothing holds a future that never started");
             // SAFETY: the transition made us its poller, and that poll ended its body.
             unsafe { self.end_body() };
         }

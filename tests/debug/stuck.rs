@@ -1,0 +1,247 @@
+//! Warnings of futures that nobody polls, of failed scopes, and of cycles that need more than a lock's holder.
+
+use std::future::pending;
+use std::pin::pin;
+use std::sync::Arc;
+
+use coscope::channel::{self, Receiver, Sender};
+use coscope::sync::{Mutex, Semaphore};
+use coscope::{
+    Name, OwnedScope, delay, join, run_blocking, scope, try_scope, with_context, yield_now,
+};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use futures_util::{FutureExt, poll};
+use tokio::time::sleep;
+
+use crate::support::{Log, ms, own_process};
+use crate::warnings::{assert_silent, assert_warns, impatient, record};
+use crate::{eventually, forever};
+
+#[test]
+fn a_lock_that_goes_to_a_kept_future_is_named_whenever_that_happens() {
+    async fn trouble(_: Log) {
+        let mutex = Arc::new(Mutex::new(()));
+        let (held, wanted) = (mutex.lock().await, mutex.clone());
+        let mut kept = pin!(mutex.lock());
+        assert!(poll!(&mut kept).is_pending());
+        tokio::spawn(async move { drop(wanted.lock().await) });
+        // The watchdog has left by then.
+        sleep(ms(500)).await;
+        drop(held);
+        pending().await
+    }
+    assert_warns(impatient(), trouble, &["kind=\"unpolled\"", "nobody has polled"]);
+}
+
+#[test]
+fn one_stuck_permit_of_a_busy_semaphore_is_found() {
+    async fn trouble(_: Log) {
+        let semaphore = Arc::new(Semaphore::new(2));
+        let held = semaphore.acquire_many(2).await;
+        let mut kept = pin!(semaphore.acquire());
+        assert!(poll!(&mut kept).is_pending());
+        drop(held);
+        for semaphore in std::iter::repeat_n(semaphore.clone(), 3) {
+            tokio::spawn(async move {
+                loop {
+                    semaphore.with_permit(sleep(ms(2))).await;
+                }
+            });
+        }
+        pending().await
+    }
+    assert_warns(impatient(), trouble, &["kind=\"unpolled\"", "a permit of semaphore"]);
+}
+
+#[test]
+fn a_kept_future_that_holds_up_nobody_is_healthy() {
+    assert_silent(impatient(), async {
+        let mutex = Mutex::new(());
+        let (held, mut kept) = (mutex.lock().await, pin!(mutex.lock()));
+        assert!(poll!(&mut kept).is_pending());
+        drop(held);
+        sleep(ms(800)).await;
+        drop(kept.await);
+    });
+}
+
+#[test]
+fn a_scope_that_waits_after_its_bodys_err_is_named() {
+    async fn trouble(_: Log) {
+        let failing = scope(async |s| (s.launch(forever()), Err::<(), _>("refused")).1);
+        // The error is reported when the test drops the scope.
+        _ = with_context(Log::new().handler(), failing).await;
+    }
+    assert_warns(impatient(), trouble, &["kind=\"failed_scope\"", "stuck.rs", "try_scope"]);
+}
+
+#[test]
+fn a_scope_that_waits_after_any_other_value_is_healthy() {
+    let ok = scope(async |s| (s.launch(delay(ms(500))), Ok::<_, ()>(())).1);
+    let inner_err = try_scope(async |s| {
+        s.launch(delay(ms(500)).map(Ok));
+        Ok::<_, ()>(Err::<(), ()>(()))
+    });
+    let alone = scope(async |s| (s.launch_background(forever()), Err::<(), ()>(())).1);
+    assert_silent(impatient(), join((ok, inner_err, alone)).map(drop));
+}
+
+/// Answers its first message with two.
+async fn actor(mailbox: Receiver<()>, peer: Sender<()>) {
+    while mailbox.recv().await.is_ok() && peer.send(()).await.is_ok() {
+        _ = peer.send(()).await;
+    }
+}
+
+#[test]
+fn actors_that_fill_each_others_mailboxes_are_a_cycle() {
+    async fn trouble(_: Log) {
+        let ((to_a, of_a), (to_b, of_b)) = (channel::bounded(1), channel::bounded(1));
+        scope(async |s| {
+            s.launch(actor(of_a, to_b));
+            s.with(Name::new("other")).launch(actor(of_b, to_a.clone()));
+            delay(ms(100)).await;
+            to_a.send(()).await.unwrap();
+        })
+        .await;
+    }
+    assert_warns(impatient(), trouble, &["kind=\"cycle\"", "room in channel", "depends on other#"]);
+}
+
+/// Each of two coroutines sends once and receives twice. The second ends its last wait with `last`.
+async fn exchange<F: Future<Output = ()> + Send>(
+    last: impl FnOnce(Receiver<()>) -> F + Send + 'static,
+) {
+    let ((to_a, of_a), (to_b, of_b)) = (channel::rendezvous(), channel::rendezvous());
+    scope(async |s| {
+        s.launch(async move {
+            to_b.send(()).await.unwrap();
+            while of_a.recv().await.is_ok() {}
+        });
+        s.launch(async move {
+            of_b.recv().await.unwrap();
+            to_a.send(()).await.unwrap();
+            last(of_b).await;
+        });
+    })
+    .await;
+}
+
+#[test]
+fn receivers_that_wait_for_each_other_are_a_cycle() {
+    let trouble = |_| exchange(async |mailbox| _ = mailbox.recv().await);
+    assert_warns(impatient(), trouble, &["kind=\"cycle\"", "a value from channel"]);
+}
+
+#[test]
+fn a_way_out_that_only_another_crate_knows_of_is_no_cycle() {
+    let selecting = exchange(async |mailbox| {
+        tokio::select! { biased; () = sleep(ms(600)) => {}, _ = mailbox.recv() => {} }
+    });
+    let having_lost = exchange(async |mailbox| {
+        tokio::select! { biased; _ = mailbox.recv() => {}, () = async {} => {} }
+        sleep(ms(600)).await;
+    });
+    let in_a_set = exchange(async |mailbox| {
+        let both = [sleep(ms(600)).boxed(), mailbox.recv().map(drop).boxed()];
+        FuturesUnordered::from_iter(both).next().await;
+    });
+    assert_silent(impatient(), join((selecting, having_lost, in_a_set)).map(drop));
+}
+
+#[test]
+fn a_sender_that_was_passed_to_a_child_is_no_cycle() {
+    assert_silent(impatient(), async {
+        let (sender, receiver) = channel::rendezvous();
+        scope(async |s| {
+            let consumer = s.launch(async move { while receiver.recv().await.is_ok() {} });
+            sender.send(()).await.unwrap();
+            s.launch(delay(ms(600)).map(|()| drop(sender)));
+            consumer.join().await;
+        })
+        .await;
+    });
+}
+
+/// Takes a permit, and a second when there is none.
+async fn take_two(semaphore: Arc<Semaphore>) {
+    let _first = semaphore.acquire().await;
+    while semaphore.available_permits() > 0 {
+        yield_now().await;
+    }
+    drop(semaphore.acquire().await);
+}
+
+#[test]
+fn holders_that_each_want_one_more_permit_are_a_cycle() {
+    async fn trouble(_: Log) {
+        let semaphore = Arc::new(Semaphore::new(2));
+        scope(async |s| (0..2).for_each(|_| drop(s.launch(take_two(semaphore.clone()))))).await;
+    }
+    assert_warns(impatient(), trouble, &["kind=\"cycle\"", "a permit of semaphore"]);
+}
+
+#[test]
+fn one_holder_that_will_give_its_permit_back_is_a_way_out() {
+    assert_silent(impatient(), async {
+        let semaphore = Arc::new(Semaphore::new(3));
+        scope(async |s| {
+            let _held = semaphore.acquire().await;
+            (0..2).for_each(|_| drop(s.launch(take_two(semaphore.clone()))));
+            delay(ms(600)).await;
+        })
+        .await;
+    });
+}
+
+async fn keep_a_lock_from_a_sibling() {
+    let mutex = Mutex::new(());
+    let hold = async {
+        let _held = mutex.lock().await;
+        sleep(ms(600)).await;
+    };
+    tokio::join!(hold, async { drop(mutex.lock().await) });
+}
+
+#[test]
+fn a_lock_that_a_sibling_in_another_crates_join_will_release_is_no_cycle() {
+    own_process::run(|| {
+        let log = record(impatient());
+        run_blocking(scope(async |s| {
+            s.launch(keep_a_lock_from_a_sibling());
+            s.launch(scope(async |s| drop(s.launch_borrowed(keep_a_lock_from_a_sibling()))));
+            s.launch(coscope::with_dispatcher(
+                coscope::Dispatcher::io(),
+                keep_a_lock_from_a_sibling(),
+            ));
+            keep_a_lock_from_a_sibling().await;
+        }));
+        assert_eq!(log.texts(), [""; 0]);
+    });
+}
+
+#[test]
+fn a_guard_in_a_future_that_is_no_longer_polled_is_a_cycle() {
+    async fn trouble(_: Log) {
+        let mutex = Mutex::new(());
+        let mut kept = pin!(mutex.with_lock(|_| sleep(ms(200))));
+        assert!(poll!(&mut kept).is_pending());
+        drop(mutex.lock().await);
+    }
+    assert_warns(impatient(), trouble, &["kind=\"cycle\"", "held by trouble#"]);
+}
+
+#[test]
+fn the_job_of_run_blocking_can_be_in_a_cycle() {
+    own_process::run(|| {
+        let log = record(impatient());
+        std::thread::spawn(|| {
+            run_blocking(async {
+                let (mutex, owner) = (Arc::new(Mutex::new(())), OwnedScope::new());
+                let (_held, wanted) = (mutex.lock().await, mutex.clone());
+                owner.launch(async move { drop(wanted.lock().await) }).join().await;
+            });
+        });
+        eventually(|| log.texts().iter().any(|warning| warning.contains("a cycle")));
+    });
+}
