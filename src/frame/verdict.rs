@@ -221,7 +221,7 @@ impl Verdict {
     /// For a hop whose block has just returned an `Err`, which its caller may or may not fail by.
     #[cold]
     pub(crate) fn pass_on() {
-        innermost(|hop| hop.and_then(|hop| Some(hop.pass_verdicts_to(hop.node()?))));
+        innermost(|hop| hop.and_then(|hop| hop.node().map(|node| hop.pass_verdicts_to(node))));
     }
 
     /// For the code that takes the ending of a scope or a hop: keeps its verdicts open until this poll ends.

@@ -27,6 +27,10 @@ pub(super) const HOSTED: Workload = Workload::timed(
     &[
         Impl("coscope", |scale| on_tokio(run::<Coscope>(scale))),
         Impl("JoinSet", |scale| on_tokio(run::<JoinSet>(scale))),
+        Impl("ref:watched", |scale| {
+            let _watch = coscope::debug::watch();
+            on_tokio(run::<Coscope>(scale))
+        }),
     ],
 )
 .per("`request` inside tokio");

@@ -71,7 +71,8 @@ impl Pool for Ours {
         let query = using_pooled(
             self.1.recv(),
             async |mut connection| {
-                Result::<_, Closed>::Ok(connection.query(coscope::yield_now()).await)
+                connection.query(coscope::yield_now()).await;
+                Result::<_, Closed>::Ok(())
             },
             async move |connection, _| put_back.send(connection).await.map_err(|it| it.closed),
         );

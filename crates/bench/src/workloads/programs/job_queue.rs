@@ -37,7 +37,11 @@ async fn attempt(
     wait: impl Future<Output = ()>,
 ) -> Result<u64, &'static str> {
     wait.await;
-    if tries == 1 && job.is_multiple_of(10) { Err("busy") } else { Ok((work(), job).1) }
+    if tries == 1 && job.is_multiple_of(10) {
+        return Err("busy");
+    }
+    work();
+    Ok(job)
 }
 
 struct Ours;
