@@ -7,7 +7,7 @@ use coscope::cleanup::{finally_local, finally_with_outcome, using_pooled};
 use coscope::test::run_test;
 use coscope::{channel, delay, non_cancellable, run_blocking, scope, time, with_timeout};
 
-use crate::support::work::{Ending, Fallible, drop_after, forever, holder, ok};
+use crate::support::work::{Ending, drop_after, forever, holder, ok};
 use crate::support::{Log, ms, within_time_limit};
 
 #[test]
@@ -99,7 +99,7 @@ async fn a_timeout_cuts_the_wait_for_a_pool_short_and_loses_no_resource() {
             released.await;
             put_back.try_send(connection).map_err(|_| "full")
         };
-        with_timeout(ms(10), using_pooled(wait, async |_| Fallible::Ok(forever().await), release))
+        with_timeout(ms(10), using_pooled(wait, |_| ok(forever()), release))
     };
     assert!(query(0).await.is_err());
     assert_eq!(log.elapsed_ms(), 10);

@@ -75,7 +75,7 @@ struct Slot(Option<Parcel>);
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.0.take().map(Parcel::open);
+        self.0.take().into_iter().for_each(Parcel::open);
     }
 }
 

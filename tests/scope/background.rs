@@ -6,7 +6,7 @@ use coscope::{
 };
 
 use crate::support::work::{
-    Fallible, Kind, each_kind, ending, fail_after, failing_cleanup, forever, lingering,
+    Kind, each_kind, ending, fail_after, failing_cleanup, forever, lingering, ok,
 };
 use crate::support::{Log, ms, within_time_limit};
 
@@ -66,12 +66,12 @@ async fn the_scope_keeps_its_value_and_the_child_tells_why_it_ended() {
 async fn its_failure_counts_also_in_its_cleanup() {
     let early = try_scope(async |s| {
         s.launch_background(fail_after(10, "early"));
-        Fallible::Ok(forever().await)
+        ok(forever()).await
     });
     assert_eq!(early.await, Err("early"));
     let late = try_scope(async |s| {
         s.launch_background(failing_cleanup(5, "late"));
-        Ok(delay(ms(10)).await)
+        ok(delay(ms(10))).await
     });
     assert_eq!(late.await, Err("late"));
 

@@ -43,7 +43,8 @@ async fn a_failure_stops_the_reader_and_does_not_look_like_the_end() {
     let ended = try_scope(async |s| {
         let mut set = ChildSet::from_iter([s.spawn(fail_after(10, "broken"))]);
         while set.join_next().await.is_some() {}
-        Ok(log.push("commit"))
+        log.push("commit");
+        Ok(())
     });
     assert_eq!((ended.await, log.texts().len()), (Err("broken"), 0));
 }

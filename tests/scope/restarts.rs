@@ -50,8 +50,13 @@ async fn one_for_one_restarts_only_the_child_that_failed() {
 async fn one_for_all_restarts_a_whole_scope() {
     let log = Log::new();
     let (a, b) = (worker(&log, "a", None), worker(&log, "b", Some(10)));
-    let tree =
-        restarting(policy(), || try_scope(async |s| Ok(drop((s.launch(a()), s.launch(b()))))));
+    let tree = restarting(policy(), || {
+        try_scope(async |s| {
+            s.launch(a());
+            s.launch(b());
+            Ok(())
+        })
+    });
     assert_eq!(events(&log, tree).await, ["a@0", "b@0", "handled crashed@10", "a@11", "b@11"]);
 }
 
@@ -60,7 +65,11 @@ async fn rest_for_one_restarts_a_child_and_those_after_it() {
     let log = Log::new();
     let (a, b) = (worker(&log, "a", Some(50)), worker(&log, "b", Some(10)));
     let tree = restarting(policy(), || {
-        try_scope(async |s| Ok(drop((s.launch(a()), s.launch(restarting(policy(), b.clone()))))))
+        try_scope(async |s| {
+            s.launch(a());
+            s.launch(restarting(policy(), b.clone()));
+            Ok(())
+        })
     });
     let expected =
         ["a@0", "b@0", "handled crashed@10", "b@11", "handled crashed@50", "a@51", "b@51"];
