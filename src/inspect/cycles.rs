@@ -8,6 +8,7 @@ use crate::job::JobId;
 
 /// How many coroutines one wait for a lock or a channel is followed to, so that the search stays linear.
 const MOST_FOLLOWED: usize = 256;
+const SPARE_EDGES: usize = 1 << 16;
 
 /// Each waits for the next, and the last for the first.
 pub(crate) struct Cycle<'a>(pub(crate) Vec<(&'a Coroutine, Wait)>);
@@ -84,6 +85,7 @@ fn edges(waiting: &[&Coroutine]) -> Edges {
         let is_all = heirs.len() == sharers.iter().map(|&own| waiting[own].children).sum::<usize>();
         if is_all && sharers.len() <= MOST_FOLLOWED { (heirs, sharers) } else { Default::default() }
     };
+    let mut spare_edges = SPARE_EDGES;
     let mut known = HashMap::<_, (Vec<_>, Vec<_>)>::new();
     for (own, one) in waiting.iter().enumerate() {
         for &wait in &one.waits {
@@ -93,6 +95,13 @@ fn edges(waiting: &[&Coroutine]) -> Edges {
                 continue;
             }
             let (heirs, sharers) = known.entry(wait).or_insert_with(|| followed(wait));
+            // A long line at a semaphore would multiply its holders. Those in it are left free.
+            if !sharers.is_empty() && sharers.binary_search(&own).is_err() {
+                let Some(left) = spare_edges.checked_sub(heirs.len() + sharers.len() - 1) else {
+                    continue;
+                };
+                spare_edges = left;
+            }
             // One that seems to wait only for itself has more likely passed on what it had.
             if sharers[..] != [own] {
                 // The search for a cycle takes the last first, and so names another coroutine if it can.

@@ -241,6 +241,7 @@ impl Permits {
             state.free += count;
             state.serve(None, wakes);
         });
+        keep_watch();
     }
 }
 
@@ -339,5 +340,6 @@ impl Drop for Acquire<'_> {
             let past = state.release(share, &mut verdict, wakes);
             (past, verdict)
         });
+        keep_watch();
     }
 }
