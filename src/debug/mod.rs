@@ -20,7 +20,7 @@
 //! # }));
 //! ```
 //!
-//! To get a dump out of a service, mount `DumpService` (feature `tower`) or call `dump_on_signal`
+//! For a live page, or a dump out of a service, mount `DumpService` (feature `tower`) or call `dump_on_signal`
 //! (feature `signal`, on Unix). coscope opens no port itself.
 
 mod dump;

@@ -89,8 +89,8 @@ impl Recording {
         self.0.is_full
     }
 
-    /// Streams it as Trace Event JSON, which [Perfetto](https://ui.perfetto.dev) opens. That takes up to
-    /// twice the recording's memory again.
+    /// Streams it as Trace Event JSON, which [Perfetto](https://ui.perfetto.dev) opens. That takes a few
+    /// hundred bytes for each coroutine in it.
     ///
     /// # Errors
     /// If `out` fails.

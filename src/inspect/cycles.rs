@@ -70,8 +70,8 @@ fn edges(waiting: &[&Coroutine]) -> Edges {
             edges[parent].extend(one.is_awaited.then_some((own, Wait::Children)));
         }
     }
-    // The sharers, and those that they may have passed a permit or an end on to. It is empty if any of
-    // them could end the wait.
+    // Those that the sharers may have passed a permit or an end on to, and the sharers. Both are empty if any
+    // could end the wait. Readers come as the first, since none of them ends it alone.
     let followed = |wait: Wait| {
         let sharers = wait.sharers().into_iter().map(|id| index.get(&id?).copied());
         if !wait.ends_with_any() {
@@ -104,7 +104,6 @@ fn edges(waiting: &[&Coroutine]) -> Edges {
             }
             // One that seems to wait only for itself has more likely passed on what it had.
             if sharers[..] != [own] {
-                // The search for a cycle takes the last first, and so names another coroutine if it can.
                 let others = heirs
                     .iter()
                     .chain(sharers.iter())

@@ -114,11 +114,14 @@ impl Walk {
             self.open(node, first_wait, &around);
             (around.chain, around.awaits_children) = (None, false);
             let own = self.listed.len() - 1;
-            match around.owner.replace(own).map(|parent| self.listed[parent].children += 1) {
-                Some(()) if kind == Kind::Borrowed => {
-                    self.listed[own].host = Some(self.listed[around.host].id)
-                }
-                _ => around.host = own,
+            let parent = around.owner.replace(own);
+            if let Some(parent) = parent {
+                self.listed[parent].children += 1;
+            }
+            if parent.is_some() && kind == Kind::Borrowed {
+                self.listed[own].host = Some(self.listed[around.host].id);
+            } else {
+                around.host = own;
             }
         }
         if doing.call != 0 {

@@ -60,8 +60,8 @@ impl Worker {
         match OWN.with(|own| own[usize::from(is_multi_thread)].get()) {
             Some(worker) if IS_SAMPLING.load(Ordering::Relaxed) => worker,
             known => {
-                (wake_sampler(), known.unwrap_or_else(|| Self::register(runtime, is_multi_thread)))
-                    .1
+                wake_sampler();
+                known.unwrap_or_else(|| Self::register(runtime, is_multi_thread))
             }
         }
     }

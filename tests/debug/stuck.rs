@@ -194,6 +194,20 @@ fn one_holder_that_will_give_its_permit_back_is_a_way_out() {
     });
 }
 
+#[test]
+fn a_long_line_for_permits_that_will_come_back_is_healthy() {
+    assert_silent(impatient(), async {
+        let semaphore = Arc::new(Semaphore::new(200));
+        scope(async |s| {
+            for semaphore in std::iter::repeat_n(semaphore, 2000) {
+                let work = scope(async |s| drop(s.launch(delay(ms(60)))));
+                s.launch(async move { semaphore.with_permit(work).await });
+            }
+        })
+        .await;
+    });
+}
+
 async fn keep_a_lock_from_a_sibling() {
     let mutex = Mutex::new(());
     let hold = async {
