@@ -123,7 +123,7 @@ impl Queue {
         let turn = Turn::begin();
         for polls in 0..POLLS_PER_BATCH {
             worker.will_poll(&task);
-            let polled = task.poll();
+            let polled = task.poll_in_batch(polls > 0);
             BETWEEN_POLLS.set(Some(self.tokio.id()));
             let yielded = polled.settle();
             if let Some(yielded) = yielded {

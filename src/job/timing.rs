@@ -4,7 +4,7 @@
 //! coroutine's totals are kept with its node's rarely needed facts, and a launch site's in the shard of
 //! the thread that polls.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ptr;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,6 +14,7 @@ use crossbeam_utils::CachePadded;
 
 #[cfg(feature = "serde")]
 use super::tape::Tracks;
+use super::watch::Extra;
 use super::{Kind, Node, Site};
 use crate::sys::{self, quick_clock, sync::Mutex, sync::MutexGuard};
 
@@ -34,6 +35,11 @@ pub(super) fn own_shard() -> MutexGuard<'static, Shard> {
 thread_local! {
     /// While a poll is being timed: how long those inside it have taken.
     static NESTED: Cell<Option<u64>> = const { Cell::new(None) };
+    /// When the latest timed poll suspended. Zero if it ended its task, after which user code may run.
+    static SUSPENDED_AT: Cell<u64> = const { Cell::new(0) };
+    /// Watched, each launch needs one of these, which are too large for an allocator's quickest lists.
+    #[expect(clippy::vec_box)]
+    static SPARE_EXTRAS: RefCell<Vec<Box<Extra>>> = const { RefCell::new(Vec::new()) };
 }
 
 #[inline(always)]
@@ -141,20 +147,23 @@ pub(crate) struct Stopwatch {
 }
 
 impl Stopwatch {
+    /// A poll that `follows` another at once shares a reading of the clock with it.
     #[inline]
-    fn start() -> Self {
-        Self { start: quick_clock::now(), outer: NESTED.replace(Some(0)) }
+    fn start(follows: bool) -> Self {
+        let is_recent = |&at: &u64| follows && at >= BEGAN.load(Ordering::Relaxed);
+        let start = Some(SUSPENDED_AT.get()).filter(is_recent).unwrap_or_else(quick_clock::now);
+        Self { start, outer: NESTED.replace(Some(0)) }
     }
 
     /// For a frame, which counts only if it is in no other poll that is being timed.
     #[inline(always)]
     pub(crate) fn start_if_outermost(has_node: impl FnOnce() -> bool) -> Option<Self> {
-        (is_watched() && NESTED.get().is_none() && has_node()).then(Self::start)
+        (is_watched() && NESTED.get().is_none() && has_node()).then(|| Self::start(false))
     }
 
     #[inline(never)]
-    pub(super) fn time(task: &Node, poll: impl FnOnce() -> Poll<()>) -> Poll<()> {
-        let (stopwatch, polled) = (Self::start(), poll());
+    pub(super) fn time(task: &Node, follows: bool, poll: impl FnOnce() -> Poll<()>) -> Poll<()> {
+        let (stopwatch, polled) = (Self::start(follows), poll());
         stopwatch.stop(task, polled.is_ready());
         polled
     }
@@ -169,6 +178,8 @@ impl Stopwatch {
         let (Self { start, outer }, end) = (self, quick_clock::now());
         let lasted = end.saturating_sub(start);
         let nested = NESTED.replace(outer.map(|earlier| earlier + lasted)).unwrap_or(0);
+
+        SUSPENDED_AT.set(if has_ended { 0 } else { end });
 
         let (busy, kind) = (lasted.saturating_sub(nested), node.kind());
         let count = |timing: &mut Timing| {
@@ -191,6 +202,19 @@ impl Stopwatch {
             Tracks::add_poll(shard, node, start..end, poll.ready, has_ended);
         }
     }
+}
+
+/// For a node that is being freed while somebody watches.
+#[inline(never)]
+pub(super) fn recycle(mut extra: Box<Extra>) {
+    const MOST_SPARES: usize = 256;
+    *extra = Extra::default();
+    let _ = SPARE_EXTRAS.try_with(|spares| {
+        let mut spares = spares.borrow_mut();
+        if spares.len() < MOST_SPARES {
+            spares.push(extra);
+        }
+    });
 }
 
 impl Node {
@@ -225,7 +249,10 @@ impl Node {
             let now = quick_clock::now();
             let is_polled = state.kind().is_dispatched() || state.kind() == Kind::Borrowed;
             let ready_since = if is_polled && !state.is_unstarted() { now } else { 0 };
-            self.with_timing(|it| (it.launched, it.ready_since) = (now, ready_since));
+            let (began, totals) = (BEGAN.load(Ordering::Relaxed), Totals::default());
+            let spare = || SPARE_EXTRAS.try_with(|spares| spares.borrow_mut().pop()).ok().flatten();
+            self.lock().extra.get_or_insert_with(|| spare().unwrap_or_default()).timing =
+                Timing { began, launched: now, ready_since, totals };
         }
     }
 

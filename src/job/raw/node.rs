@@ -10,6 +10,7 @@ use super::task::TaskVtable;
 use super::{Scheduled, dispatched};
 use crate::job::activity::Activity;
 use crate::job::state::{PER_WAKER, Reach, State};
+use crate::job::timing;
 use crate::job::watch::Extra;
 use crate::job::{
     CancelCause, Cancelled, Env, JobId, Kind, NodeOptions, Site, Snapshot, WakeReason,
@@ -82,6 +83,10 @@ impl Drop for Header {
             let env = unsafe { Arc::from_raw(self.env.get()) };
             // It may hold the last reference to one of the user's context values.
             unwind::contain(|| drop(env));
+        }
+        if timing::is_watched() {
+            let extra = self.guarded.lock().extra.take();
+            extra.into_iter().for_each(timing::recycle);
         }
     }
 }

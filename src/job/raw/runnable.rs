@@ -101,7 +101,7 @@ impl Runnable {
     /// Runs one step of the task on the caller's thread, which must be one that it may use.
     pub(crate) fn run_undispatched(self) {
         let task = ManuallyDrop::new(self).view();
-        let step = if task.word().claim() { step(&task) } else { Step::Retracted };
+        let step = if task.word().claim() { step(&task, false) } else { Step::Retracted };
         if let Some(again) = (Polled { task, step, was_admitted: false }).settle() {
             again.dispatch(WakeReason::Yield);
         }
@@ -110,11 +110,17 @@ impl Runnable {
     /// The part of [`run`](Self::run) that runs the task's own code.
     #[inline(always)]
     pub(crate) fn poll(self) -> Polled {
+        self.poll_in_batch(false)
+    }
+
+    /// It `follows` if this thread has done nothing since its last poll but settle that and take this task.
+    #[inline(always)]
+    pub(crate) fn poll_in_batch(self, follows: bool) -> Polled {
         budget::refill();
         let task = ManuallyDrop::new(self).view();
         let step = match task.word().claim() {
             false => Step::Retracted,
-            true => match dispatched::around(Some(&task), || step(&task)) {
+            true => match dispatched::around(Some(&task), || step(&task, follows)) {
                 (Step::Suspended, true) => Step::Yielded,
                 (step, _) => step,
             },
@@ -132,10 +138,10 @@ impl Runnable {
 
 /// Only for a caller that has taken the task's `Runnable`, or retracted it.
 #[inline]
-fn step(task: &Node) -> Step {
+fn step(task: &Node, follows: bool) -> Step {
     task.word().begin_poll();
     // SAFETY: one poller; the caller has the right to poll, which exists only until the body ends.
-    match task.with_waker(|waker| unsafe { task.poll_body(waker) }) {
+    match task.with_waker(|waker| unsafe { task.poll_body(waker, follows) }) {
         Poll::Ready(()) => Step::Ended,
         Poll::Pending => Step::Suspended,
     }
@@ -250,7 +256,7 @@ impl Node {
     /// Ends a cancelled hop that is still in its executor's queue, without that executor.
     pub(crate) fn retract(&self) {
         if self.kind() == Kind::Hop && self.word().retract() {
-            assert!(step(self) == Step::Ended, "nothing holds a future that never started");
+            assert!(step(self, false) == Step::Ended, "nothing holds a future that never started");
             // SAFETY: the transition made us its poller, and that poll ended its body.
             unsafe { self.end_body() };
         }

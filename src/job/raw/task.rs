@@ -378,10 +378,10 @@ impl Node {
     /// # Safety
     /// The caller is its one poller, and its body has not ended.
     #[inline(always)]
-    pub(super) unsafe fn poll_body(&self, waker: &Waker) -> Poll<()> {
+    pub(super) unsafe fn poll_body(&self, waker: &Waker, follows: bool) -> Poll<()> {
         // SAFETY: the caller's promise.
         let poll = move || unsafe { (self.task_vtable().poll)(self, waker) };
-        if is_watched() { Stopwatch::time(self, poll) } else { poll() }
+        if is_watched() { Stopwatch::time(self, follows, poll) } else { poll() }
     }
 
     /// For the scope of a borrowed child, before each poll: from now on a wake posts it again.
@@ -407,7 +407,7 @@ impl Node {
         }
         // SAFETY: the caller's promise; the check above keeps it from being ended twice.
         unsafe {
-            let polled = self.poll_body(waker.unwrap_or(Waker::noop()));
+            let polled = self.poll_body(waker.unwrap_or(Waker::noop()), false);
             polled.map(|()| self.end_body())
         }
     }
