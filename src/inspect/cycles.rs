@@ -151,11 +151,15 @@ enum Mark {
 
 /// No two of the cycles share a coroutine. The snapshot is not of one instant, so a cycle is real
 /// only if it lasts.
-pub(crate) fn cycles(all: &[Coroutine]) -> Vec<Cycle<'_>> {
+///
+/// The wakers of a test's body cannot be counted. So `in_test`, a wait for a lock or a job is taken as it is shown.
+pub(crate) fn cycles(all: &[Coroutine], in_test: bool) -> Vec<Cycle<'_>> {
     let may_be_woken: HashSet<_> =
         all.iter().filter(|one| one.unseen_wakers > 0).map(|one| one.id).collect();
     let is_waiting = |one: &&Coroutine| {
-        one.depends_on_others() && !may_be_woken.contains(&one.host.unwrap_or(one.id))
+        let is_trusted = in_test && !one.waits.iter().any(|wait| wait.ends_with_any());
+        one.depends_on_others()
+            && (is_trusted || !may_be_woken.contains(&one.host.unwrap_or(one.id)))
     };
     let waiting: Vec<_> = all.iter().filter(is_waiting).collect();
     let mut edges = edges(&waiting);

@@ -168,7 +168,7 @@ impl Look {
     fn for_cycles(&mut self, all: &[Coroutine]) {
         // That has a warning of its own, which says more.
         let is_unpolled = |(_, wait): &(_, Wait)| matches!(wait, Wait::Lock { untaken: true, .. });
-        for cycle in cycles(all) {
+        for cycle in cycles(all, false) {
             if self.limits.unpolled == Duration::MAX || !cycle.0.iter().any(is_unpolled) {
                 let mut members: Vec<_> =
                     cycle.0.iter().map(|&(one, wait)| (one.id, wait.turns())).collect();

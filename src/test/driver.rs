@@ -144,7 +144,7 @@ impl<'a> Driver<'a> {
         if is_due
             && self.world.clock.reasons().is_empty()
             && let dump = Dump::of(self.world.root.children())
-            && let Some(cycle) = cycles(dump.coroutines()).first()
+            && let Some(cycle) = cycles(dump.coroutines(), true).first()
         {
             return self.give_up(format!("the test is deadlocked, in {cycle}"));
         }
