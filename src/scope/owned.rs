@@ -142,7 +142,7 @@ impl OwnedScope {
     /// ```
     ///
     /// # Errors
-    /// Names the children that the drain was too short for, or else the background children that `cleanup`
+    /// Names the children that the drain was too short for, and the background children that `cleanup`
     /// was. One that has not [finished](Job::is_finished) goes on unwinding.
     ///
     /// # Cancellation
@@ -159,7 +159,11 @@ impl OwnedScope {
         let cut = Stragglers::among(left.collect());
         node.cancel(CancelCause::Shutdown);
         let _ = with_timeout(cleanup, self.finish()).await;
-        cut.and_then(|()| Stragglers::among(node.children()))
+        let left = Stragglers::among(node.children());
+        match cut {
+            Ok(()) => left,
+            Err(cut) => Err(cut.and(left)),
+        }
     }
 }
 

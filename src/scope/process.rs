@@ -1,5 +1,6 @@
 //! Work that belongs to the process, and waiting for it.
 
+use std::collections::HashSet;
 use std::error::Error;
 use std::fmt;
 use std::time::Duration;
@@ -84,6 +85,14 @@ impl Stragglers {
             !is_task
         });
         if jobs.is_empty() { Ok(()) } else { Err(Self(jobs)) }
+    }
+
+    /// Adds the jobs of `later` that it does not have.
+    pub(super) fn and(mut self, later: Result<(), Self>) -> Self {
+        let named: HashSet<_> = self.0.iter().map(Job::id).collect();
+        let later = later.err().into_iter().flat_map(|later| later.0);
+        self.0.extend(later.filter(|job| !named.contains(&job.id())));
+        self
     }
 
     /// The jobs. There is at least one.

@@ -94,8 +94,8 @@ async fn it_serves_a_drain_and_does_not_hold_it_up() {
 
     let server = OwnedScope::new();
     let slow = server.launch_background(lingering(&log, 500, "slow"));
-    delay(ms(1)).await;
-    assert_eq!(server.shutdown(ms(100), ms(10)).await.unwrap_err().jobs(), [slow]);
+    let endless = server.launch(lingering(&log, 500, "endless"));
+    assert_eq!(server.shutdown(ms(100), ms(10)).await.unwrap_err().jobs(), [endless, slow]);
 }
 
 #[coscope::test]
