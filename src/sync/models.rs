@@ -114,6 +114,7 @@ fn added_permits_reach_a_waiter() {
 }
 
 #[test]
+#[expect(clippy::arc_with_non_send_sync, reason = "loom's cell checks the sharing itself")]
 fn a_writer_excludes_readers_and_lets_them_all_in_afterwards() {
     model(2, || {
         let lock = Arc::new(RwLock::new(Cell::new(0)));
