@@ -56,11 +56,7 @@ pub(crate) enum LockKind {
 
 /// The place of a reader, or of a semaphore's permit, among the holders.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Seat(u32);
-
-impl Seat {
-    pub(crate) const NONE: Self = Self(u32::MAX);
-}
+pub(crate) struct Seat(pub(crate) u32);
 
 #[derive(Default)]
 struct Readers {

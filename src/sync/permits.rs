@@ -21,30 +21,42 @@ use crate::wait::{Key, NeedsWaker, WaitList, WakerSource, Wakes, block_on, with_
 
 pub(super) struct Permits(Mutex<State>);
 
-/// Permits that somebody wants, or has.
+/// Permits that somebody wants, or has. It is two whole words, which stay in registers: a processor is slow to
+/// read back a value that was written in smaller pieces.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Share {
     count: usize,
-    is_reader: bool,
-    /// A reader's, once it has its permit.
-    seat: Seat,
-    /// Whether it is held by code that blocks its thread, whose verdict could take any time.
-    is_blocking: bool,
+    /// The two bits below, and in the low half a reader's seat, once it has its permit.
+    details: u64,
 }
+
+const IS_READER: u64 = 1 << 32;
+/// It is held by code that blocks its thread, whose verdict could take any time.
+const IS_BLOCKING: u64 = 1 << 33;
 
 impl Share {
     pub(super) const ONE: Self = Self::of(1);
-    pub(super) const READER: Self = Self { is_reader: true, ..Self::ONE };
+    pub(super) const READER: Self = Self::seated(1);
 
     /// Of a semaphore, whose holders dumps list as they do readers.
     #[inline]
     pub(super) const fn seated(count: usize) -> Self {
-        Self { count, ..Self::READER }
+        Self { count, details: IS_READER }
     }
 
     #[inline]
     pub(super) const fn of(count: usize) -> Self {
-        Self { count, is_reader: false, seat: Seat::NONE, is_blocking: false }
+        Self { count, details: 0 }
+    }
+
+    #[inline]
+    fn is_reader(self) -> bool {
+        self.details & IS_READER != 0
+    }
+
+    #[inline]
+    fn seat(self) -> Seat {
+        Seat(self.details as u32)
     }
 }
 
@@ -70,10 +82,11 @@ struct State {
     holders: Holders,
 }
 
+type Past = (Option<Verdict>, Option<Verdict>);
+
 /// How far one poll of a waiter got.
 enum Progress {
-    /// With verdicts to drop.
-    Acquired(Share, [Option<Verdict>; 2]),
+    Acquired(Share),
     InLine(Noted),
     HeldUp(Verdict),
 }
@@ -82,8 +95,8 @@ impl State {
     #[inline]
     fn grant(&mut self, mut share: Share, to: LockOwner) -> Share {
         self.free -= share.count;
-        if share.is_reader {
-            share.seat = self.holders.add_reader(to);
+        if share.is_reader() {
+            share.details |= u64::from(self.holders.add_reader(to).0);
         } else {
             self.holders.set_latest(to);
         }
@@ -101,13 +114,13 @@ impl State {
         verdict.is_some_and(Verdict::is_current)
     }
 
-    /// For a waiter that has been served.
+    /// For a waiter that has been served. It leaves verdicts in `past`, to be dropped.
     #[inline]
-    fn collect(&mut self, key: Key, by: LockOwner) -> Progress {
+    fn collect(&mut self, key: Key, by: LockOwner, past: &mut Past) -> Share {
         let Waiter { share, verdict, .. } = self.waiters.vacate(key);
         self.held_up.take_if(|held_up| *held_up == key);
-        if share.is_reader {
-            self.holders.set_reader(share.seat, by);
+        if share.is_reader() {
+            self.holders.set_reader(share.seat(), by);
         } else {
             self.holders.set_latest(by);
         }
@@ -117,7 +130,8 @@ impl State {
             }
             _ => None,
         };
-        Progress::Acquired(share, [verdict, earlier])
+        *past = (verdict, earlier);
+        share
     }
 
     /// `verdict` is that of an earlier holder, for one that never took its share. Gives a verdict to drop.
@@ -129,14 +143,14 @@ impl State {
         wakes: &mut Wakes,
     ) -> Option<Verdict> {
         self.free += share.count;
-        if share.is_reader {
-            self.holders.remove_reader(share.seat);
+        if share.is_reader() {
+            self.holders.remove_reader(share.seat());
         }
         let taking_poll = self.taking_poll.take();
         if let Some(next) = self.waiters.first().filter(|next| next.share.count <= self.free) {
             let is_convoy = next.is_late
                 && taking_poll.as_ref().is_some_and(|it| it.is_current() && !it.is_awaited());
-            if verdict.is_none() && !is_convoy && !share.is_blocking {
+            if verdict.is_none() && !is_convoy && share.details & IS_BLOCKING == 0 {
                 *verdict = Verdict::on_frequent_drop();
             }
         }
@@ -202,7 +216,7 @@ impl Permits {
     }
 
     pub(super) fn acquire_blocking(&self, wanted: Share) -> Share {
-        block_on(self.acquire(Share { is_blocking: true, ..wanted }))
+        block_on(self.acquire(Share { details: wanted.details | IS_BLOCKING, ..wanted }))
     }
 
     /// What dumps say of those who wait here.
@@ -259,6 +273,7 @@ impl Acquire<'_> {
         &mut self,
         own: LockOwner,
         is_cleared: bool,
+        past: &mut Past,
         waker: &mut WakerSource<'_>,
     ) -> Result<Progress, NeedsWaker> {
         let Self { permits, wanted, ref mut place, .. } = *self;
@@ -266,7 +281,7 @@ impl Acquire<'_> {
             let key = match *place {
                 None => {
                     if let Some(share) = state.try_acquire(wanted, own) {
-                        return Ok(Progress::Acquired(share, [None, None]));
+                        return Ok(Progress::Acquired(share));
                     }
                     waker.reserve()?;
                     let is_late = state.is_held_up();
@@ -285,12 +300,12 @@ impl Acquire<'_> {
                         return Ok(Progress::HeldUp(verdict.clone()));
                     }
                     *place = None;
-                    return Ok(state.collect(key, own));
+                    return Ok(Progress::Acquired(state.collect(key, own, past)));
                 }
             };
             state.waiters.wait(key, waker, None, false, wakes)?;
             *place = Some(key);
-            let wait = state.holders.watch(wanted.is_reader);
+            let wait = state.holders.watch(wanted.is_reader());
             if state.waiters.waiting() == 1 {
                 state.holders.set_first_waiter(own);
             }
@@ -309,9 +324,10 @@ impl Future for Acquire<'_> {
         }
         let (own, mut is_cleared) =
             (LockOwner::new(current::coroutine_id(), self.is_movable), false);
+        let mut past = Past::default();
         loop {
-            match with_waker(cx.waker(), |waker| self.advance(own, is_cleared, waker)) {
-                Progress::Acquired(share, _past) => return Poll::Ready(share),
+            match with_waker(cx.waker(), |waker| self.advance(own, is_cleared, &mut past, waker)) {
+                Progress::Acquired(share) => return Poll::Ready(share),
                 Progress::HeldUp(verdict) => {
                     ready!(verdict.poll_may_go_on(&mut self.has_paused, cx))
                 }
