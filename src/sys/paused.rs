@@ -107,6 +107,8 @@ impl Paused {
             })
             .await;
         });
+        // It counts a reference to the runtime, whose hooks keep `parked`.
+        self.parked.waker.take();
     }
 
     /// Drops its tasks. It does not wait for blocking calls.
