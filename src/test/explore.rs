@@ -70,8 +70,10 @@ pub fn explore_schedules<Fut: Future<Output = ()>>(seeds: u64, mut body: impl Fn
         };
         let (mut message, took) = (message(&panic), began.elapsed());
         if only.is_none() && took < LONGEST_TO_REDUCE {
-            let test = Test::new().time_limit(LONGEST_TO_REDUCE + 2 * took);
-            let switches = reduce(seed, |schedule| {
+            let brief = Test::new().time_limit(LONGEST_TO_REDUCE + 2 * took);
+            let switches = reduce(seed, |schedule, finds_sources| {
+                // Reading a large binary's debug information takes many seconds.
+                let test = if finds_sources { Test::new() } else { brief };
                 let run = || test.run_in(Some(schedule), false, async { body().await });
                 unwind::catch(run)
                     .is_err_and(|other| gist(&self::message(&other)).eq(gist(&message)))

@@ -13,15 +13,17 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Leaves out holds of `seed`'s schedule for as long as `fails_alike` is still true, and describes the
 /// rest. `None` if the test does not fail the same way twice.
+///
+/// `fails_alike` is also told whether the run looks up source lines.
 pub(in crate::test) fn reduce(
     seed: u64,
-    mut fails_alike: impl FnMut(Schedule) -> bool,
+    mut fails_alike: impl FnMut(Schedule, bool) -> bool,
 ) -> Option<String> {
     let (began, _quiet) = (Instant::now(), silence_panics());
-    let mut log_if_failing = |schedule: Schedule| -> Option<Log> {
-        fails_alike(schedule.clone()).then(|| schedule.take_log())
+    let mut log_if_failing = |schedule: Schedule, finds_sources| -> Option<Log> {
+        fails_alike(schedule.clone(), finds_sources).then(|| schedule.take_log())
     };
-    let mut holds = log_if_failing(Schedule::logged(seed))?.holds;
+    let mut holds = log_if_failing(Schedule::logged(seed), false)?.holds;
     let (mut length, mut has_shrunk) = (holds.len(), false);
     while length > 0 && began.elapsed() < PATIENCE {
         // From the end, where most holds come after the race.
@@ -29,7 +31,7 @@ pub(in crate::test) fn reduce(
         while end > 0 && began.elapsed() < PATIENCE {
             let start = end.saturating_sub(length);
             let rest = [&holds[..start], &holds[end..]].concat();
-            let log = log_if_failing(Schedule::replaying(seed, &rest, false));
+            let log = log_if_failing(Schedule::replaying(seed, &rest, false), false);
             if let Some(log) = log.filter(|log| log.holds.len() < holds.len()) {
                 (holds, has_shrunk) = (log.holds, true);
             }
@@ -42,7 +44,7 @@ pub(in crate::test) fn reduce(
             _ => length.div_ceil(2).max(4),
         };
     }
-    let log = log_if_failing(Schedule::replaying(seed, &holds, true))?;
+    let log = log_if_failing(Schedule::replaying(seed, &holds, true), true)?;
     Some(match log.holds.len() {
         0 => "It also fails when coroutines run first in, first out.".to_owned(),
         _ => format!(
