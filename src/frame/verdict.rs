@@ -118,13 +118,14 @@ impl Verdict {
 
     fn new(active: &Active<'_>, is_frequent: bool) -> Self {
         let node = active.and_owners().find_map(Active::node).cloned();
-        let cause = active.is_cancelled().then(|| active.origin_of_cancellation()).flatten();
-        let has_failed = cause.is_some_and(|origin| origin.cause() == CancelCause::Failure);
         let was_cancelled = active.is_cancelled();
-        let state = Mutex::new(State { has_failed, was_cancelled, node, ..State::default() });
+        let origin = was_cancelled.then(|| active.origin_of_cancellation()).flatten();
+        let has_failed = origin.is_some_and(|origin| origin.cause() == CancelCause::Failure);
+        let is_open = !(is_frequent && was_cancelled);
+        let state =
+            Mutex::new(State { is_open, has_failed, was_cancelled, node, ..State::default() });
         let shared = Arc::new(Shared { is_frequent, state });
-        if !(is_frequent && was_cancelled) {
-            shared.state.lock().is_open = true;
+        if is_open {
             active.keep_open(Open(shared.clone()));
         }
         Self(shared)
