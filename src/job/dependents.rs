@@ -49,6 +49,22 @@ impl Children {
         }
     }
 
+    /// Ready when `scope` has no child left. Nothing wakes the caller for a dependent that comes later, so it
+    /// waits for one only once it has cancelled it.
+    pub(crate) fn poll_all_ended(&mut self, scope: &Node, cx: &mut Context<'_>) -> Poll<()> {
+        loop {
+            ready!(self.poll_cancel_dependents(scope, cx));
+            ready!(self.poll_none_left(
+                scope,
+                |it| it.keeps_scope_going() || it.is_cancelled(),
+                cx
+            ));
+            if !scope.with_extra(|extra| extra.has_new_dependents) {
+                return Poll::Ready(());
+            }
+        }
+    }
+
     /// Cancels the dependents of `scope` once no other child, which could yet need them, is left.
     #[cold]
     pub(crate) fn poll_cancel_dependents(

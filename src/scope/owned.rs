@@ -93,14 +93,7 @@ impl OwnedScope {
     /// The children are not affected.
     pub async fn join(&self) {
         let (node, mut children) = (self.group.node(), Children::default());
-        let wait = poll_fn(|cx| {
-            let polled = children.poll_cancel_dependents(node, cx);
-            if polled.is_ready() && children.poll_none_left(node, |_| true, cx).is_ready() {
-                return Poll::Ready(());
-            }
-            note_wait(Poll::Pending, node, cx)
-        });
-        wait.await;
+        poll_fn(|cx| note_wait(children.poll_all_ended(node, cx), node, cx)).await;
     }
 
     /// [Cancels](Self::cancel) the scope now, and gives a future that waits until no child is left.

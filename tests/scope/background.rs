@@ -132,6 +132,11 @@ fn on_real_threads_no_scope_is_left_waiting_for_one() {
                 s.launch(async move { drop(spawner.launch_background(forever())) });
             })
             .await;
+
+            let owner = OwnedScope::new();
+            let spawner = owner.spawner();
+            owner.launch(async move { drop(spawner.launch_background(forever())) });
+            owner.join().await;
         }
     };
     within_time_limit(move || {
