@@ -63,7 +63,8 @@ pub fn explore_schedules<Fut: Future<Output = ()>>(seeds: u64, mut body: impl Fn
             _ => seed_with_priorities(number / 2, choices),
         };
         let (schedule, began) = (Schedule::new(seed), Instant::now());
-        let run = || Test::new().run_in(Some(schedule.clone()), true, async { body().await });
+        let run =
+            || Test::new().run_in(Some(schedule.clone()), true, Box::pin(async { body().await }));
         let Err(panic) = unwind::catch(run) else {
             choices = choices.max(schedule.choices().unwrap_or(0));
             continue;
@@ -74,7 +75,7 @@ pub fn explore_schedules<Fut: Future<Output = ()>>(seeds: u64, mut body: impl Fn
             let switches = reduce(seed, |schedule, finds_sources| {
                 // Reading a large binary's debug information takes many seconds.
                 let test = if finds_sources { Test::new() } else { brief };
-                let run = || test.run_in(Some(schedule), false, async { body().await });
+                let run = || test.run_in(Some(schedule), false, Box::pin(async { body().await }));
                 unwind::catch(run)
                     .is_err_and(|other| gist(&self::message(&other)).eq(gist(&message)))
             });

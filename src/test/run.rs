@@ -6,6 +6,8 @@ use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
+use futures_util::future::LocalBoxFuture;
+
 use super::driver::{Driver, overdue};
 use super::faults::{Faults, unfinished_tasks};
 use super::hosted::Tokio;
@@ -98,7 +100,7 @@ impl Test {
     /// As [`run_test`] does.
     #[track_caller]
     pub fn run<T>(self, body: impl Future<Output = T>) -> T {
-        self.run_in(self.seed.map(Schedule::new), true, body)
+        self.run_in(self.seed.map(Schedule::new), true, Box::pin(body))
     }
 
     /// If the body panics, `shows_faults` prints what else went wrong.
@@ -107,7 +109,8 @@ impl Test {
         self,
         schedule: Option<Schedule>,
         shows_faults: bool,
-        body: impl Future<Output = T>,
+        // Boxed, so that all of this is compiled once and not for each test.
+        body: LocalBoxFuture<'_, T>,
     ) -> T {
         let site = Location::caller();
         let faults = Arc::new(Faults::default());
