@@ -7,7 +7,8 @@ use crate::frame::{Checkpoint, current};
 use crate::job::budget;
 
 /// Whether the running code has not been cancelled. It costs a few loads, so a computation or a
-/// blocking loop can ask in every round. Inside a shield, and outside any coroutine, it is true.
+/// blocking loop can ask in every round. In cleanup, in `non_cancellable`, and outside any coroutine,
+/// it is true.
 #[doc(alias = "isActive")]
 #[inline]
 pub fn is_active() -> bool {

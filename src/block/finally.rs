@@ -16,7 +16,7 @@ use crate::job::{CancelCause, Ended, Outcome, Split, Undelivered, erase, is_err}
 /// Runs `body`, and then `cleanup`: exactly once, after a value, an error, a panic or cancellation.
 ///
 /// The cleanup cannot be cancelled, and may use [`with_timeout`](crate::with_timeout) to limit
-/// itself. It is armed by this call, so it runs even if the body is never polled. Nested cleanups
+/// itself. It is owed from this call on, so it runs even if the body is never polled. Nested cleanups
 /// run from the inside out, and locals declared outside are dropped after them. The cleanup
 /// may outlive the caller, so it owns its data: move clones into an `async move` block.
 ///
@@ -39,7 +39,7 @@ use crate::job::{CancelCause, Ended, Outcome, Split, Undelivered, erase, is_err}
 ///
 /// # Cancellation
 /// The body is cancelled, the cleanup runs, and then the caller is dropped; if the body had already
-/// returned, or the cleanup fails, that is returned instead. If foreign code drops this future, the
+/// returned, or the cleanup fails, that is returned instead. If other code drops this future, the
 /// body is dropped at once, and the cleanup runs under the enclosing job, or else under
 /// [`shutdown`](crate::shutdown).
 #[track_caller]
@@ -83,7 +83,8 @@ where
     Finally::new(body, move |outcome| async move { cleanup(outcome).await })
 }
 
-/// Like [`finally`], for a cleanup that is not `Send`. After a foreign drop it goes on in this thread's loop.
+/// Like [`finally`], for a cleanup that is not `Send`. If other code drops this future, the cleanup
+/// runs in this thread's loop.
 ///
 /// # Panics
 /// Where [`launch_local`](crate::Spawner::launch_local) does.

@@ -27,7 +27,7 @@ use crate::sys::coop;
 /// # Cancellation
 /// The block is cancelled, and the caller waits for it; one that has not started is dropped without
 /// waiting for the dispatcher. A block that returns before it next suspends keeps its value. If
-/// foreign code drops this future, the enclosing job waits for the block instead, and an `Err` goes to the failure handler.
+/// other code drops this future, the enclosing job waits for the block instead, and an `Err` goes to the failure handler.
 #[doc(alias = "withContext")]
 #[track_caller]
 #[inline]

@@ -40,8 +40,8 @@ use crate::job::Body;
 /// # Cancellation
 /// It belongs to the job that made it, or to the block that made it and lends it to blocks inside. While
 /// that polls it, the two are cancelled together, and locals outlive its cleanup as usual. Anywhere else,
-/// between two loans, and in another crate's set or `Shared`, only dropping it ends it, which is a
-/// foreign drop.
+/// between two loans, and in another crate's set or `Shared`, only dropping it ends it, and its
+/// cleanup then runs afterwards.
 #[track_caller]
 pub fn resumable<F>(future_or_stream: F) -> Resumable<F> {
     let frame = Frame::new(Role::Apart, Location::caller()).in_env(current::shared_env());

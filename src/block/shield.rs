@@ -16,7 +16,7 @@ use crate::job::{Site, Split, Undelivered};
 /// cleanup use [`finally`](crate::finally): this block does not start once the caller is cancelled.
 ///
 /// # Cancellation
-/// It returns the block's value, and the caller stops at its next suspension. If foreign code drops
+/// It returns the block's value, and the caller stops at its next suspension. If other code drops
 /// this future after it has started, the block continues under the enclosing job, or else under
 /// [`shutdown`](crate::shutdown), and its value is dropped. If that is an `Err`, the failure handler is told.
 #[doc(alias = "NonCancellable", alias = "shield")]
@@ -31,7 +31,7 @@ pub fn non_cancellable<T: 'static>(
 /// Like [`non_cancellable`], for a block that borrows.
 ///
 /// # Cancellation
-/// It returns the block's value, and the caller stops at its next suspension. If foreign code drops
+/// It returns the block's value, and the caller stops at its next suspension. If other code drops
 /// this future, the block is dropped with it.
 #[track_caller]
 pub fn defer_cancellation<T>(block: impl Future<Output = T>) -> impl Future<Output = T> {

@@ -412,7 +412,7 @@ pub trait Flow: Sized {
     }
 
     /// Runs `cleanup` once the upstream has ended in any way, as [`finally`](crate::finally) does:
-    /// exactly once for each collection that starts, and shielded. It returns `()` or a `Result`; the
+    /// exactly once for each collection that starts, and is not cancelled. It returns `()` or a `Result`; the
     /// first failure wins.
     ///
     /// When the collector stops early or gives an `Err`, the outcome is a cancellation whose

@@ -17,7 +17,7 @@ use crate::job::{CancelCause, Site};
 /// otherwise `Result`s, of which an `Err` is the last.
 ///
 /// The flow runs only while the stream is being polled. A timeout or a `select` around one `next`
-/// does not cancel it. To end it early, [`stop`](Self::stop) it: dropping it is a foreign drop, so
+/// does not cancel it. To end it early, [`stop`](Self::stop) it: a drop cannot wait, so
 /// its cleanup runs later, under the enclosing job or [`shutdown`](crate::shutdown).
 #[must_use = "streams do nothing unless polled"]
 pub struct FlowStream<F, T> {

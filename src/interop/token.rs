@@ -27,7 +27,7 @@ pub fn until_token<T>(
 ///
 /// # Cancellation
 /// The body is not dropped: the caller waits for it to notice the token, and gets its value. If
-/// foreign code drops this future, the body is dropped and the token is cancelled.
+/// other code drops this future, the body is dropped and the token is cancelled.
 #[track_caller]
 pub fn with_token<T, Fut: Future<Output = T>>(
     body: impl FnOnce(CancellationToken) -> Fut,

@@ -69,7 +69,7 @@ pub enum JobState {
     New,
     /// Its body is queued, running or suspended.
     Active,
-    /// Its body has returned, and it waits for work that it adopted.
+    /// Its body has returned, and it waits for the cleanup of futures that it dropped.
     Completing,
     /// It was cancelled or has failed, and is unwinding.
     Cancelling,
@@ -170,8 +170,8 @@ impl Job {
     /// Cancels the job and its descendants, and does not wait for them.
     ///
     /// They all read as cancelled when this returns, unless another thread is still in the middle of
-    /// cancelling them. Each stops at its next suspension outside a
-    /// shield, and then runs its cleanup. The job's parent and siblings are not affected. A
+    /// cancelling them. Each stops at its next suspension outside cleanup and `non_cancellable`
+    /// blocks, and then runs its cleanup. The job's parent and siblings are not affected. A
     /// lazy job that never started has finished when this returns, unless it is borrowed, or local
     /// to another thread: only its own scope or thread can drop that.
     pub fn cancel(&self) {
@@ -185,8 +185,8 @@ impl Job {
         self.0.cancel_promptly(Cancelled { cause: CancelCause::Requested, reason });
     }
 
-    /// Cancels the job's [`children`](Self::children) that are not inside a shield. The job stays
-    /// active, and can launch more.
+    /// Cancels the job's [`children`](Self::children) that are not in cleanup or a
+    /// `non_cancellable` block. The job stays active, and can launch more.
     pub fn cancel_children(&self) {
         self.0.cancel_child_jobs();
     }

@@ -18,7 +18,7 @@ use crate::job::{Ended, Job, Outcome, Output, Undelivered, is_err};
 ///
 /// # Panics
 /// Awaiting panics if there is no value and the awaiter is not being cancelled: the child was
-/// cancelled alone, or the awaiter is shielded or outside the scope. Use
+/// cancelled alone, or the awaiter is in cleanup, in `non_cancellable` or outside the scope. Use
 /// [`outcome`](Self::outcome) there.
 ///
 /// # Cancellation

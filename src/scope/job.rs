@@ -9,7 +9,7 @@ use crate::job::{Finished, Job, Node, Waiting, budget};
 use crate::sys::unwind::OnDrop;
 
 impl Job {
-    /// The job that is running this code, if there is one. A task of a foreign executor is not a
+    /// The job that is running this code, if there is one. A task of another executor is not a
     /// job, though the children that it launches are.
     pub fn current() -> Option<Self> {
         current::with_coroutine(|node| node?.lineage().find(|node| node.kind().is_job())).map(Self)

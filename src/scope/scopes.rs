@@ -39,7 +39,7 @@ use crate::sys::shallow_send::shallow_send;
 ///
 /// # Cancellation
 /// The body and the children are cancelled, and the caller is not dropped until they have ended.
-/// A cancelled scope never returns a value; if that was an `Err`, the failure handler is told. If foreign code
+/// A cancelled scope never returns a value; if that was an `Err`, the failure handler is told. If other code
 /// drops this future, the children are cancelled and the enclosing job waits for them, or else
 /// [`shutdown`](crate::shutdown) does.
 #[doc(alias = "coroutineScope")]

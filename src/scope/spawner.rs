@@ -210,8 +210,8 @@ impl<P: Policy> Spawner<P> {
         Job::nearest(self.child_nodes())
     }
 
-    /// Cancels the scope's [`children`](Self::children) that are not inside a shield. The scope
-    /// stays active, and can launch more.
+    /// Cancels the scope's [`children`](Self::children) that are not in cleanup or a
+    /// `non_cancellable` block. The scope stays active, and can launch more.
     pub fn cancel_children(&self) {
         self.node.iter().for_each(Node::cancel_child_jobs);
     }

@@ -31,7 +31,7 @@ pub fn now() -> Instant {
 
 /// When the earliest [`with_timeout`](crate::with_timeout) around this code expires.
 ///
-/// Children inherit it, so it can be passed on to a remote call. Cleanup and shielded blocks start
+/// Children inherit it, so it can be passed on to a remote call. Cleanup and `non_cancellable` blocks start
 /// with none, since no timeout outside them can stop them.
 ///
 /// ```
