@@ -26,33 +26,57 @@
 //! }
 //! ```
 //!
+//! # The names that most programs need
+//!
+//! | Name | What it does |
+//! |---|---|
+//! | [`try_scope`] | Runs children, and waits for them. The first `Err` cancels the rest |
+//! | [`scope`] | The same, for children that return no errors |
+//! | [`spawn`](Spawner::spawn) | Starts a child, whose value you await |
+//! | [`launch`](Spawner::launch) | Starts a child that has no value |
+//! | [`Job`] | Cancels or joins a child |
+//! | [`OwnedScope`] | Keeps a service's children, which fail alone, and shuts them down |
+//! | [`draining`] | Returns when that shutdown begins |
+//! | [`try_join`] | Waits for all of a few futures, or for the first error |
+//! | [`race`] | Waits for the first of a few futures |
+//! | [`fan_out`] | Works through a list, a few items at a time |
+//! | [`delay`] | Sleeps |
+//! | [`with_timeout`] | Cancels a future after a time, and waits for its cleanup |
+//! | [`finally`] | Runs cleanup that may await, however its body ends |
+//! | [`non_cancellable`] | Finishes a step that has begun |
+//! | [`blocking`] | Makes a call that blocks its thread |
+//! | [`channel::bounded`] | Passes values from many senders to many receivers |
+//! | [`select::select`] | Waits for the first of several channels or futures |
+//! | [`flow::Flow`] | Transforms values over time |
+//! | [`retry::Backoff`] | Tries again |
+//! | [`#[coscope::test]`](macro@test) | Runs a test in virtual time |
+//!
+//! A *coroutine* is a task of coscope's, and a `Job` is its handle. Cancelling one drops its future
+//! at its next suspension, once the scopes and cleanup inside it have ended; it is then said to have
+//! *unwound*. Cancellation is not an error value, so nothing can swallow it.
+//!
+//! # The rest, by purpose
+//!
 //! | To | Use |
 //! |---|---|
-//! | Run children and wait for them | [`scope`], [`try_scope`], [`supervisor_scope`], [`try_supervisor_scope`] |
-//! | Give a component background work | [`OwnedScope`], [`Spawner::launch_background`] |
+//! | Let children fail alone | [`supervisor_scope`], [`try_supervisor_scope`], [`FailureHandler`] |
+//! | Run a child that never ends by itself | [`Spawner::launch_background`] |
 //! | Take results as they finish, or restart a child that fails | [`children`] |
-//! | Try again, or hedge a slow call | [`retry::Backoff`] |
-//! | Run a few futures side by side | [`join`], [`try_join`], [`race`], [`race_ok`] |
-//! | Work through a list, a few at a time | [`fan_out`], [`in_parallel`] |
-//! | Pass values between coroutines | [`channel`], [`select`], [`Spawner::produce`], [`Spawner::actor`] |
-//! | Transform values over time | [`flow`], [`flow::MutableSharedFlow`], [`flow::MutableStateFlow`] |
-//! | Share state | [`sync::Mutex`], [`sync::RwLock`], [`sync::Semaphore`], [`sync::RateLimiter`], [`sync::SingleFlight`] |
-//! | Wait, or limit time | [`delay`], [`with_timeout`], [`time::Ticker`] |
-//! | Clean up | [`finally`], [`using`], [`cleanup`], [`shutdown`] |
+//! | Run futures side by side | [`join`], [`race_ok`], [`in_parallel`] |
+//! | Give a child one end of a channel | [`Spawner::produce`], [`Spawner::actor`] |
+//! | Broadcast events or state | [`flow::MutableSharedFlow`], [`flow::MutableStateFlow`] |
+//! | Lock, limit or cache | [`sync`] |
+//! | Tick, or read the clock and the deadline | [`time`] |
+//! | Release a resource, or clean up in other ways | [`using`], [`cleanup`], [`defer_cancellation`] |
+//! | Clean up in order when hyper or tokio drops a future | [`unwind_on_drop`], [`shutdown`] |
 //! | Keep a stored future going across timeouts | [`resumable`] |
-//! | Put off cancellation | [`non_cancellable`], [`defer_cancellation`] |
 //! | Notice cancellation in a computation | [`is_active`], [`ensure_active`], [`yield_now`] |
-//! | Block, or compute elsewhere | [`blocking`], [`with_dispatcher`], [`interruptible`], [`abandon_on_cancel`] |
+//! | Compute elsewhere, or stop a blocking call | [`with_dispatcher`], [`interruptible`], [`abandon_on_cancel`] |
 //! | Choose threads | [`Dispatcher`], [`ThreadPool`], [`MainLoop`], [`Executor`], [`PoolBuilder`] |
 //! | Await a callback | [`suspend_cancellable`], [`CompletableDeferred`] |
-//! | Survive a client's disconnect | [`unwind_on_drop`] |
-//! | Stop a service | [`OwnedScope::shutdown`], [`draining`] |
 //! | Pass values down | [`Context`], [`with_context`] |
-//! | Test in virtual time | [`test::run_test`], [`test::explore_schedules`] |
+//! | Search for races | [`test::explore_schedules`] |
 //! | See what a process waits for | [`debug::dump`], [`traced`] |
-//!
-//! Cancelling a coroutine drops its future at its next suspension, after the scopes and cleanup
-//! inside it have ended. It is not an error value, so nothing can swallow it.
 //!
 //! # Cargo features
 //!
@@ -143,6 +167,7 @@ mod guide {
         tutorial: "docs/tutorial.md",
         scopes: "docs/scopes.md",
         cancellation: "docs/cancellation.md",
+        retries: "docs/retries.md",
         dispatchers: "docs/dispatchers.md",
         channels: "docs/channels.md",
         flows: "docs/flows.md",
