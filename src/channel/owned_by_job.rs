@@ -24,8 +24,8 @@ impl<P> Spawner<P> {
     ///
     /// The channel closes when the child has finished, with a [cause](Closed::cause) unless it
     /// completed. Cancelling the channel, or dropping its last receiver, cancels the child. Its
-    /// next `send` then suspends, so it stops there and gets no error, unless it is shielded or
-    /// held back. A lazy child starts at the first receive.
+    /// next `send` then suspends, so it stops there and gets no error, unless it cannot be
+    /// cancelled there, as in cleanup. A lazy child starts at the first receive.
     ///
     /// ```
     /// # coscope::test::run_test(coscope::scope(async |s| {

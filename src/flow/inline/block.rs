@@ -98,8 +98,8 @@ impl<T> Emitter<T> {
     /// # Cancellation
     /// Cancelling the flow cancels the collector's work on the value. A timeout or a race inside the block
     /// does not: it takes effect when this has returned. Once the flow is cancelled, stopped or dropped,
-    /// or its collector has panicked, no value gets through: the caller is dropped here, or, in a
-    /// shield or a cleanup, the value is.
+    /// or its collector has panicked, no value gets through: the caller is dropped here, or, in
+    /// cleanup or `non_cancellable`, the value is.
     #[inline]
     pub fn emit(self, value: T) -> impl Future<Output = ()> + Unpin {
         Emit { out: self, value: Some(value), is_under_way: false }
