@@ -187,6 +187,23 @@ async fn a_shared_resumable_outlives_the_job_that_made_it() {
 }
 
 #[coscope::test]
+async fn a_cancelled_job_waits_for_the_cleanup_of_a_shared_future_that_it_drops() {
+    let (has_cleaned_up, mut cleaned_up) = tokio::sync::oneshot::channel();
+    let cleanup = async {
+        delay(ms(5)).await;
+        has_cleaned_up.send(()).unwrap();
+    };
+    scope(async |s| {
+        let shared = resumable(finally(forever(), cleanup)).shared();
+        let job = s.launch(with_timeout(ms(100), shared).map(drop));
+        delay(ms(10)).await;
+        job.cancel_and_join().await;
+        assert_eq!(cleaned_up.try_recv(), Ok(()));
+    })
+    .await;
+}
+
+#[coscope::test]
 async fn without_resumable_a_cancelled_holder_panics_with_both_sites_and_the_cure() {
     let line = line!();
     let mut finally = finally(forever(), delay(ms(1))).boxed();

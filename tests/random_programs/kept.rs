@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use coscope::select::{Selected, select};
-use coscope::{Dispatcher, race, resumable, scope, with_dispatcher, with_timeout};
+use coscope::{Dispatcher, finally, race, resumable, scope, with_dispatcher, with_timeout};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
@@ -84,9 +84,14 @@ pub(crate) async fn lend(
     Ok(())
 }
 
+/// If the parent is cancelled, the last handle drops the step, which is a foreign drop. The `finally` waits
+/// for what that leaves. A timeout would not, if it had nothing else to wait for when the cancellation came.
 pub(crate) async fn share(awaiters: &[(Threads, u8)], step: &Step, place: &Place) -> Ending {
-    // If the parent is cancelled, the last handle drops it.
     place.note_foreign_drop();
+    finally(await_shared(awaiters, step, place), async {}).await
+}
+
+async fn await_shared(awaiters: &[(Threads, u8)], step: &Step, place: &Place) -> Ending {
     let has_ended = Arc::new(AtomicBool::new(false));
     let (running, own, ends) = (run(step, place), place.clone(), has_ended.clone());
     let shared = resumable(async move {
