@@ -9,6 +9,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ThreadId};
 
 use super::{Task, event_loop, pool};
@@ -42,8 +43,9 @@ impl LocalHome {
              `run_blocking`, a local child, a `LocalSet` or a `MainLoop`'s thread, or use `launch` with a \
              future that is `Send`",
         );
-        let (woken, driver) = Default::default();
-        let home = Arc::new(InLocalSet { woken, driver, thread: thread::current().id() });
+        let (woken, driver, has_no_driver) = Default::default();
+        let home =
+            Arc::new(InLocalSet { woken, driver, has_no_driver, thread: thread::current().id() });
         let driver = Driver { home: home.clone(), task: Rc::default() };
         let task = Some(driver.task.clone());
         tokio::spawn_local(driver.run());
@@ -68,11 +70,16 @@ impl LocalHome {
 struct InLocalSet {
     woken: Mutex<Option<Runnable>>,
     driver: AtomicWaker,
+    /// Set during a poll of the task, so that only its own thread can have its `Runnable` from then on.
+    has_no_driver: AtomicBool,
     thread: ThreadId,
 }
 
 impl Execute for InLocalSet {
     fn execute(&self, runnable: Runnable, _: WakeReason) {
+        if self.has_no_driver.load(Ordering::Relaxed) && self.is_here() {
+            return drop(runnable);
+        }
         *self.woken.lock() = Some(runnable);
         self.driver.take().into_iter().for_each(unwind::wake);
     }
@@ -120,6 +127,10 @@ impl Drop for Driver {
             task.cancel(CancelCause::Shutdown);
         }
         task.wake();
+        // It has dropped its own `LocalSet`, and its `Runnable` is further up this stack.
+        if task.doing().is_running {
+            return self.home.has_no_driver.store(true, Ordering::Relaxed);
+        }
         // Another thread may be in the middle of waking it.
         while !task.state().has_body_ended() && self.take().is_none() {
             thread::yield_now();

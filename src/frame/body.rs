@@ -325,7 +325,7 @@ impl Active<'_> {
             return Poll::Ready(());
         }
         if self.doubts_answer.take() {
-            cx.waker().wake_by_ref();
+            unwind::contain(|| cx.waker().wake_by_ref());
             return Poll::Pending;
         }
         // With a budget spent, a select polls none of its branches.

@@ -48,6 +48,13 @@ struct RelayState {
     node: Option<Node>,
 }
 
+impl Drop for RelayState {
+    /// It may be dropped with a task's frame, where nothing catches a panic.
+    fn drop(&mut self) {
+        unwind::contain(|| drop(self.foreign.take()));
+    }
+}
+
 impl Wake for Relay {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
@@ -250,7 +257,8 @@ impl Members {
 
 impl Drop for Members {
     fn drop(&mut self) {
-        let _frame = self.watcher.frame.lock().take();
+        let frame = self.watcher.frame.lock().take();
+        unwind::contain(|| drop(frame));
         self.parked.drain(..).for_each(unwind::wake);
     }
 }
@@ -292,6 +300,7 @@ impl FrameState {
                 watcher.was_woken.store(false, Ordering::Relaxed);
                 mem::swap(&mut *frame, &mut waker);
                 drop(frame);
+                unwind::contain(|| drop(waker));
                 watcher.clone().into()
             })
         })
@@ -320,7 +329,7 @@ impl FrameState {
                     return false;
                 }
             }
-            waker.wake_by_ref();
+            unwind::contain(|| waker.wake_by_ref());
             true
         })
     }

@@ -1,4 +1,4 @@
-//! Frames: how cancellation and panics reach a future. Nothing here is shared between threads.
+//! Frames: how cancellation and panics reach a future. A frame is never shared between threads.
 //!
 //! A [`Frame`] wraps the *body* of a block or a coroutine, and is a field of the future that owns that
 //! body. Cancelling it drops the body at its next suspension, unless a *holder* is suspended inside: a

@@ -22,8 +22,12 @@ pub(crate) struct Env {
 impl Env {
     /// `context` must have a dispatcher.
     pub(crate) fn new(context: Context, runtime: Arc<Runtime>) -> Arc<Self> {
-        let dispatcher = dispatcher_of(&context);
-        let (executor, limit) = (dispatcher.executor_in(&runtime), dispatcher.limit.clone());
+        let executor = dispatcher_of(&context).executor_in(&runtime);
+        Self::on_executor(context, executor, runtime)
+    }
+
+    fn on_executor(context: Context, executor: Executor, runtime: Arc<Runtime>) -> Arc<Self> {
+        let limit = dispatcher_of(&context).limit.clone();
         let (is_named, binds) = (context.get::<Name>().is_some(), context.has_bound_values());
         let (on_pool, address) = Default::default();
         let env =
@@ -38,12 +42,19 @@ impl Env {
     }
 
     pub(crate) fn with(&self, additions: Context) -> Arc<Self> {
-        Self::new(self.context.merged(additions), self.runtime.clone())
+        let has_dispatcher = additions.get::<Dispatcher>().is_some();
+        let context = self.context.merged(additions);
+        if has_dispatcher { Self::new(context, self.runtime.clone()) } else { self.having(context) }
+    }
+
+    /// For a `context` with the same dispatcher. Looking that up again would panic if its loop has gone.
+    fn having(&self, context: Context) -> Arc<Self> {
+        Self::on_executor(context, self.executor.clone(), self.runtime.clone())
     }
 
     #[cold]
     pub(super) fn without_bound_values(&self) -> Arc<Self> {
-        Self::new(self.context.without_bound_values(), self.runtime.clone())
+        self.having(self.context.without_bound_values())
     }
 
     /// The same context in another runtime, unless that has ended too. The default dispatcher changes with it.

@@ -20,7 +20,8 @@
 //! - *Second drops the output*: of the task that sets `HAS_OUTPUT` and the handle that clears `HANDLE`,
 //!   the second to act drops the output.
 //!
-//! Every change is `AcqRel`: it publishes what its author did, and sees what earlier ones did.
+//! A change is `AcqRel`: it publishes what its author did, and sees what earlier ones did. Only setting up
+//! a new node and adding a reference, which publish nothing, are `Relaxed`.
 
 use super::{CancelCause, Edge, Kind, NodeOptions, OnFailure, Start};
 use crate::sys::stalls::stall_now_and_then;
@@ -411,9 +412,9 @@ impl State {
 
     #[inline]
     pub(super) fn add_references(&self, count: u64) {
-        // As in `Arc`: only leaked references get this far, and wrapping would free a live node.
+        // Wrapping would free a live node.
         if self.0.fetch_add(count * REFERENCE, Ordering::Relaxed) > u64::MAX / 2 {
-            std::process::abort();
+            crate::sys::unwind::abort("one coroutine has over 33 million wakers");
         }
     }
 

@@ -67,7 +67,7 @@ impl<T: Linked> List<T> {
     }
 
     /// # Safety
-    /// `item` must be in this list.
+    /// As for `push_back`.
     #[inline]
     pub(crate) unsafe fn push_front(&mut self, item: NonNull<T>) {
         // SAFETY: the caller's promise.

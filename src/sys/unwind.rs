@@ -38,6 +38,13 @@ pub(crate) fn complain(message: std::fmt::Arguments<'_>) {
     });
 }
 
+/// For a state in which going on would be unsound.
+#[cold]
+pub(crate) fn abort(why: &str) -> ! {
+    complain(format_args!("aborting, because {why}"));
+    std::process::abort()
+}
+
 /// Calls its function when it is dropped, and so also in a panic.
 pub(crate) struct OnDrop<F: FnMut()>(pub(crate) F);
 

@@ -1,6 +1,6 @@
 //! A locked wheel, and the timer that links itself into one.
 //!
-//! - *Entries are locked*: while a timer has a queue, its links and its waker are touched only under
+//! - *Entries are locked*: while a timer is linked, its links and its waker are touched only under
 //!   that queue's lock.
 //! - *Firing lets go*: the entry is linked until the queue stores `FIRED` in it, which is the queue's
 //!   last use of it. A timer is pinned, and unlinks itself if it is dropped sooner.

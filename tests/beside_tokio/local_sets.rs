@@ -95,3 +95,17 @@ fn local_cleanup_that_its_set_cannot_run_any_more_is_reported() {
         assert!(matches!(&reports[..], [report] if report.contains(file!())), "{reports:?}");
     }
 }
+
+#[test]
+fn a_child_that_drops_its_own_local_set_is_dropped() {
+    crate::support::within_time_limit(|| {
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let (_entered, set) = (runtime.enter(), tokio::task::LocalSet::new());
+        let (inside, owner) = (set.enter(), coscope::OwnedScope::new());
+        let child = owner.starting(coscope::Start::Undispatched).launch_local(async move {
+            drop((inside, set));
+            std::future::pending::<()>().await;
+        });
+        assert!(child.is_cancelled() && child.is_finished());
+    });
+}

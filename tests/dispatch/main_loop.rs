@@ -156,3 +156,28 @@ fn dropping_the_loop_unwinds_local_children_at_once_and_others_on_the_pool() {
         assert_eq!(ui.log.texts(), ["ui", WORKER]);
     });
 }
+
+#[test]
+fn a_child_with_a_thread_bound_value_ends_after_its_loop_has_gone() {
+    struct Bound;
+
+    impl coscope::ThreadBound for Bound {
+        type Saved = ();
+
+        fn install(&self) {}
+
+        fn restore(&self, (): ()) {}
+    }
+
+    on_ui_thread(|ui| {
+        let log = ui.log.clone();
+        let cleanup =
+            coscope::with_context(coscope::Name::new("closing"), async move { log.push("closed") });
+        let bound = ui.window.with(coscope::Context::thread_bound(Bound));
+        bound.launch(finally(pending::<()>(), cleanup));
+        assert!(ui.turn().is_empty());
+        drop((bound, ui.window, ui.main));
+        assert!(run_blocking(coscope::shutdown(ms(10_000))).is_ok());
+        assert_eq!(ui.log.texts(), ["closed"]);
+    });
+}

@@ -103,3 +103,33 @@ fn a_continuation_is_resumed_or_dropped() {
         drop(continuations.recv().unwrap());
     });
 }
+
+struct PanicsWhenDropped;
+
+impl Wake for PanicsWhenDropped {
+    fn wake(self: Arc<Self>) {}
+}
+
+impl Drop for PanicsWhenDropped {
+    fn drop(&mut self) {
+        panic!("a faulty waker");
+    }
+}
+
+#[test]
+fn a_child_ends_once_if_a_waker_that_it_used_panics_when_dropped() {
+    async fn child(_counted: Arc<()>) {
+        let waker = Waker::from(Arc::new(PanicsWhenDropped));
+        let mut block = Box::pin(coscope::finally(coscope::yield_now(), async {}));
+        while block.as_mut().poll(&mut Context::from_waker(&waker)).is_pending() {}
+    }
+
+    within_time_limit(|| {
+        let counted = Arc::new(());
+        run_blocking(scope(async |s| {
+            s.launch(child(counted.clone()));
+            s.launch_borrowed(child(counted.clone()));
+        }));
+        assert_eq!(Arc::strong_count(&counted), 1);
+    });
+}

@@ -3,7 +3,10 @@
 //! - *Counted*: a [`Node`] is a counted reference to an allocation that starts with a `Header`, whose
 //!   vtable is that of the allocation's type.
 //! - *Linked nodes live*: a node in its parent's list counts one reference for the tree, and is unlinked
-//!   only once its own list is empty. So the ancestors of a linked node are linked, and alive.
+//!   only once its own list is empty, or to move. So the ancestors of a linked node are alive.
+//! - *Nothing unwinds*: a panic would drop the tree's reference to a finished node that is still linked, or
+//!   have a task's future dropped twice. So user code between a node's finish and its unlinking is
+//!   contained, and a panic that escapes a [`Drive`] aborts the process.
 //! - *Lists are locked*: a node's lock guards its list, and its children's links. A parent is locked
 //!   before its child, and no `Node` is dropped under a lock.
 //! - *Stable parent*: only a subscriber changes its parent, while it is `MOVING`, and it cannot finish

@@ -104,8 +104,9 @@ impl Env {
 #[derive(PartialEq, Eq)]
 pub(crate) struct Node(NonNull<Header>);
 
-// SAFETY: the header is atomic, locked or constant. A task's future and output, which may not be `Send`,
-// are reached only by its poller and its `Output`, and are gone before it is freed.
+// SAFETY: the header is atomic, locked or constant, but for `env`, which changes only when no reader is
+// without the lock. A task's future and output, which may not be `Send`, are reached only by its poller
+// and its `Output`, and are gone before it is freed.
 unsafe impl Send for Node {}
 // SAFETY: as for `Send`, since sharing a `Node` allows no more than cloning it does.
 unsafe impl Sync for Node {}
@@ -184,7 +185,8 @@ impl Node {
     }
 
     /// # Safety
-    /// The node must be linked, locked and the owner of a count, or a hop, for as long as the result is used.
+    /// For as long as the result is used, the node must be linked, or own a count that nobody replaces. Only
+    /// `release_bound_values` does that, under the lock, and never to a hop.
     #[inline]
     pub(super) unsafe fn env(&self) -> &Env {
         // SAFETY: borrowed environment, by the caller's promise.

@@ -204,7 +204,11 @@ impl<F: Future, T, D: Drive<F::Output, Value = T>, J: MaybeJoiner, H> Task<F, T,
             }
         };
         let body = &mut FutureInPlace(stage.cast::<F>());
-        driver.drive(Running(node), &mut Context::from_waker(waker), body, deliver)
+        let on_unwind =
+            unwind::OnDrop(|| unwind::abort("a task's poll has panicked outside its future"));
+        let polled = driver.drive(Running(node), &mut Context::from_waker(waker), body, deliver);
+        std::mem::forget(on_unwind);
+        polled
     }
 }
 
@@ -405,7 +409,7 @@ impl Node {
         if state.has_body_ended() || state.is_unstarted() {
             return if state.is_unstarted() { Poll::Pending } else { Poll::Ready(()) };
         }
-        // SAFETY: the caller's promise; the check above keeps it from being ended twice.
+        // SAFETY: the caller's promise. Nothing unwinds, so a body that was dropped fails the check above.
         unsafe {
             let polled = self.poll_body(waker.unwrap_or(Waker::noop()), false);
             polled.map(|()| self.end_body())

@@ -228,7 +228,7 @@ impl Node {
             return;
         }
         drop(cannot_finish);
-        // SAFETY: it is linked, and stays so with a stable parent until the move ends.
+        // SAFETY: it is linked, with a stable parent. Before it is unlinked below, it counts its environment.
         let (env, from) = unsafe { (self.env(), Node::clone(&self.parent_view())) };
         if !self.state().owns_env() {
             // `set_edge` records this count.
@@ -326,7 +326,7 @@ impl Node {
     #[inline]
     fn release_bound_values(&self) {
         let state = self.state();
-        // SAFETY: it owns a count, which only this call replaces.
+        // SAFETY: it owns a count, and we are the one caller that may replace it.
         let owned = (state.owns_env() && state.kind().is_job()).then(|| unsafe { self.env() });
         let Some(bare) = owned.filter(|env| env.binds).map(Env::without_bound_values) else {
             return;
@@ -335,7 +335,7 @@ impl Node {
         let earlier = self.header().env.replace(Arc::into_raw(bare));
         drop(no_reader);
         // SAFETY: that was its count. It has finished, so only `shared_env` reads it, under the lock.
-        unwind::contain(|| drop(unsafe { Arc::from_raw(earlier) }));
+        drop(unsafe { Arc::from_raw(earlier) });
     }
 
     /// Ends a removal from this node's list. Gives this node, if it must now leave too. Otherwise a
@@ -386,8 +386,8 @@ impl Leaving {
             } else {
                 // A root lives as long as its child's environment, so the child is dropped last.
                 next = parent.child_has_left(siblings);
-                node.release_bound_values();
-                drop(node);
+                // Nothing unwinds while `next` is linked.
+                unwind::contain(move || node.release_bound_values());
             }
         }
     }
