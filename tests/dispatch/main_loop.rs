@@ -177,7 +177,7 @@ fn a_child_with_a_thread_bound_value_ends_after_its_loop_has_gone() {
         bound.launch(finally(pending::<()>(), cleanup));
         assert!(ui.turn().is_empty());
         drop((bound, ui.window, ui.main));
-        assert!(run_blocking(coscope::shutdown(ms(10_000))).is_ok());
+        assert!(run_blocking(coscope::shutdown(crate::support::ms(10_000))).is_ok());
         assert_eq!(ui.log.texts(), ["closed"]);
     });
 }
