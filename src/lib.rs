@@ -91,6 +91,9 @@
 //! | `tower` | `ScopeLayer`, `UnwindOnDropLayer` and `debug::DumpService` |
 //! | `tracing` | Children inherit the current span, unless their context has `NoSpan` |
 
+// What serves only threads is compiled for the browser too, and left to the linker, so that it needs no `cfg`.
+#![cfg_attr(target_family = "wasm", allow(unused, unreachable_pub))]
+
 mod block;
 pub mod channel;
 pub mod children;
@@ -118,21 +121,16 @@ pub mod cleanup {
 }
 
 pub use block::{
-    CleanupOutput, Lease, Resumable, TimedOut, UnwindOnDrop, blocking, defer_cancellation,
-    ensure_active, finally, in_parallel, is_active, non_cancellable, resumable, unwind_on_drop,
-    using, with_context, with_dispatcher, with_timeout, yield_now,
+    CleanupOutput, Lease, Resumable, TimedOut, UnwindOnDrop, defer_cancellation, ensure_active,
+    finally, in_parallel, is_active, non_cancellable, resumable, unwind_on_drop, using,
+    with_context, with_dispatcher, with_timeout, yield_now,
 };
 pub use combine::{
     FanOut, JoinBranches, RaceBranches, fan_out, fan_out_stream, join, race, race_ok, try_join,
 };
-pub use coscope_macros::{main, test, traced};
-pub use dispatch::{Executor, InstallError, MainLoop, PoolBuilder, PoolError, Task, ThreadPool};
-#[cfg(feature = "signal")]
-pub use interop::shutdown_signal;
-pub use interop::{
-    CancelHook, Continuation, Interrupt, Interrupted, NeverResumed, abandon_on_cancel,
-    interruptible, suspend_cancellable,
-};
+pub use coscope_macros::{test, traced};
+pub use dispatch::{Executor, Task};
+pub use interop::{Continuation, NeverResumed, suspend_cancellable};
 #[cfg(feature = "tower")]
 pub use interop::{ScopeLayer, ScopeService, UnwindOnDropLayer, UnwindOnDropService};
 #[cfg(feature = "tokio-util")]
@@ -146,11 +144,21 @@ pub use job::{
 pub use scope::{
     AwaitAll, CompletableDeferred, CompletableJob, Deferred, OwnedScope, Scope, SharedDeferred,
     Spawner, Stragglers, SupervisedDeferred, SupervisorScope, TryScope, Unstructured, await_all,
-    draining, global_scope, policy, run_blocking, scope, shutdown, supervisor_scope, try_scope,
+    draining, global_scope, policy, scope, shutdown, supervisor_scope, try_scope,
     try_supervisor_scope,
 };
 #[doc(inline)]
 pub use time::delay;
+
+sys::with_threads! {
+    pub use block::blocking;
+    pub use coscope_macros::main;
+    pub use dispatch::{InstallError, MainLoop, PoolBuilder, PoolError, ThreadPool};
+    #[cfg(feature = "signal")]
+    pub use interop::shutdown_signal;
+    pub use interop::{CancelHook, Interrupt, Interrupted, abandon_on_cancel, interruptible};
+    pub use scope::run_blocking;
+}
 
 /// Runs the code in the README and the guide as tests.
 #[cfg(all(doctest, feature = "signal", feature = "tower"))]

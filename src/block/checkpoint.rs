@@ -5,6 +5,7 @@ use std::task::Poll;
 
 use crate::frame::{Checkpoint, current};
 use crate::job::budget;
+use crate::sys::coop;
 
 /// Whether the running code has not been cancelled. It costs a few loads, so a computation or a
 /// blocking loop can ask in every round. In cleanup, in `non_cancellable`, and outside any coroutine,
@@ -39,7 +40,7 @@ pub fn yield_now() -> impl Future<Output = ()> + Send + Unpin {
             return Poll::Ready(());
         }
         budget::note_yield();
-        cx.waker().wake_by_ref();
+        coop::wake_after_yield(cx.waker());
         Poll::Pending
     })
 }

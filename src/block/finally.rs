@@ -12,6 +12,7 @@ use super::{raise, resume};
 use crate::dispatch::LocalHome;
 use crate::frame::{Cancellation, Frame, Role, current};
 use crate::job::{CancelCause, Ended, Outcome, Split, Undelivered, erase, is_err};
+use crate::sys::send::Send;
 
 /// Runs `body`, and then `cleanup`: exactly once, after a value, an error, a panic or cancellation.
 ///

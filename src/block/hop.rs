@@ -15,6 +15,7 @@ use crate::job::{
     unread_error,
 };
 use crate::sys::coop;
+use crate::sys::send::Send;
 
 /// Runs `block` on `dispatcher`, and comes back with its value. The block keeps the caller's job,
 /// context and deadline, and its children inherit the dispatcher.

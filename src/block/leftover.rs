@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 
 use crate::frame::{Frame, Role, spawn_cleanup, spawn_local_cleanup};
 use crate::job::{Body, Env, Finished, Split, unread_error};
+use crate::sys::send::Send;
 
 /// Finds the error in an output that no caller is left to receive.
 pub(super) type Salvage<R> = fn(R) -> Split<()>;

@@ -9,6 +9,7 @@ use super::leftover::{Leftover, Salvage, as_value};
 use super::{Framed, resume};
 use crate::frame::{Frame, Role};
 use crate::job::{Site, Split, Undelivered};
+use crate::sys::send::Send;
 
 /// Runs `block` to its end, even if the caller is cancelled or dropped meanwhile.
 ///

@@ -9,6 +9,7 @@ use super::Framed;
 use super::leftover::{Leftover, as_value};
 use crate::frame::{Frame, Role};
 use crate::job::{CancelCause, Site};
+use crate::sys::send::Send;
 
 /// Runs `body` so that dropping this future cancels it in the ordinary way, where a plain drop
 /// would destroy its locals and borrowed children at once. Use it around a whole request handler:

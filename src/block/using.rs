@@ -12,6 +12,7 @@ use futures_util::TryFutureExt;
 use super::shield::Shielded;
 use super::{Finally, raise};
 use crate::job::{Outcome, erase};
+use crate::sys::send::Send;
 use crate::sys::sync::{AtomicWaker, Mutex};
 use crate::sys::unwind;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::shared::{Hook, Shared};
 use super::{Receiver, Sender};
+use crate::sys::send::{self, Send, Sync};
 
 /// A channel with no buffer: a send returns only when a receiver owns the value.
 pub fn rendezvous<T>() -> (Sender<T>, Receiver<T>) {
@@ -82,7 +83,7 @@ impl<T> Builder<T> {
     /// to the failure handler.
     #[doc(alias = "onUndeliveredElement")]
     pub fn on_undelivered(self, hook: impl Fn(T) + Send + Sync + 'static) -> Self {
-        Self { undelivered: Some(Box::new(hook)), ..self }
+        Self { undelivered: Some(send::boxed(hook)), ..self }
     }
 
     /// Makes the channel.

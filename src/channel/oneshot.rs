@@ -11,6 +11,7 @@ use crate::frame::{Verdict, current};
 use crate::job::{Waiting, budget};
 use crate::sys::sync::Mutex;
 use crate::sys::unwind;
+use crate::sys::with_threads;
 use crate::wait::{Wakes, block_on, with_waker};
 
 /// Makes a channel for one value, such as the reply to a request. Await the receiver to get it.
@@ -212,13 +213,15 @@ impl<T> OneshotReceiver<T> {
         Ok(value)
     }
 
-    /// Like awaiting it, but blocks the thread. Call it from a plain thread or on `io`. It does not notice
-    /// a coroutine's cancellation; dropping the sender ends it.
-    ///
-    /// # Errors
-    /// If the sender was dropped without sending.
-    pub fn recv_blocking(self) -> Result<T, Closed> {
-        block_on(self)
+    with_threads! {
+        /// Like awaiting it, but blocks the thread. Call it from a plain thread or on `io`. It does not notice
+        /// a coroutine's cancellation; dropping the sender ends it.
+        ///
+        /// # Errors
+        /// If the sender was dropped without sending.
+        pub fn recv_blocking(self) -> Result<T, Closed> {
+            block_on(self)
+        }
     }
 }
 

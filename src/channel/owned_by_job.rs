@@ -7,6 +7,7 @@ use super::{Builder, Closed, Receiver, Sender};
 use crate::job::{JobState, Outcome};
 use crate::scope::Spawner;
 use crate::scope::policy::Launches;
+use crate::sys::send::Send;
 
 /// What the other end is told about a job that did not complete. The failure itself goes to the
 /// job's scope.

@@ -13,6 +13,7 @@ use super::{Closed, Mode, TryRecvError};
 use crate::inspect::End;
 use crate::job::budget;
 use crate::sys::sync::{Mutex, Ordering};
+use crate::sys::with_threads;
 use crate::wait::{Key, block_on};
 
 /// Receives values. Clone it for more receivers; dropping the last cancels the channel.
@@ -127,13 +128,15 @@ impl<T> Receiver<T> {
         self.channel().try_recv()
     }
 
-    /// Like [`recv`](Self::recv), but blocks the thread. Call it from a plain thread or on `io`. It
-    /// does not notice a coroutine's cancellation; closing the channel ends it.
-    ///
-    /// # Errors
-    /// As `recv` does.
-    pub fn recv_blocking(&self) -> Result<T, Closed> {
-        block_on(self.recv())
+    with_threads! {
+        /// Like [`recv`](Self::recv), but blocks the thread. Call it from a plain thread or on `io`. It
+        /// does not notice a coroutine's cancellation; closing the channel ends it.
+        ///
+        /// # Errors
+        /// As `recv` does.
+        pub fn recv_blocking(&self) -> Result<T, Closed> {
+            block_on(self.recv())
+        }
     }
 
     /// Closes the channel, discards its buffer, and gives waiting senders their values back.

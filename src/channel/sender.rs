@@ -12,7 +12,9 @@ use super::{Closed, Mode, SendError, TrySendError};
 use crate::frame::current;
 use crate::inspect::End;
 use crate::job::{Waiting, budget};
+use crate::sys::send::{self, Send};
 use crate::sys::sync::Ordering;
+use crate::sys::with_threads;
 use crate::wait::block_on;
 
 /// Sends values. Clone it for more senders; dropping the last closes the channel.
@@ -72,14 +74,16 @@ impl<T> Sender<T> {
         self.0.try_send(value)
     }
 
-    /// Like [`send`](Self::send), but blocks the thread. Call it from a plain thread or on `io`. It
-    /// does not notice a coroutine's cancellation; dropping or cancelling the receivers ends it.
-    ///
-    /// # Errors
-    /// As `send` does.
-    #[doc(alias = "trySendBlocking")]
-    pub fn send_blocking(&self, value: T) -> Result<(), SendError<T>> {
-        block_on(self.send(value))
+    with_threads! {
+        /// Like [`send`](Self::send), but blocks the thread. Call it from a plain thread or on `io`. It
+        /// does not notice a coroutine's cancellation; dropping or cancelling the receivers ends it.
+        ///
+        /// # Errors
+        /// As `send` does.
+        #[doc(alias = "trySendBlocking")]
+        pub fn send_blocking(&self, value: T) -> Result<(), SendError<T>> {
+            block_on(self.send(value))
+        }
     }
 
     /// Refuses further sends. Buffered values, and those of senders that are already waiting, are
@@ -90,7 +94,7 @@ impl<T> Sender<T> {
 
     /// Like [`close`](Self::close), with a [cause](Closed::cause) that senders see at once, and
     /// receivers after the last value.
-    pub fn close_with(&self, cause: impl Into<Box<dyn Error + Send + Sync>>) -> bool {
+    pub fn close_with(&self, cause: impl Into<Box<dyn Error + std::marker::Send + Sync>>) -> bool {
         self.0.close(Closed::by_sender(Some(cause.into())))
     }
 
@@ -122,7 +126,8 @@ impl<T> Sender<T> {
     /// should not block, and its panic goes to the failure handler.
     #[doc(alias = "invokeOnClose")]
     pub fn on_close(&self, callback: impl FnOnce(&Closed) + Send + 'static) {
-        self.0.on_close(Box::new(callback));
+        let callback = send::wrap(callback);
+        self.0.on_close(Box::new(|closed| send::unwrap(callback)(closed)));
     }
 }
 

@@ -9,6 +9,7 @@ use crate::block::{Framed, raise};
 use crate::frame::{Frame, Role, current};
 use crate::job::{Failure, erase};
 use crate::retry::{Backoff, Rules, Tries};
+use crate::sys::send::Send;
 use crate::time::delay;
 
 /// Runs the future that `start` makes, and a new one after each error or panic, for as long as `policy`

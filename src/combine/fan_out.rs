@@ -15,6 +15,7 @@ use crate::block::{only_borrows, raise, resume};
 use crate::frame::current;
 use crate::job::{Site, Undelivered, budget, is_err};
 use crate::scope::policy::{Plain, Spawns, Try};
+use crate::sys::send::Send;
 
 /// Calls `work` for each of `items`, with at most `limit` in flight. A limit of zero counts as one.
 /// Finish with [`to_vec`](FanOut::to_vec) or [`for_each`](FanOut::for_each), or their `try_` forms.

@@ -13,6 +13,7 @@ use super::group::{group, group_frame};
 use crate::block::{raise, resume};
 use crate::frame::current;
 use crate::scope::policy::{Plain, Try};
+use crate::sys::send::Send;
 
 /// Runs futures concurrently in the caller's task, and gives all their values. They may borrow, and
 /// need not be `Send`.

@@ -13,6 +13,7 @@ use super::group::{InGroup, group, group_frame};
 use crate::block::{raise, resume};
 use crate::frame::{Frame, current};
 use crate::job::{CancelCause, Site, Split, Undelivered, erase};
+use crate::sys::send::Send;
 
 /// Runs futures concurrently in the caller's task, and gives the output of the first to end, once
 /// the others have been cancelled and have unwound. Of those that are ready at the start, the first

@@ -6,13 +6,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::Serialize;
 
 use super::text::{DEEPEST_INDENT, FOLDED_FROM, Tree};
 use super::{Coroutine, CoroutineState, Dump, LaunchSite, Stats, stats, watch};
 use crate::inspect::{Notice, current_warnings};
+use crate::sys::Instant;
 
 /// How long the watching outlasts a page's latest refresh.
 const LEASE: Duration = Duration::from_secs(30);

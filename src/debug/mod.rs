@@ -30,7 +30,7 @@ mod json;
 mod live;
 #[cfg(feature = "serde")]
 mod recording;
-#[cfg(feature = "tower")]
+#[cfg(all(feature = "tower", any(unix, windows)))]
 mod service;
 #[cfg(all(feature = "signal", unix))]
 mod signal;
@@ -42,7 +42,7 @@ mod watch;
 pub use dump::{Dump, dump};
 #[cfg(feature = "serde")]
 pub use recording::{Recording, record};
-#[cfg(feature = "tower")]
+#[cfg(all(feature = "tower", any(unix, windows)))]
 pub use service::DumpService;
 #[cfg(all(feature = "signal", unix))]
 pub use signal::dump_on_signal;

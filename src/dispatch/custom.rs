@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 
-use super::{default_env, ending, standalone};
+use super::{default_env, look_for_end, standalone};
 use crate::job::{
     self, Body, CancelCause, Dispatcher, Drive, Edge, Ended, Env, Execute, Job, Kind, NewTask,
     NodeOptions, Runnable, Running, WakeReason,
@@ -128,7 +128,7 @@ struct Named<E> {
 
 impl<E: Executor> Execute for Named<E> {
     fn execute(&self, runnable: Runnable, _: WakeReason) {
-        ending::look_for_end(&runnable);
+        look_for_end(&runnable);
         // If it panics, the task is dropped as by a closed executor, and our caller is not to blame.
         unwind::contain(|| self.executor.execute(Task::new(runnable)));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::hosted;
+use super::hosted_env;
 use crate::inspect;
 use crate::job::{Dispatcher, Ending, Env, Ref, Root, Runtime};
 use crate::sys::tokio::Handle;
@@ -39,7 +39,7 @@ pub(crate) fn standalone() -> Arc<Runtime> {
 /// The environment of code outside any coroutine: that of the runtime which this thread has entered, or
 /// else of the tokio application around it, or else coscope's own.
 pub(crate) fn default_env() -> Arc<Env> {
-    Runtime::entered().map(Runtime::base_env).or_else(hosted::env).unwrap_or_else(|| {
+    Runtime::entered().map(Runtime::base_env).or_else(hosted_env).unwrap_or_else(|| {
         thread_local!(static ENV: Arc<Env> = standalone().base_env());
         ENV.try_with(Arc::clone).unwrap_or_else(|_| standalone().base_env())
     })

@@ -12,6 +12,7 @@ use sync_wrapper::SyncWrapper;
 use super::concurrent::queue::Buffering;
 use super::engine::{Flowed, Handled, Sink, Source};
 use super::{Flow, FlowError, Never};
+use crate::sys::send::{Wrapped, unwrap, with_bounds, wrap};
 
 trait Erased<T> {
     fn buffering(&mut self) -> Option<&mut Buffering>;
@@ -68,15 +69,15 @@ macro_rules! boxes {
         $(#[$once_doc])*
         #[must_use = "a flow does nothing until it is collected"]
         pub struct $once<'a, T, E = Never> {
-            unstarted: SyncWrapper<Option<Box<dyn Erased<T> $(+ $send)? + 'a>>>,
-            running: SyncWrapper<Option<Pin<Box<dyn Erased<T> $(+ $send)? + 'a>>>>,
+            unstarted: SyncWrapper<Option<Wrapped<Box<dyn Erased<T> $(+ $send)? + 'a>>>>,
+            running: SyncWrapper<Option<Wrapped<Pin<Box<dyn Erased<T> $(+ $send)? + 'a>>>>>,
             error: PhantomData<fn() -> E>,
         }
 
         impl<'a, T, E> $once<'a, T, E> {
             /// The caller answers for the error type.
             pub(super) fn erasing(flow: impl Flow<Item = T> $(+ $send)? + 'a) -> Self {
-                let unstarted = SyncWrapper::new(Some(Box::new(flow) as _));
+                let unstarted = SyncWrapper::new(Some(wrap(Box::new(flow) as _)));
                 Self { unstarted, running: SyncWrapper::new(None), error: PhantomData }
             }
         }
@@ -96,7 +97,8 @@ macro_rules! boxes {
                 cx: &mut Context<'_>,
             ) -> Poll<Flowed> {
                 let Self { unstarted, running, .. } = self.get_mut();
-                let start = || Box::into_pin(unstarted.get_mut().take().expect("it is taken once"));
+                let mut take = || unwrap(unstarted.get_mut().take().expect("it is taken once"));
+                let start = || wrap(Box::into_pin(take()));
                 running.get_mut().get_or_insert_with(start).as_mut().poll_erased(sink, cx)
             }
         }
@@ -105,7 +107,7 @@ macro_rules! boxes {
         #[must_use = "a flow does nothing until it is collected"]
         pub struct $flow<'a, T, E = Never> {
             collection: Option<$once<'a, T, E>>,
-            recipe: $counted<dyn Fn() -> $once<'a, T, E> $(+ $send + $sync)? + 'a>,
+            recipe: Wrapped<$counted<dyn Fn() -> $once<'a, T, E> $(+ $send + $sync)? + 'a>>,
             /// What the recipe's is to be, if it has one.
             buffering: Option<Buffering>,
         }
@@ -113,7 +115,7 @@ macro_rules! boxes {
         impl<'a, T, E> $flow<'a, T, E> {
             pub(super) fn new(mut flow: impl Flow<Item = T, Error = E> + Clone $(+ $send + $sync)? + 'a) -> Self {
                 let buffering = Flow::buffering(&mut flow).copied();
-                let recipe = $counted::new(move || $once::erasing(flow.clone()));
+                let recipe = wrap($counted::new(move || $once::erasing(flow.clone())) as _);
                 Self { collection: None, recipe, buffering }
             }
         }
@@ -164,12 +166,13 @@ macro_rules! boxes {
     };
 }
 
-boxes! {
+with_bounds! {
+    boxes;
     /// Any flow that is `Send`, for a trait's method or the arms of a `match`. See [`Flow::boxed_once`].
     BoxFlowOnce;
     /// Any flow that can be cloned and shared, for a struct's field. See [`Flow::boxed`].
     BoxFlow;
-    Arc, Send + Sync
+    Arc
 }
 
 boxes! {

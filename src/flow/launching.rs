@@ -16,6 +16,7 @@ use crate::channel::{Builder, Receiver, Shared};
 use crate::job::{Start, Undelivered};
 use crate::scope::Spawner;
 use crate::scope::policy::{Launches, Plain, Supervised, Try};
+use crate::sys::send::Send;
 use crate::sys::sync::Mutex;
 
 /// A scope with this policy can run a flow that fails with `E`: any scope if `E` is [`Never`], and

@@ -57,6 +57,7 @@ use crate::job::{Job, Outcome};
 use crate::retry::Rules;
 use crate::retry::rules::Decides;
 use crate::scope::Spawner;
+use crate::sys::send::{Send, Sync};
 use crate::time::Delay;
 
 /// A cold sequence of values, which may wait between them and may end in a failure.

@@ -11,6 +11,7 @@ use crate::job::{
     Body, Drive, Edge, Ended, Env, Group, Kind, NewTask, NodeOptions, Runnable, Running, Site,
     Split, Start, Undelivered, WakeReason, is_in_span, unread_error,
 };
+use crate::sys::send::Send;
 use crate::sys::{WakerId, unwind};
 
 /// Polls a task's future in a frame. The function tells an error from a value.

@@ -13,6 +13,7 @@ mod stall;
 mod timings;
 mod warnings;
 mod watchdog;
+#[cfg(not(target_family = "wasm"))]
 mod workers;
 
 pub(crate) use calls::Call;
@@ -29,4 +30,5 @@ pub use warnings::Warnings;
 #[cfg(feature = "tower")]
 pub(crate) use warnings::{Notice, current_warnings};
 pub(crate) use watchdog::keep_watch;
+#[cfg(not(target_family = "wasm"))]
 pub(crate) use workers::Worker;

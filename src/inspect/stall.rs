@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::warnings::Warning;
 use super::{CoroutineState, Warnings, snapshot};
 use crate::job::{JobId, Root, Runnable, Site, describe};
+use crate::sys::Instant;
 use crate::sys::thread_probe::ThreadProbe;
 
 const BETWEEN_SAMPLES: Duration = Duration::from_millis(10);

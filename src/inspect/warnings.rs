@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tracing::subscriber::NoSubscriber;
 
 use crate::job::Site;
+use crate::sys::Instant;
 use crate::sys::unwind;
 
 /// Of one kind, about coroutines from one launch site.

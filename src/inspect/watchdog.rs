@@ -7,12 +7,13 @@ use std::panic::Location;
 use std::sync::atomic::Ordering;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::locks::Grant;
 use super::warnings::{Notice, Warning};
 use super::{Coroutine, CoroutineState, LockKind, Wait, Warnings, cycles, locks, snapshot};
 use crate::job::{JobId, Root, Site, WILL_LOOK, expect_late_cycles};
+use crate::sys::Instant;
 use crate::sys::tally;
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(1);

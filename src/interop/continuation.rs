@@ -8,6 +8,7 @@ use std::{fmt, mem};
 
 use crate::frame::{Checkpoint, Verdict, current};
 use crate::job::Waiting;
+use crate::sys::send::{self, Send};
 use crate::sys::sync::{AtomicWaker, Mutex};
 use crate::sys::unwind;
 
@@ -61,11 +62,9 @@ pub async fn suspend_cancellable<T, Undo: FnOnce()>(
     result
 }
 
-type Rescue<T> = Box<dyn FnOnce(T) + Send>;
-
 enum State<T> {
     Waiting,
-    Resumed(T, Option<Rescue<T>>),
+    Resumed(T, Option<send::BoxOnce<T>>),
     /// One side has left.
     Closed,
 }
@@ -143,7 +142,7 @@ impl<T> Continuation<T> {
 
     /// Gives `value` to exactly one of the waiter and, if that is cancelled first, `rescue`.
     pub fn resume_or(self, value: T, rescue: impl FnOnce(T) + Send + 'static) {
-        let refused = self.settle(State::Resumed(value, Some(Box::new(rescue))));
+        let refused = self.settle(State::Resumed(value, Some(send::boxed_once(rescue))));
         if let Some(State::Resumed(value, Some(rescue))) = refused {
             rescue(value);
         }

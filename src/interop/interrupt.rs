@@ -7,13 +7,14 @@ use std::panic::Location;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Wake;
 use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fmt, io};
 
 use crate::block::{ensure_active, with_dispatcher};
 use crate::frame::current;
 use crate::job::Dispatcher;
 use crate::job::{Edge, Group, Kind, NodeOptions};
+use crate::sys::Instant;
 use crate::sys::coop;
 use crate::sys::unwind::{self, Payload};
 

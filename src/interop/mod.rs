@@ -6,7 +6,7 @@ mod continuation;
 mod interrupt;
 #[cfg(feature = "tower")]
 mod requests;
-#[cfg(feature = "signal")]
+#[cfg(all(feature = "signal", any(unix, windows)))]
 mod signal;
 #[cfg(feature = "tokio-util")]
 mod token;
@@ -18,7 +18,7 @@ pub use continuation::{Continuation, NeverResumed, suspend_cancellable};
 pub use interrupt::{CancelHook, Interrupt, Interrupted, interruptible};
 #[cfg(feature = "tower")]
 pub use requests::{ScopeLayer, ScopeService};
-#[cfg(feature = "signal")]
+#[cfg(all(feature = "signal", any(unix, windows)))]
 pub use signal::shutdown_signal;
 #[cfg(feature = "tokio-util")]
 pub use token::{until_token, with_token};

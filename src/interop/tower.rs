@@ -6,6 +6,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::block::{UnwindOnDrop, unwind_on_drop};
+use crate::sys::send::Send;
 
 /// Wraps each request in [`unwind_on_drop`], so that a client's disconnect cancels its handler in
 /// the ordinary way. With axum: `router.layer(UnwindOnDropLayer)`. For handlers that a shutdown should

@@ -6,6 +6,7 @@ use std::fmt;
 use std::panic::Location;
 
 use super::{CancelCause, Env, FailureHandler, JobId, Name, Node, OnFailure, Outcome, Panic, Site};
+use crate::sys::send::{self, Send};
 use crate::sys::unwind::{self, Payload};
 
 /// Any error that a child may return.
@@ -25,7 +26,7 @@ pub(crate) fn erase<T, E: fmt::Debug + Send + 'static>(result: Result<T, E>) -> 
 pub(crate) type Ended<T> = Option<Result<T, Undelivered>>;
 
 enum Fault {
-    Error(Box<dyn ErrorValue>),
+    Error(send::Wrapped<Box<dyn ErrorValue>>),
     /// The payload is kept apart, where a handler can look at it.
     Panic(Panic, Payload),
     /// With what became of the work.
@@ -54,7 +55,7 @@ impl Failure {
     /// The error, or the panic's payload, if it has type `E`.
     pub fn downcast_ref<E: 'static>(&self) -> Option<&E> {
         match &self.fault {
-            Fault::Error(error) => (&**error as &dyn Any).downcast_ref(),
+            Fault::Error(error) => (error.as_ref() as &dyn Any).downcast_ref(),
             Fault::Panic(_, payload) => payload.downcast_ref(),
             Fault::RuntimeGone(_) | Fault::Refused(_) => None,
         }
@@ -107,7 +108,7 @@ impl fmt::Display for Failure {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Error(error) => write!(f, "failed: {error:?}"),
+            Self::Error(error) => write!(f, "failed: {:?}", error.as_ref()),
             Self::Panic(panic, _) => write!(f, "panicked: {:?}", panic.message()),
             Self::RuntimeGone(fate) => write!(f, "was {fate} unfinished: its runtime is gone"),
             Self::Refused(cause) => f.write_str(match cause {
@@ -163,7 +164,7 @@ impl Undelivered {
 
     #[cold]
     pub(crate) fn error(error: Box<dyn ErrorValue>, origin: Origin<'_>) -> Self {
-        Self::new(Fault::Error(error), origin)
+        Self::new(Fault::Error(send::wrap(error)), origin)
     }
 
     #[cold]
@@ -223,7 +224,7 @@ impl Undelivered {
         match self.0.take().map(|held| held.0.fault) {
             Some(Fault::Panic(panic, payload)) => Err(panic.with_payload(payload)),
             Some(Fault::Error(error)) => {
-                let error: Box<dyn Any> = error;
+                let error: Box<dyn Any> = send::unwrap::<Box<dyn ErrorValue>>(error);
                 Ok(*error.downcast().expect("a scope's children share its error type"))
             }
             _ => unreachable!("lost work is reported at once"),

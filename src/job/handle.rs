@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::watch::Extra;
 use super::{CancelCause, Cancelled, Name, Node, Outcome, Site};
+use crate::sys::send::{self, Send};
 use crate::sys::sync::const_thread_local;
 
 /// Tells jobs apart. No two in a process share one.
@@ -200,7 +201,7 @@ impl Job {
         &self,
         callback: impl FnOnce(Outcome) + Send + 'static,
     ) -> CompletionCallback {
-        let key = self.0.call_when_finished(Box::new(callback));
+        let key = self.0.call_when_finished(send::boxed_once(callback));
         CompletionCallback { node: self.0.clone(), key }
     }
 }

@@ -4,9 +4,9 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
 
 use super::{Context, Env, Executor, JobId, Node, Ref, Root};
+use crate::sys::Instant;
 use crate::sys::tokio::{self, EnterGuard, Handle, Id};
 use crate::sys::unwind;
 use crate::timer::Clock;

@@ -20,6 +20,7 @@ use crate::frame::InFrame;
 use crate::job::budget::{FairShare, Turn};
 use crate::job::{Inbox, Kind, MaybeJoiner, Node, Output, Split, Start};
 use crate::sys::coop;
+use crate::sys::send::Send;
 
 /// So many children share the scope's waker, and are polled whenever it is. That spares them the trip
 /// through its inbox, and lets them share a timer.

@@ -13,6 +13,7 @@ use super::deferred::supervised_outcome;
 use super::shared::Source;
 use crate::frame::current;
 use crate::job::{Edge, Group, Job, Kind, Node, NodeOptions, OnFailure, Undelivered};
+use crate::sys::send::Send;
 
 /// A [`Job`] whose result is supplied from outside, on any thread. The first of
 /// [`complete`](Self::complete), [`fail`](Self::fail) and [`cancel`](Job::cancel) wins.

@@ -15,6 +15,7 @@ use std::marker::PhantomData;
 use super::{Deferred, SupervisedDeferred};
 use crate::block::Diverges;
 use crate::job::{Split, erase};
+use crate::sys::send::Send;
 
 /// The policy of [`scope`](crate::scope): only a panic is a failure.
 #[derive(Debug)]

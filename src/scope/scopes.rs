@@ -15,6 +15,7 @@ use super::{Deferred, Spawner};
 use crate::block::{raise, resume};
 use crate::frame::{Frame, Role, current};
 use crate::job::{Body, Context, Job, Joiner, Node, Split, Start, Undelivered, erase};
+use crate::sys::send::Send;
 use crate::sys::shallow_send::shallow_send;
 
 /// Runs `body`, and returns its value when it and every child that it launched have ended.

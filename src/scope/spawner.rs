@@ -15,6 +15,7 @@ use crate::job::{
     NewTask, Node, NodeOptions, OnFailure, Output, Runnable, Site, Split, Start, WakeReason,
     is_in_span,
 };
+use crate::sys::send::Send;
 
 /// Launches children into a scope. It has no lifetime, so a child can keep one and launch its own
 /// siblings.

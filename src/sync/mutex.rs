@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use super::permits::{Permits, Share};
 use crate::inspect::LockKind;
+use crate::sys::with_threads;
 
 /// A lock that can be held across suspensions. Waiters get it first come, first served.
 ///
@@ -83,9 +84,11 @@ impl<T: ?Sized> Mutex<T> {
         self.permit.try_acquire(Share::ONE).map(|share| MutexGuard(self, share, PhantomData))
     }
 
-    /// Like [`lock`](Self::lock), but blocks the thread. Call it from a plain thread or on `io`.
-    pub fn lock_blocking(&self) -> MutexGuard<'_, T> {
-        MutexGuard(self, self.permit.acquire_blocking(Share::ONE), PhantomData)
+    with_threads! {
+        /// Like [`lock`](Self::lock), but blocks the thread. Call it from a plain thread or on `io`.
+        pub fn lock_blocking(&self) -> MutexGuard<'_, T> {
+            MutexGuard(self, self.permit.acquire_blocking(Share::ONE), PhantomData)
+        }
     }
 
     /// Locks, and gives `body` the guard. It is unlocked when the body drops that: at the latest,

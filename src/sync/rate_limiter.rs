@@ -12,6 +12,7 @@ use crate::inspect::LockKind;
 use crate::job::budget;
 use crate::sys::sync::Mutex;
 use crate::sys::unwind::OnDrop;
+use crate::sys::with_threads;
 use crate::time::delay;
 use crate::wait::block_on;
 
@@ -221,9 +222,11 @@ impl RateLimiter {
         taken.map_err(|ticks| RateLimited(self.rate.duration(ticks)))
     }
 
-    /// Like [`acquire`](Self::acquire), but blocks the thread. Call it from a plain thread or on `io`.
-    pub fn acquire_blocking(&self) {
-        block_on(self.acquire());
+    with_threads! {
+        /// Like [`acquire`](Self::acquire), but blocks the thread. Call it from a plain thread or on `io`.
+        pub fn acquire_blocking(&self) {
+            block_on(self.acquire());
+        }
     }
 
     #[track_caller]

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use super::permits::{Permits, Share};
 use crate::inspect::LockKind;
+use crate::sys::with_threads;
 
 /// More than there can be readers, since each takes memory.
 const ALL: Share = Share::of(usize::MAX);
@@ -80,9 +81,11 @@ impl<T: ?Sized> RwLock<T> {
         self.permits.try_acquire(Share::READER).map(|share| RwLockReadGuard(self, share))
     }
 
-    /// Like [`read`](Self::read), but blocks the thread. Call it from a plain thread or on `io`.
-    pub fn read_blocking(&self) -> RwLockReadGuard<'_, T> {
-        RwLockReadGuard(self, self.permits.acquire_blocking(Share::READER))
+    with_threads! {
+        /// Like [`read`](Self::read), but blocks the thread. Call it from a plain thread or on `io`.
+        pub fn read_blocking(&self) -> RwLockReadGuard<'_, T> {
+            RwLockReadGuard(self, self.permits.acquire_blocking(Share::READER))
+        }
     }
 
     /// Waits until nobody else holds the lock.
@@ -108,9 +111,11 @@ impl<T: ?Sized> RwLock<T> {
         self.permits.try_acquire(ALL).map(|share| RwLockWriteGuard(self, share))
     }
 
-    /// Like [`write`](Self::write), but blocks the thread. Call it from a plain thread or on `io`.
-    pub fn write_blocking(&self) -> RwLockWriteGuard<'_, T> {
-        RwLockWriteGuard(self, self.permits.acquire_blocking(ALL))
+    with_threads! {
+        /// Like [`write`](Self::write), but blocks the thread. Call it from a plain thread or on `io`.
+        pub fn write_blocking(&self) -> RwLockWriteGuard<'_, T> {
+            RwLockWriteGuard(self, self.permits.acquire_blocking(ALL))
+        }
     }
 
     /// The value. No locking is needed, since the borrow is exclusive.

@@ -12,6 +12,7 @@ use pin_project_lite::pin_project;
 use super::permits::{Acquire, Permits, Share};
 use crate::inspect::LockKind;
 use crate::job::Body;
+use crate::sys::with_threads;
 
 /// Limits how many coroutines are inside a section at once, whether running or suspended. Waiters
 /// get in first come, first served. A permit is returned by dropping it.
@@ -116,9 +117,11 @@ impl Semaphore {
             .map(|share| Permit { semaphore: self, share })
     }
 
-    /// Like [`acquire`](Self::acquire), but blocks the thread. Call it from a plain thread or on `io`.
-    pub fn acquire_blocking(&self) -> Permit<'_> {
-        Permit { semaphore: self, share: self.permits.acquire_blocking(Share::seated(1)) }
+    with_threads! {
+        /// Like [`acquire`](Self::acquire), but blocks the thread. Call it from a plain thread or on `io`.
+        pub fn acquire_blocking(&self) -> Permit<'_> {
+            Permit { semaphore: self, share: self.permits.acquire_blocking(Share::seated(1)) }
+        }
     }
 
     /// Runs `body` with a permit, which is returned however the body ends.

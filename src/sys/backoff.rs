@@ -2,8 +2,9 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::Instant;
 use super::give_way::give_way;
 
 const SHORTEST: Duration = Duration::from_nanos(500);

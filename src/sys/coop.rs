@@ -12,6 +12,12 @@ use tokio::task::coop::{RestoreOnPending, poll_proceed, unconstrained};
 
 pub(crate) use super::defer::wake_after_reactor;
 
+/// For code that yields of its own accord.
+#[inline]
+pub(crate) fn wake_after_yield(waker: &Waker) {
+    waker.wake_by_ref();
+}
+
 /// Spends one unit. Dropping the result sets the thread's budget to what it was before that.
 #[inline]
 fn save_budget() -> Option<RestoreOnPending> {

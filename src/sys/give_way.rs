@@ -4,7 +4,9 @@
 //! the system's, and meanwhile nothing can wake us, because we are not asleep.
 
 use std::cell::Cell;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use super::Instant;
 
 /// Just under Linux's time slice on two cores. It is longer on more.
 const BRIEF: Duration = Duration::from_micros(1300);

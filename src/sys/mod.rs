@@ -1,24 +1,30 @@
-//! What every layer stands on: the standard library (or loom's model of it), tokio, and a few
-//! small tools.
+//! What every layer stands on: the standard library (or loom's model of it), tokio or the browser,
+//! and a few small tools.
 
 #[cfg(not(coscope_loom))]
 mod backoff;
+#[cfg(target_family = "wasm")]
+pub(crate) mod browser;
+#[cfg(not(target_family = "wasm"))]
 pub(crate) mod coop;
+#[cfg(not(target_family = "wasm"))]
 pub(crate) mod defer;
 pub(crate) mod exit;
 pub(crate) mod give_way;
 pub(crate) mod list;
 #[cfg(not(coscope_loom))]
 mod lock;
-#[cfg(feature = "test-util")]
+#[cfg(all(feature = "test-util", not(target_family = "wasm")))]
 pub(crate) mod paused;
 pub(crate) mod pinned;
 pub(crate) mod quick_clock;
+pub(crate) mod send;
 pub(crate) mod shallow_send;
 pub(crate) mod stalls;
 pub(crate) mod sync;
 pub(crate) mod tally;
 pub(crate) mod thread_probe;
+#[cfg(not(target_family = "wasm"))]
 pub(crate) mod tokio;
 pub(crate) mod trampoline;
 pub(crate) mod unwind;
@@ -26,6 +32,24 @@ pub(crate) mod unwind;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Waker;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use std::time::Instant;
+
+#[cfg(target_family = "wasm")]
+pub(crate) use {
+    browser::{coop, defer, tokio},
+    web_time::Instant,
+};
+
+/// For public items that block a thread or start one. In the browser they do not exist.
+macro_rules! with_threads {
+    ($($item:item)*) => {$(
+        #[cfg(not(target_family = "wasm"))]
+        $item
+    )*};
+}
+
+pub(crate) use with_threads;
 
 /// The cores that this process may use, going by its affinity mask and its cgroup.
 pub(crate) fn cores() -> usize {

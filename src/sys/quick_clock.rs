@@ -5,7 +5,9 @@
 #![allow(unsafe_code)]
 
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use super::Instant;
 
 struct Clock {
     origin: Instant,

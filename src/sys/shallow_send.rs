@@ -6,11 +6,14 @@
 /// Implements `Send` for a struct under the given bounds, and checks that they make every field `Send`.
 macro_rules! shallow_send {
     (impl[$($bounds:tt)*] $name:ident[$($arguments:tt)*] { $($field:ident),* }) => {
-        #[allow(unsafe_code)]
-        // SAFETY: the function below compiles only if it names every field, and each is `Send`.
-        unsafe impl<$($bounds)*> Send for $name<$($arguments)*> {}
-
         const _: () = {
+            // The caller's file may have imported the stand-in of `sys::send`.
+            use std::marker::Send;
+
+            #[allow(unsafe_code)]
+            // SAFETY: the function below compiles only if it names every field, and each is `Send`.
+            unsafe impl<$($bounds)*> Send for $name<$($arguments)*> {}
+
             fn _check<$($bounds)*>($name { $($field),* }: &mut $name<$($arguments)*>) {
                 $(let _: &mut dyn Send = $field;)*
             }

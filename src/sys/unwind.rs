@@ -34,6 +34,9 @@ pub(crate) fn complain(message: std::fmt::Arguments<'_>) {
     contain(|| {
         // Formatting may run user code, so it ends before standard error is locked.
         let line = format!("coscope: {message}\n");
+        #[cfg(target_family = "wasm")]
+        super::browser::log_error(line.trim_end());
+        #[cfg(not(target_family = "wasm"))]
         let _ = std::io::stderr().write_all(line.as_bytes());
     });
 }

@@ -1,7 +1,7 @@
 //! What a test's loop does between turns: it moves the clock, and notices a hang.
 
 use std::fmt::Write;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::faults::Faults;
 use super::goals::Goal;
@@ -12,6 +12,7 @@ use crate::debug::Dump;
 use crate::dispatch::{Idle, Queued};
 use crate::inspect::cycles;
 use crate::job::CancelCause;
+use crate::sys::Instant;
 use crate::timer::{Ground, HoldReason};
 
 /// How long nothing may happen before the test is searched for a cycle of waits.

@@ -5,7 +5,7 @@ use std::env;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Test;
 use super::schedule::{Schedule, reduce, seed_with_priorities};
@@ -13,6 +13,7 @@ use super::world::World;
 use crate::block::with_timeout;
 use crate::frame::current;
 use crate::job::Panic;
+use crate::sys::Instant;
 use crate::sys::unwind;
 
 const SEED: &str = "COSCOPE_SEED";

@@ -37,18 +37,20 @@ mod explore;
 mod faults;
 mod flows;
 mod goals;
-#[cfg_attr(not(feature = "test-util"), path = "unhosted.rs")]
+#[cfg_attr(any(not(feature = "test-util"), target_family = "wasm"), path = "unhosted.rs")]
 mod hosted;
 mod run;
 mod schedule;
 mod world;
 
 pub use control::{
-    ClockHold, advance_time_by, advance_until_idle, background_scope, current_time, hold_clock,
-    real, run_current,
+    advance_time_by, advance_until_idle, background_scope, current_time, run_current,
 };
 pub use explore::{CancelPoint, explore_cancellation, explore_schedules};
 pub use flows::{assert_emits, timed};
 pub use run::{Test, run_test};
 
-pub use crate::timer::IgnoredByClock;
+crate::sys::with_threads! {
+    pub use control::{ClockHold, hold_clock, real};
+    pub use crate::timer::IgnoredByClock;
+}

@@ -1,8 +1,9 @@
 //! Without the feature `test-util`: tokio runs by itself, in real time. See `hosted.rs` for the methods.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::world::World;
+use crate::sys::Instant;
 use crate::sys::tokio::Handle;
 use crate::timer::VirtualClock;
 

@@ -13,6 +13,7 @@ use pin_project_lite::pin_project;
 use crate::frame::current;
 use crate::job::Waiting;
 use crate::sys::WakerId;
+use crate::sys::coop;
 use crate::sys::unwind::OnDrop;
 use crate::timer::{NEVER, Timer};
 
@@ -105,7 +106,7 @@ impl Alarm {
             current::with_clock(|clock| {
                 *this.is_overdue = clock.now() >= at;
                 if *this.is_overdue {
-                    cx.waker().wake_by_ref();
+                    coop::wake_after_yield(cx.waker());
                 } else {
                     clock.arm(this.timer, at, cx.waker().clone());
                 }

@@ -3,13 +3,14 @@
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use pin_project_lite::pin_project;
 
 use super::{now, wait_nanos};
 use crate::frame::current;
 use crate::job::{Waiting, budget};
+use crate::sys::Instant;
 use crate::timer::{NEVER, Timer, to_nanos};
 
 /// Suspends for at least `duration`, counted from the first poll, without blocking the thread.

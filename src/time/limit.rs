@@ -1,8 +1,9 @@
 //! The two ways to give a time limit.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::frame::current;
+use crate::sys::Instant;
 use crate::timer::to_nanos;
 
 /// What [`with_timeout`](crate::with_timeout) takes: a [`Duration`] or an [`Instant`].

@@ -9,13 +9,14 @@ mod delay;
 mod limit;
 mod ticker;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 pub(crate) use self::alarm::Alarm;
 pub use self::delay::{Delay, delay, delay_until};
 pub use self::limit::TimeLimit;
 pub use self::ticker::Ticker;
 use crate::frame::current::{self, with_clock};
+use crate::sys::Instant;
 use crate::timer::to_nanos;
 
 /// A wait in nanoseconds, rounded up to a whole millisecond.

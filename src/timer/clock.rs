@@ -3,9 +3,10 @@
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use super::{Ground, NEVER, Timer, TimerQueue, VirtualClock, real};
+use super::{Ground, NEVER, Timer, TimerQueue, VirtualClock, driver, real};
+use crate::sys::Instant;
 use crate::sys::tokio;
 
 /// `u64::MAX`, which is 584 years, means never.
@@ -53,12 +54,13 @@ impl Clock {
             return;
         }
         let queue = match self {
+            #[cfg(not(target_family = "wasm"))]
             Self::Tokio(queue) if tokio::clock_is_simulated() => {
                 // Only a timer of tokio's can move that clock. With none, the caller gets tokio's panic.
                 drop(tokio::sleep_until(self.instant(at)));
                 queue
             }
-            Self::Real | Self::Tokio(_) => real::queue(),
+            Self::Real | Self::Tokio(_) => driver::queue(),
             Self::Virtual(clock, ground) => clock.queue(*ground),
         };
         timer.arm(queue, at, waker);

@@ -1,6 +1,9 @@
 //! Timers, and the clocks that drive them.
 
 mod clock;
+#[cfg_attr(not(target_family = "wasm"), path = "thread.rs")]
+#[cfg_attr(target_family = "wasm", path = "browser.rs")]
+mod driver;
 mod queue;
 mod real;
 mod simulated;
@@ -10,7 +13,8 @@ mod wheel;
 mod models;
 
 pub(crate) use clock::{Clock, to_nanos, tokio_now};
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use driver::fire_due_on_this_thread;
 pub(crate) use queue::{NEVER, Timer, TimerQueue};
-pub(crate) use real::fire_due_on_this_thread;
 pub use simulated::IgnoredByClock;
 pub(crate) use simulated::{Ground, HoldReason, Pause, VirtualClock};

@@ -6,9 +6,9 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
-use std::time::Instant;
 
 use super::TimerQueue;
+use crate::sys::Instant;
 use crate::sys::sync::Mutex;
 
 /// A context value for a job on real threads that the virtual clock should not wait for, such as one

@@ -38,6 +38,7 @@ use self::predictor::Predictor;
 use self::relief::Shift;
 use self::slot::Slot;
 pub(crate) use self::worker::without_slot;
+use super::Load;
 use crate::job::{Dispatcher, Execute, Executor, Limit, Ref, WakeReason};
 use crate::job::{Runnable, Runtime};
 use crate::sys::{tokio, unwind};
@@ -208,15 +209,6 @@ impl Pool {
         }
         Ok(())
     }
-}
-
-#[derive(Default)]
-pub(crate) struct Load {
-    pub(crate) queued: usize,
-    pub(crate) threads: usize,
-    pub(crate) idle_threads: usize,
-    pub(crate) io_running: usize,
-    pub(crate) io_queued: usize,
 }
 
 /// It does not start the pool, which would fix its settings.

@@ -19,7 +19,9 @@ use crate::flow::inline::source::emit_received;
 use crate::flow::{Ending, Flow, FlowError, Never};
 use crate::frame::current;
 use crate::job::{ErrorValue, Undelivered};
+use crate::sys::send::{self, Send};
 use crate::sys::sync::Mutex;
+use crate::sys::with_threads;
 
 /// A flow whose block may send from any child, task or thread, through clones of its [`Producer`].
 /// The block runs while the collector is busy, 64 values ahead unless [`buffer`](Flow::buffer) says
@@ -189,10 +191,12 @@ impl<T, E> Producer<T, E> {
         self.0.try_send(value)
     }
 
-    /// Like [`send`](Self::send), but blocks the thread. Returns false if the flow is closed.
-    #[doc(alias = "trySendBlocking")]
-    pub fn send_blocking(&self, value: T) -> bool {
-        self.0.send_blocking(value).is_ok()
+    with_threads! {
+        /// Like [`send`](Self::send), but blocks the thread. Returns false if the flow is closed.
+        #[doc(alias = "trySendBlocking")]
+        pub fn send_blocking(&self, value: T) -> bool {
+            self.0.send_blocking(value).is_ok()
+        }
     }
 
     /// Ends the flow after the values that have been sent. A block that is still running then is
@@ -207,7 +211,7 @@ impl<T, E> Producer<T, E> {
     where
         E: fmt::Debug + Send + 'static,
     {
-        self.0.close_with(Failed(Mutex::new(Some(Box::new(error)))));
+        self.0.close_with(Failed(Mutex::new(Some(send::wrap(Box::new(error))))));
     }
 
     /// Whether the flow was closed, or its collection has ended.
@@ -229,12 +233,12 @@ impl<T, E> fmt::Debug for Producer<T, E> {
 }
 
 /// The cause with which [`Producer::fail`] closes the channel.
-struct Failed(Mutex<Option<Box<dyn ErrorValue>>>);
+struct Failed(Mutex<Option<send::Wrapped<Box<dyn ErrorValue>>>>);
 
 impl Failed {
     fn take(&self) -> Option<Undelivered> {
         let error = self.0.lock().take();
-        error.map(current::failure)
+        error.map(|error| current::failure(send::unwrap(error)))
     }
 }
 

@@ -23,6 +23,7 @@ use crate::flow::terminal::settle;
 use crate::flow::{BoxFlowOnce, Flow, Never};
 use crate::frame::{Role, current};
 use crate::job::{Context, Dispatcher, dispatched};
+use crate::sys::send::{self, Send};
 
 #[must_use = "a flow does nothing until it is collected"]
 pub struct FlowOn<F, T> {
@@ -81,7 +82,7 @@ impl<F: Flow<Item = T> + Send + 'static, T: Send + 'static> FlowOn<F, T> {
         let feed = |(upstream, context, dispatcher): (_, Context, _), out: Producer<Held<T>>| {
             let sending = async move { settle(upstream, |value| out.send(value)).await };
             let sending = armed(with_context(context, sending));
-            Once::new(hop_atomically(dispatcher, sending).boxed(), Relays)
+            Once::new(send::wrap(hop_atomically(dispatcher, sending)).boxed(), Relays)
         };
         Upstream::InChild(BoxFlowOnce::erasing(ChannelFlow::<_, _, _, Never>::new(
             recipe, buffering, feed,

@@ -6,6 +6,7 @@ use crate::block::Diverges;
 use crate::block::TimedOut;
 use crate::frame::current;
 use crate::job::Undelivered;
+use crate::sys::send::Send;
 
 /// The error type of a flow that cannot fail. Its terminals give plain values, and it can be joined
 /// with a flow of any error type.

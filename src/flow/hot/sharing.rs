@@ -21,6 +21,7 @@ use crate::flow::{self, BoxFlowOnce, Flow, FlowError, FlowOutput, Hosts, Never};
 use crate::frame::{Frame, Role};
 use crate::job::{Job, Undelivered};
 use crate::scope::Spawner;
+use crate::sys::send::{self, Send, Sync};
 use crate::time::delay;
 
 /// The error type of a flow that can be shared: [`Never`], or any that is also `Sync`.
@@ -332,5 +333,5 @@ pub(in crate::flow) fn first_state<F: Shareable<Item: PartialEq>>(
     // Before the child starts, or its failure might find no subscriber.
     let values = target.writer.subscribe();
     let state = StateFlow(launch(upstream, scope, Eagerly, target));
-    Box::pin(values.map(move |_| state.clone()).first())
+    Box::pin(send::wrap(values.map(move |_| state.clone()).first()))
 }

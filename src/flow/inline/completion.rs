@@ -13,6 +13,7 @@ use crate::flow::engine::{Flowed, Fresh, Sink, clone_recipe};
 use crate::flow::{Ending, Flow, FlowError};
 use crate::frame::current;
 use crate::job::{Outcome, Split, Undelivered};
+use crate::sys::send::{self, Send};
 
 /// The output of the body and of the cleanup, each of which has given any failure to its own frame.
 pub struct Settled;
@@ -42,7 +43,7 @@ impl CleanupOutput<Relayed> for Settled {
     }
 }
 
-type MakeCleanup = Box<dyn FnOnce(Outcome) -> BoxFuture<'static, Settled> + Send>;
+type MakeCleanup = send::BoxOnce<Outcome, BoxFuture<'static, Settled>>;
 type MakeLocalCleanup = Box<dyn FnOnce(Outcome) -> LocalBoxFuture<'static, Settled>>;
 
 type Body<F, T> = Relay<F, T, Relayed>;
@@ -87,7 +88,7 @@ impl<F: Flow<Item = T>, C, T, E> OnCompletion<F, C, T, E> {
         let guard = |body, cleanup: C| {
             Finally::new(
                 body,
-                Box::new(|outcome| clean_up(cleanup, outcome).boxed()) as MakeCleanup,
+                send::boxed_once(|outcome| send::wrap(clean_up(cleanup, outcome)).boxed()),
             )
         };
         Self { running: Fresh::default(), recipe: Some((upstream, cleanup)), guard }

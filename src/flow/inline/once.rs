@@ -12,6 +12,7 @@ use crate::flow::engine::{Flowed, Fresh, Halt, Held, Sink, clone_recipe, hold, m
 use crate::flow::{Ending, Flow, FlowError, Never};
 use crate::frame::current;
 use crate::job::{Undelivered, is_err};
+use crate::sys::send::Send;
 
 /// Says what a future's output `R` means for a flow.
 pub trait Finish<R> {

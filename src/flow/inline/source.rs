@@ -16,6 +16,7 @@ use crate::channel::{Closed, Receiver};
 use crate::flow::engine::{Flowed, Fresh, Origin, Sink, checkpoint, clone_recipe, hold, may_start};
 use crate::flow::{Flow, Never};
 use crate::frame::{current, park};
+use crate::sys::send::Send;
 
 /// A flow of the items of anything that can be iterated over.
 #[doc(alias = "flowOf", alias = "asFlow")]

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use super::step::{Step, Stepping};
 use crate::flow::Ending;
 use crate::flow::engine::{Fresh, Held, Source, Stock, clone_recipe, hold};
+use crate::sys::send::Send;
 
 /// For a step that passes values on as they are.
 macro_rules! unchanged {

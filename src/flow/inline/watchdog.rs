@@ -13,6 +13,7 @@ use crate::flow::Flow;
 use crate::flow::engine::{Exit, Flowed, Fresh, Outlet, Running, Sink, Stage, clone_recipe, hold};
 use crate::frame::current;
 use crate::job::CancelCause;
+use crate::sys::send::Send;
 use crate::time::{Alarm, wait_nanos};
 
 #[derive(Default)]

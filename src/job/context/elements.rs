@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use crate::job::Failure;
+use crate::sys::send::{self, Send, Sync};
 
 /// Names a coroutine, and its descendants, in failure reports.
 #[doc(alias = "CoroutineName")]
@@ -54,14 +55,15 @@ impl fmt::Display for Name {
 /// ```
 #[doc(alias = "CoroutineExceptionHandler")]
 #[derive(Clone)]
-pub struct FailureHandler(pub(crate) Arc<dyn Fn(&Failure) + Send + Sync>);
+pub struct FailureHandler(pub(crate) Arc<dyn Fn(&Failure) + std::marker::Send + std::marker::Sync>);
 
 static DEFAULT: OnceLock<FailureHandler> = OnceLock::new();
 
 impl FailureHandler {
     /// Makes a handler from a function.
     pub fn new(handler: impl Fn(&Failure) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(handler))
+        let handler = send::wrap(handler);
+        Self(Arc::new(move |failure| handler(failure)))
     }
 
     /// Makes this the handler of every coroutine in the process whose context has none, for example
@@ -115,7 +117,7 @@ impl fmt::Debug for FailureHandler {
 /// # });
 /// ```
 #[doc(alias = "ThreadContextElement", alias = "CopyableThreadContextElement")]
-pub trait ThreadBound: Send + Sync + Sized + 'static {
+pub trait ThreadBound: std::marker::Send + std::marker::Sync + Sized + 'static {
     /// What [`restore`](Self::restore) needs in order to undo [`install`](Self::install).
     type Saved;
 

@@ -19,6 +19,7 @@ use super::Runnable;
 use super::node::{Header, Node, Vtable};
 use crate::job::timing::{Stopwatch, is_watched};
 use crate::job::{CancelCause, Ended, Env, Executor, Job, Kind, NodeOptions};
+use crate::sys::send::Send;
 use crate::sys::sync::Mutex;
 use crate::sys::unwind;
 use crate::timer::NEVER;

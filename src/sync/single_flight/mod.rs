@@ -16,6 +16,7 @@ use self::flight::{Flight, Load, LoadJob};
 use crate::frame::current;
 use crate::job::{Context, Job, Outcome, Start, budget};
 use crate::scope::OwnedScope;
+use crate::sys::send::{Send, Sync};
 
 /// A cache in which callers that miss on one key share one load. Values stay until they are
 /// [invalidated](Self::invalidate); failures are not kept.

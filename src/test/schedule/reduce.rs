@@ -2,10 +2,11 @@
 
 use std::cell::Cell;
 use std::sync::Once;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Schedule;
 use super::holds::Log;
+use crate::sys::Instant;
 use crate::sys::unwind::OnDrop;
 
 /// No run is begun after this long.

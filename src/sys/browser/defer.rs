@@ -1,0 +1,9 @@
+//! `sys::defer` for a page, where tokio defers nothing.
+
+pub(crate) fn noting_deferrals(poll: impl FnOnce()) {
+    poll();
+}
+
+pub(crate) fn is_waking_deferred() -> bool {
+    false
+}
