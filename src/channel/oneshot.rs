@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker, ready};
 
 use super::{Closed, SendError, TryRecvError};
 use crate::frame::{Verdict, current};
+use crate::inspect::keep_watch;
 use crate::job::{Waiting, budget};
 use crate::sys::sync::Mutex;
 use crate::sys::unwind;
@@ -243,7 +244,8 @@ impl<T> Future for OneshotReceiver<T> {
                 Poll::Ready(Err(shared.why_closed(End::Receiver)))
             }
             Poll::Pending => {
-                current::note(Waiting::Receive.on_object(&**shared));
+                current::note(Waiting::Receive.on_object(&**shared).with(cx.waker()));
+                keep_watch();
                 Poll::Pending
             }
         }
@@ -254,6 +256,7 @@ impl<T> Drop for OneshotReceiver<T> {
     #[inline]
     fn drop(&mut self) {
         if let Some(shared) = &self.shared {
+            current::withdraw(Waiting::Receive);
             shared.abandon(End::Receiver);
         }
     }

@@ -33,7 +33,7 @@ pub struct Receiver<T> {
 impl<T> Receiver<T> {
     pub(super) fn new(shared: Arc<Shared<T>>) -> Self {
         shared.receivers.fetch_add(1, Ordering::Relaxed);
-        shared.users.note_new_handle(End::Receiving);
+        shared.users.forget(End::Receiving);
         Self {
             shared,
             streaming: Default::default(),
@@ -210,8 +210,10 @@ impl<T> Clone for Receiver<T> {
 
 impl<T> Drop for Receiver<T> {
     fn drop(&mut self) {
-        if self.channel().receivers.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.shared.close_by_drop(Closed::by_receiver(None));
+        match self.channel().receivers.fetch_sub(1, Ordering::AcqRel) {
+            1 => self.shared.close_by_drop(Closed::by_receiver(None)),
+            2 => self.shared.users.forget(End::Receiving),
+            _ => {}
         }
     }
 }

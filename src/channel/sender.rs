@@ -24,7 +24,7 @@ pub struct Sender<T>(pub(super) Arc<Shared<T>>);
 impl<T> Sender<T> {
     pub(super) fn new(shared: Arc<Shared<T>>) -> Self {
         shared.senders.fetch_add(1, Ordering::Relaxed);
-        shared.users.note_new_handle(End::Sending);
+        shared.users.forget(End::Sending);
         Self(shared)
     }
 
@@ -143,8 +143,10 @@ impl<T> Drop for Sender<T> {
         if self.0.senders.load(Ordering::Relaxed) > 1 {
             self.0.note_drop();
         }
-        if self.0.senders.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.0.close_by_drop(Closed::by_sender(None));
+        match self.0.senders.fetch_sub(1, Ordering::AcqRel) {
+            1 => self.0.close_by_drop(Closed::by_sender(None)),
+            2 => self.0.users.forget(End::Sending),
+            _ => {}
         }
     }
 }

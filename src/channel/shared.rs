@@ -255,18 +255,21 @@ impl<T> Shared<T> {
                 poll(&mut locked.take().unwrap_or_else(|| self.state.lock()), waker, wakes)
             })
         });
-        let (end, handles) = match waiting {
-            Waiting::Send => (End::Sending, &self.senders),
-            _ => (End::Receiving, &self.receivers),
-        };
-        self.users
-            .note_use(end, (handles.load(Ordering::Relaxed) == 1).then(current::coroutine_id));
         if polled.is_pending() {
-            let wait = waiting.on_object(self);
-            current::note(wait.with(cx.waker()));
-            self.users.note_wait(end, wait.object());
+            current::note(waiting.on_object(self).with(cx.waker()));
+        }
+        let end = if waiting == Waiting::Send { End::Sending } else { End::Receiving };
+        if self.users.is_due(end, polled.is_pending()) {
+            self.note_user(end, polled.is_pending());
         }
         polled
+    }
+
+    #[inline(never)]
+    fn note_user(&self, end: End, waits: bool) {
+        let handles = [&self.senders, &self.receivers][end as usize].load(Ordering::Relaxed);
+        let user = (handles == 1).then(current::coroutine_id).flatten();
+        self.users.note(end, user, waits.then(|| Waiting::Send.on_object(self).object()));
     }
 
     #[inline]

@@ -17,7 +17,7 @@ use crate::job::{Env, Runnable, Runtime};
 use crate::job::{Execute, Executor, WakeReason};
 use crate::sys::sync::{AtomicWaker, Mutex};
 use crate::sys::tokio::{self, Handle, Id};
-use crate::sys::unwind;
+use crate::sys::{defer, unwind};
 use crate::timer::{Clock, NEVER, TimerQueue, tokio_now};
 
 static RUNTIMES: LazyLock<Mutex<HashMap<Id, Arc<Runtime>>>> = LazyLock::new(Mutex::default);
@@ -69,9 +69,12 @@ pub(super) fn env() -> Option<Arc<Env>> {
     }))
 }
 
+pub(super) fn runtimes() -> Vec<Arc<Runtime>> {
+    RUNTIMES.lock().values().cloned().collect()
+}
+
 pub(crate) fn queued_in_tokio() -> usize {
-    let runtimes: Vec<_> = RUNTIMES.lock().values().cloned().collect();
-    runtimes.into_iter().map(|runtime| runtime.base_env().executor.queued()).sum()
+    runtimes().into_iter().map(|runtime| runtime.base_env().executor.queued()).sum()
 }
 
 fn runtime_for(tokio: &Handle) -> Arc<Runtime> {
@@ -143,6 +146,7 @@ impl Sentinel {
         let clock = &self.runtime.clock;
         let mut sleep: Option<Pin<Box<_>>> = None;
         poll_fn(|cx| {
+            defer::note_task_waker(cx.waker());
             if let Clock::Tokio(queue) = clock {
                 self.timers_changed.0.register(cx.waker());
                 let next = queue.fire_due(clock.now()).1;

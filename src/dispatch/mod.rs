@@ -2,6 +2,8 @@
 
 #[cfg(target_family = "wasm")]
 mod browser;
+#[cfg(not(target_family = "wasm"))]
+mod census;
 mod custom;
 #[cfg(not(target_family = "wasm"))]
 mod ending;

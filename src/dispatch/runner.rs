@@ -122,7 +122,7 @@ impl Queue {
     ) -> Option<(Runnable, bool)> {
         let turn = Turn::begin();
         for polls in 0..POLLS_PER_BATCH {
-            worker.will_poll(&task);
+            worker.will_poll(task.node());
             let polled = task.poll_in_batch(polls > 0);
             BETWEEN_POLLS.set(Some(self.tokio.id()));
             let yielded = polled.settle();
@@ -197,6 +197,11 @@ impl Execute for TokioExecutor {
         self.queues.iter().map(|queue| queue.state.lock().waiting.len()).sum()
     }
 
+    /// The sentinel, and the runners that have had a turn.
+    fn tokio_tasks(&self) -> usize {
+        self.queues[0].presence.strong_count()
+    }
+
     fn stand_in(&self, runtime: &Runtime) -> Option<Executor> {
         if runtime.tokio.as_ref().is_none_or(|tokio| tokio.id() != self.queues[0].tokio.id()) {
             Runtime::note_mixing();
@@ -255,11 +260,11 @@ impl Future for Runner {
         };
         let run = |task: Runnable| {
             let turn = Turn::begin();
-            let worker = Worker::begin_turn(&queue.tokio, queue.has_lifo_slots);
+            let worker = Worker::begin_turn(&queue.tokio);
             let left = if may_batch {
                 queue.run_batch(task, worker)
             } else {
-                worker.will_poll(&task);
+                worker.will_poll(task.node());
                 task.run().map(|again| (again, turn.is_over()))
             };
             worker.end_turn();

@@ -14,6 +14,8 @@ pub(super) fn new_runtime(
     dispatcher: Dispatcher,
     tokio: Option<Handle>,
 ) -> Arc<Runtime> {
+    #[cfg(not(target_family = "wasm"))]
+    super::census::install();
     let root = match tokio {
         Some(_) => Ref::Shared(Root::new_in_process()),
         None => Ref::Static(Root::of_process()),

@@ -6,10 +6,13 @@ use std::task::{Context, Poll, Waker, ready};
 use super::active::{self, Active, Link};
 use super::foreign_set::Relayed;
 use super::{Checkpoint, FrameState, Phase, Role, Verdict, current};
+#[cfg(not(target_family = "wasm"))]
+use crate::inspect::Worker;
 use crate::job::budget::Turn;
 use crate::job::timing::Stopwatch;
 use crate::job::{
-    Body, CancelCause, Cancelled, Ended, ErrorValue, JobId, Origin, Split, Undelivered, is_err,
+    Body, CancelCause, Cancelled, Ended, ErrorValue, JobId, Node, Origin, Split, Undelivered,
+    is_err,
 };
 use crate::sys::WakerId;
 use crate::sys::unwind::{self, Payload};
@@ -132,6 +135,11 @@ impl FrameState {
             let is_running = self.phase.get() == Phase::Running;
             let progress = if is_running { Progress::Unpolled } else { Progress::Discarded };
             let stopwatch = Stopwatch::start_if_outermost(|| active.node().is_some());
+            #[cfg(not(target_family = "wasm"))]
+            let _turn = (self.role == Role::Scope).then(|| {
+                let scope = || active.outermost_node().zip(active.env().runtime.tokio.as_ref());
+                Worker::begin_turn_of(cx.waker(), scope)
+            });
             let polled = match self.role {
                 Role::Main => active.go_on_as_main(progress, waker, body),
                 _ => active.go_on(progress, &Context::from_waker(waker), cx.waker(), body),
@@ -458,11 +466,18 @@ impl Active<'_> {
         }
     }
 
-    /// Counts a poll that no task is around for the outermost node, which dumps list as the coroutine.
+    /// Where no task is around, dumps list this one as the coroutine.
+    fn outermost_node(&self) -> Option<&Node> {
+        self.and_owners().filter_map(Active::node).last()
+    }
+
+    /// Counts a poll that no task is around.
     #[cold]
     fn stop(&self, stopwatch: Stopwatch, has_ended: bool) {
-        let outermost = self.and_owners().filter_map(Active::node).last();
-        match outermost.filter(|_| self.and_owners().all(|active| active.task.is_none())) {
+        match self
+            .outermost_node()
+            .filter(|_| self.and_owners().all(|active| active.task.is_none()))
+        {
             Some(node) => stopwatch.stop(node, has_ended && self.node() == Some(node)),
             None => stopwatch.discard(),
         }

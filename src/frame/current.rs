@@ -297,7 +297,8 @@ pub(crate) fn note(wait: impl Into<Noted>) {
 /// For a wait that is dropped, as when it has lost another crate's `select!`.
 #[inline]
 pub(crate) fn withdraw(kind: Waiting) {
-    innermost(|active| active.filter(|it| it.wait.get().is(kind)).map(|it| it.wait.take()));
+    let is_its = |wait: Noted| wait.is(kind) || wait.is(Waiting::Select);
+    innermost(|active| active.filter(|it| is_its(it.wait.get())).map(|it| it.wait.take()));
 }
 
 /// Like [`note`], without replacing another.

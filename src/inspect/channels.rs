@@ -1,18 +1,21 @@
-//! Who uses the ends of a channel, for finding cycles of waits.
+//! Who was last seen at the ends of a channel, for finding cycles of waits.
 //!
-//! Nothing tells where a handle has moved. So an end is taken to be a coroutine's if it has one handle,
-//! and only that coroutine has been seen to wait or to serve a waiter with it.
+//! A channel notes one operation at each end between two looks of the watchdog. The others only compare
+//! two numbers.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use super::registry::Registry;
 use crate::job::JobId;
 
 const NOBODY: u64 = 0;
-const SEVERAL: u64 = u64::MAX;
+/// The end has several handles, or is used outside any coroutine.
+const UNKNOWN: u64 = u64::MAX;
 
 static CHANNELS: Registry<Watched> = Registry::new();
+/// It is always odd.
+static LOOK: AtomicU32 = AtomicU32::new(3);
 
 #[derive(Clone, Copy)]
 pub(crate) enum End {
@@ -23,6 +26,8 @@ pub(crate) enum End {
 /// The part of a channel that the watchdog needs. It can read it once two coroutines may wait for each other.
 #[derive(Default)]
 pub(crate) struct Users {
+    /// For each end, the value of [`LOOK`] at which a wait was noted, or one less for any other operation.
+    noted: [AtomicU32; 2],
     ends: [AtomicU64; 2],
     watched: OnceLock<(u64, Arc<Watched>)>,
 }
@@ -30,73 +35,51 @@ pub(crate) struct Users {
 #[derive(Default)]
 struct Watched {
     ends: [AtomicU64; 2],
-    /// Set by the watchdog and cleared by a use, so that a busy channel only reads it.
-    is_untouched: AtomicBool,
     turns: AtomicU64,
 }
 
 impl Users {
-    /// For an operation that waits, or serves a waiter. `user` is `None` if the end has several handles,
-    /// and has `None` for code outside any coroutine.
-    #[inline]
-    pub(crate) fn note_use(&self, end: End, user: Option<Option<JobId>>) {
-        if let Some(user) = user.map(|user| user.map_or(SEVERAL, JobId::get)) {
-            match self.ends[end as usize].load(Ordering::Relaxed) {
-                known if known == user || known == SEVERAL => {}
-                NOBODY => self.set(end, user),
-                _ => self.set(end, SEVERAL),
+    /// Whether an operation that `waits`, or serves a waiter, should call [`note`](Self::note).
+    #[inline(always)]
+    pub(crate) fn is_due(&self, end: End, waits: bool) -> bool {
+        self.noted[end as usize].load(Relaxed) | u32::from(!waits) != LOOK.load(Relaxed)
+    }
+
+    /// `user` has the only handle of `end`. An operation that suspends gives the channel's tag as `waits_at`.
+    #[inline(never)]
+    pub(crate) fn note(&self, end: End, user: Option<JobId>, waits_at: Option<u64>) {
+        let (own, other, user) = (end as usize, 1 - end as usize, user.map_or(UNKNOWN, JobId::get));
+        self.noted[own].store(LOOK.load(Relaxed) - u32::from(waits_at.is_none()), Relaxed);
+        if self.ends[own].load(Relaxed) != user {
+            self.ends[own].store(user, Relaxed);
+            self.noted[other].store(0, Relaxed);
+        }
+        if let Some(tag) = waits_at {
+            super::keep_watch();
+            if !matches!(self.ends[other].load(Relaxed), NOBODY | UNKNOWN) {
+                self.watched.get_or_init(|| (tag, CHANNELS.add(tag, Watched::default())));
             }
         }
-        if let Some((_, watched)) = self.watched.get()
-            && watched.is_untouched.load(Ordering::Relaxed)
-        {
-            watched.is_untouched.store(false, Ordering::Relaxed);
-        }
+        self.publish();
     }
 
+    /// For a handle that is made, or that is dropped and leaves one.
     #[inline]
-    pub(crate) fn note_new_handle(&self, end: End) {
-        if self.is_known(end as usize) {
-            self.set(end, NOBODY);
+    pub(crate) fn forget(&self, end: End) {
+        if self.ends[end as usize].load(Relaxed) != NOBODY {
+            self.ends[end as usize].store(NOBODY, Relaxed);
+            self.noted.iter().for_each(|noted| noted.store(0, Relaxed));
+            self.publish();
         }
     }
 
-    /// For an operation at `end` that suspends. `tag` is what dumps call the channel.
-    #[inline]
-    pub(crate) fn note_wait(&self, end: End, tag: u64) {
-        if self.is_known(1 - end as usize) {
-            if self.watched.get().is_none() {
-                self.watch(tag);
-            }
-            super::watchdog::keep_watch();
+    /// A race may leave the watchdog an older user until the next note.
+    fn publish(&self) {
+        let Some((_, watched)) = self.watched.get() else { return };
+        for (copy, end) in watched.ends.iter().zip(&self.ends) {
+            copy.store(end.load(Relaxed), Relaxed);
         }
-    }
-
-    #[inline]
-    fn is_known(&self, end: usize) -> bool {
-        !matches!(self.ends[end].load(Ordering::Relaxed), NOBODY | SEVERAL)
-    }
-
-    #[cold]
-    fn set(&self, end: End, user: u64) {
-        self.ends[end as usize].store(user, Ordering::Relaxed);
-        self.copy_ends();
-    }
-
-    #[cold]
-    fn watch(&self, tag: u64) {
-        self.watched.get_or_init(|| (tag, CHANNELS.add(tag, Watched::default())));
-        self.copy_ends();
-    }
-
-    fn copy_ends(&self) {
-        // Of a new user and a new entry that race, at least one sees the other.
-        std::sync::atomic::fence(Ordering::SeqCst);
-        if let Some((_, watched)) = self.watched.get() {
-            for (copy, end) in watched.ends.iter().zip(&self.ends) {
-                copy.store(end.load(Ordering::Relaxed), Ordering::Relaxed);
-            }
-        }
+        watched.turns.fetch_add(1, Relaxed);
     }
 }
 
@@ -107,15 +90,18 @@ impl Drop for Users {
     }
 }
 
-/// The task that has this end of `channel`, if that is known.
-pub(super) fn user(channel: u64, end: End) -> Option<JobId> {
-    let user = CHANNELS.get(channel)?.ends[end as usize].load(Ordering::Relaxed);
-    JobId::new(user).filter(|_| user != SEVERAL)
+/// Has each end note its next operation.
+pub(super) fn begin_look() {
+    LOOK.fetch_add(2, Relaxed);
 }
 
-/// For the watchdog: a number that has changed if `channel` has been used since the last call.
+/// The task that was last seen with the only handle of this end of `channel`.
+pub(super) fn user(channel: u64, end: End) -> Option<JobId> {
+    let user = CHANNELS.get(channel)?.ends[end as usize].load(Relaxed);
+    JobId::new(user).filter(|_| user != UNKNOWN)
+}
+
+/// A number that differs between two looks if `channel` was used between them.
 pub(super) fn turns(channel: u64) -> Option<u64> {
-    let watched = CHANNELS.get(channel)?;
-    let was_used = u64::from(!watched.is_untouched.swap(true, Ordering::Relaxed));
-    Some(watched.turns.fetch_add(was_used, Ordering::Relaxed) + was_used)
+    Some(CHANNELS.get(channel)?.turns.load(Relaxed))
 }

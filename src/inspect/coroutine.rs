@@ -64,12 +64,24 @@ pub struct Coroutine {
     /// are with futures that a dump cannot see, such as the other branches of another crate's `join!`.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) unseen_wakers: i64,
-    /// How many children it has, also of those that are not listed.
+    /// Whether it is an `OwnedScope` or a `CompletableDeferred`.
     #[cfg_attr(feature = "serde", serde(skip))]
-    pub(super) children: usize,
+    pub(super) is_bodiless: bool,
+    /// What polls it, if coscope does not.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) caller: Option<Caller>,
     /// The task on another dispatcher that is running its code.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) hop: Option<JobId>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Caller {
+    /// One that is in `run_blocking`.
+    Thread,
+    TokioTask,
+    /// Such as tokio's `block_on`.
+    Other,
 }
 
 impl Coroutine {

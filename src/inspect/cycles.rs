@@ -1,4 +1,8 @@
 //! Finding coroutines that wait for one another.
+//!
+//! A wait leads to *holders*: the coroutines that have what it waits for. Rust moves a value without a trace, so
+//! a holder is certain only if a lifetime keeps the thing in its task, as it does a guard that borrows a lock
+//! which is not `static`. Any other is only the last coroutine that was seen with it.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -6,43 +10,57 @@ use std::fmt;
 use super::{Coroutine, CoroutineState, End, Wait, channels, locks};
 use crate::job::JobId;
 
-/// How many coroutines one wait for a lock or a channel is followed to, so that the search stays linear.
-const MOST_FOLLOWED: usize = 256;
-const SPARE_EDGES: usize = 1 << 16;
+/// Which holders a search follows. A wait for any other may end.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Evidence {
+    /// What it has cannot leave its task.
+    Certain,
+    /// It has a guard that borrows a `static`.
+    Borrowed,
+    /// It has an owned guard, or an end of a channel.
+    LastSeen,
+}
 
-/// Each waits for the next, and the last for the first.
-pub(crate) struct Cycle<'a>(pub(crate) Vec<(&'a Coroutine, Wait)>);
+#[derive(Clone, Copy)]
+pub(super) struct Holder {
+    pub(super) task: JobId,
+    pub(super) evidence: Evidence,
+}
 
-impl Coroutine {
-    /// Whether only other coroutines can end its waits. One with a timeout frees itself.
-    fn depends_on_others(&self) -> bool {
-        let is_edge = |wait: &Wait| match wait {
-            Wait::Lock { owned, untaken, .. } => *untaken || !owned,
-            Wait::Readers { .. } | Wait::Writer { .. } => true,
-            Wait::Job { .. } | Wait::Children | Wait::Cleanup => true,
-            _ => wait.ends_with_any(),
-        };
-        self.state == CoroutineState::Suspended
-            && self.time_left.is_none_or(|left| left.is_zero())
-            && self.waits.iter().all(is_edge)
+impl Holder {
+    pub(super) fn certain(task: JobId) -> Self {
+        Self { task, evidence: Evidence::Certain }
     }
 }
 
 impl Wait {
-    /// Whether any one of the coroutines that it leads to can end it. Other waits need them all.
-    pub(super) fn ends_with_any(self) -> bool {
+    /// Whether any one of its holders can end it. Other waits need them all.
+    fn ends_with_any(self) -> bool {
         matches!(self, Self::Permit { .. } | Self::Send { .. } | Self::Receive { .. })
     }
 
-    /// The tasks that have a part of what it waits for. One that is not certain is `None`.
-    fn sharers(self) -> Vec<Option<JobId>> {
+    /// One that is not known is `None`.
+    fn holders(self) -> Vec<Option<Holder>> {
+        let last_seen = |task| Holder { task, evidence: Evidence::LastSeen };
         match self {
-            Self::Readers { lock, .. } | Self::Permit { semaphore: lock, .. } => {
-                locks::sharers(lock)
-            }
-            Self::Send { channel } => vec![channels::user(channel, End::Receiving)],
-            Self::Receive { channel } => vec![channels::user(channel, End::Sending)],
+            Self::Job { job } => vec![Some(Holder::certain(job))],
+            Self::Writer { writer, .. } => vec![writer.map(Holder::certain)],
+            Self::Lock { lock, .. } | Self::Readers { lock, .. } => locks::holders(lock),
+            Self::Permit { semaphore, .. } => locks::holders(semaphore),
+            Self::Send { channel } => vec![channels::user(channel, End::Receiving).map(last_seen)],
+            Self::Receive { channel } => vec![channels::user(channel, End::Sending).map(last_seen)],
             _ => Vec::new(),
+        }
+    }
+
+    /// Whether it may be part of a cycle.
+    pub(super) fn has_holder(self) -> bool {
+        match self {
+            Self::Send { .. } | Self::Receive { .. } => self.holders()[0].is_some(),
+            _ => {
+                self.culprit().is_some()
+                    || matches!(self, Self::Readers { .. } | Self::Permit { .. })
+            }
         }
     }
 
@@ -56,142 +74,190 @@ impl Wait {
     }
 }
 
-/// For each coroutine, those that it waits for, and how.
-type Edges = Vec<Vec<(usize, Wait)>>;
+impl Coroutine {
+    /// Whether it shows no wait that a clock or another crate could end.
+    fn waits_for_others(&self) -> bool {
+        let is_for_others = |wait: &Wait| {
+            wait.ends_with_any()
+                || wait.lock().is_some()
+                || matches!(wait, Wait::Job { .. } | Wait::Children | Wait::Cleanup | Wait::Select)
+        };
+        self.state == CoroutineState::Suspended
+            && self.time_left.is_none_or(|left| left.is_zero())
+            && self.waits.iter().all(is_for_others)
+    }
 
-fn edges(waiting: &[&Coroutine]) -> Edges {
-    let ids = |(i, one): (usize, &&Coroutine)| [Some(one.id), one.hop].map(|id| Some((id?, i)));
-    let index: HashMap<_, _> = waiting.iter().enumerate().flat_map(ids).flatten().collect();
-    let (mut edges, mut children) =
-        (vec![Vec::new(); waiting.len()], vec![Vec::new(); waiting.len()]);
-    for (own, one) in waiting.iter().enumerate() {
-        if let Some(&parent) = one.parent.and_then(|id| index.get(&id)) {
-            children[parent].push(own);
-            edges[parent].extend(one.is_awaited.then_some((own, Wait::Children)));
-        }
+    /// Whether it runs no code of its own until other code acts.
+    pub(super) fn is_dormant(&self) -> bool {
+        self.is_bodiless || (self.waits_for_others() && self.unseen_wakers == 0)
     }
-    // Those that the sharers may have passed a permit or an end on to, and the sharers. Both are empty if any
-    // could end the wait. Readers come as the first, since none of them ends it alone.
-    let followed = |wait: Wait| {
-        let sharers = wait.sharers().into_iter().map(|id| index.get(&id?).copied());
-        if !wait.ends_with_any() {
-            return (sharers.flatten().take(MOST_FOLLOWED).collect(), Vec::new());
-        }
-        let mut sharers = sharers.collect::<Option<Vec<_>>>().unwrap_or_default();
-        sharers.sort_unstable();
-        sharers.dedup();
-        let heirs: Vec<_> =
-            sharers.iter().flat_map(|&own| &children[own]).copied().take(MOST_FOLLOWED).collect();
-        let is_all = heirs.len() == sharers.iter().map(|&own| waiting[own].children).sum::<usize>();
-        if is_all && sharers.len() <= MOST_FOLLOWED { (heirs, sharers) } else { Default::default() }
-    };
-    let mut spare_edges = SPARE_EDGES;
-    let mut known = HashMap::<_, (Vec<_>, Vec<_>)>::new();
-    for (own, one) in waiting.iter().enumerate() {
-        for &wait in &one.waits {
-            if !(wait.ends_with_any() || matches!(wait, Wait::Readers { .. })) {
-                edges[own]
-                    .extend(wait.culprit().and_then(|id| index.get(&id)).map(|&next| (next, wait)));
-                continue;
-            }
-            let (heirs, sharers) = known.entry(wait).or_insert_with(|| followed(wait));
-            // A long line at a semaphore would multiply its holders. Those in it are left free.
-            if !sharers.is_empty() && sharers.binary_search(&own).is_err() {
-                let Some(left) = spare_edges.checked_sub(heirs.len() + sharers.len() - 1) else {
-                    continue;
-                };
-                spare_edges = left;
-            }
-            // One that seems to wait only for itself has more likely passed on what it had.
-            if sharers[..] != [own] {
-                let others = heirs
-                    .iter()
-                    .chain(sharers.iter())
-                    .filter(|&&next| next != own || !wait.ends_with_any());
-                edges[own].extend(others.map(|&next| (next, wait)));
-            }
-        }
-    }
-    edges
 }
 
-/// Several waits may be those of a `race`, so a coroutine is stuck only if each of its waits leads
-/// to one that is stuck. Removes the edges of the others.
-fn free_those_with_a_way_out(waiting: &[&Coroutine], edges: &mut Edges) {
-    let mut waiters = vec![Vec::new(); waiting.len()];
-    let mut obstacles = HashMap::new();
-    for (own, edges) in edges.iter().enumerate() {
-        for &(next, wait) in edges {
-            waiters[next].push((own, wait));
-            let count = obstacles.entry((own, wait)).or_insert(0_isize);
-            *count = if wait.ends_with_any() { 1 } else { *count + 1 };
-        }
+/// Each waits for the next, and the last for the first.
+pub(crate) struct Cycle<'a>(pub(super) Vec<(&'a Coroutine, Wait)>);
+
+pub(super) struct Deadlocks<'a> {
+    /// No two share a coroutine.
+    pub(super) cycles: Vec<Cycle<'a>>,
+    /// Those in the cycles, and those that wait for them.
+    pub(super) stuck: HashSet<JobId>,
+}
+
+/// A coroutine, a task or a wait, which is *free* once enough of what it depends on is.
+#[derive(Default)]
+struct Vertex {
+    /// How many more of those must be free.
+    needs: usize,
+    dependents: Vec<usize>,
+}
+
+struct Graph(Vec<Vertex>);
+
+impl Graph {
+    fn add(&mut self, needs: usize, of: impl IntoIterator<Item = usize>) -> usize {
+        let new = self.0.len();
+        self.0.push(Vertex { needs, dependents: Vec::new() });
+        of.into_iter().for_each(|other| self.0[other].dependents.push(new));
+        new
     }
-    let is_free = |&own: &usize| {
-        let is_open = |&wait: &Wait| wait != Wait::Cleanup && !obstacles.contains_key(&(own, wait));
-        edges[own].is_empty() || waiting[own].waits.iter().any(is_open)
-    };
-    let mut free: Vec<_> = (0..waiting.len()).filter(is_free).collect();
-    while let Some(own) = free.pop() {
-        edges[own].clear();
-        for key in std::mem::take(&mut waiters[own]) {
-            if *obstacles.entry(key).and_modify(|left| *left -= 1).or_default() == 0 {
-                free.push(key.0);
+
+    fn is_free(&self, vertex: usize) -> bool {
+        self.0[vertex].needs == 0
+    }
+
+    fn spread_freedom(&mut self) {
+        let mut free: Vec<_> = (0..self.0.len()).filter(|&it| self.is_free(it)).collect();
+        while let Some(vertex) = free.pop() {
+            for dependent in std::mem::take(&mut self.0[vertex].dependents) {
+                let needs = &mut self.0[dependent].needs;
+                free.extend((*needs == 1).then_some(dependent));
+                *needs = needs.saturating_sub(1);
             }
         }
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Mark {
-    Unseen,
-    OnPath,
-    Done,
+/// A wait, which all its waiters share, so that a long line at a semaphore does not multiply its holders.
+struct Obstacle {
+    vertex: usize,
+    /// Each with the vertex that is free if it may let go.
+    holders: Vec<(usize, usize)>,
+    /// The one holder of something owned. If that waits for it too, it has passed it on.
+    only_user: Option<usize>,
 }
 
-/// No two of the cycles share a coroutine. The snapshot is not of one instant, so a cycle is real
-/// only if it lasts.
-///
-/// The wakers of a test's body cannot be counted. So `in_test`, a wait for a lock or a job is taken as it is shown.
-pub(crate) fn cycles(all: &[Coroutine], in_test: bool) -> Vec<Cycle<'_>> {
+/// The search. The first vertices are the coroutines, in their order.
+struct Search<'a> {
+    all: &'a [Coroutine],
+    least: Evidence,
+    index: HashMap<JobId, usize>,
+    graph: Graph,
+    /// For each coroutine, its task: a guard can move between a task's borrowed children, so any of them may
+    /// release it.
+    tasks: Vec<usize>,
+}
+
+impl<'a> Search<'a> {
+    fn new(all: &'a [Coroutine], least: Evidence) -> Self {
+        let ids = |(i, one): (usize, &Coroutine)| [Some(one.id), one.hop].map(|id| Some((id?, i)));
+        let index: HashMap<_, _> = all.iter().enumerate().flat_map(ids).flatten().collect();
+        let mut graph = Graph(all.iter().map(|_| Vertex::default()).collect());
+        let mut tasks = Vec::new();
+        for (own, one) in all.iter().enumerate() {
+            let host = one.host.and_then(|host| index.get(&host));
+            let task = host.map_or_else(|| graph.add(1, []), |&host| tasks[host]);
+            graph.0[own].dependents.push(task);
+            tasks.push(task);
+        }
+        Self { all, least, index, graph, tasks }
+    }
+
+    fn obstacle(&mut self, wait: Wait, holders: Vec<Option<Holder>>) -> Obstacle {
+        let followed = holders.iter().flatten().filter(|holder| holder.evidence <= self.least);
+        let can_move = followed.clone().all(|holder| holder.evidence == Evidence::LastSeen);
+        let is_for_end = matches!(wait, Wait::Job { .. } | Wait::Children);
+        let vertex_of = |holder| if is_for_end { holder } else { self.tasks[holder] };
+        let listed = followed.filter_map(|holder| self.index.get(&holder.task));
+        let mut known: Vec<_> = listed.map(|&holder| (holder, vertex_of(holder))).collect();
+        let is_all = known.len() == holders.len();
+        known.sort_unstable();
+        known.dedup();
+        let only_user = known.first().filter(|_| can_move && known.len() == 1).map(|it| it.0);
+        let mut needs =
+            if wait.ends_with_any() { usize::from(is_all).min(known.len()) } else { known.len() };
+        let mut vertices: Vec<_> = known.iter().map(|it| it.1).collect();
+        if let Wait::Permit { semaphore, .. } = wait {
+            // Those behind it may want fewer, and get them when it gives up.
+            match locks::first_waiter(semaphore).and_then(|first| self.index.get(&first)) {
+                Some(&first) => vertices.push(first),
+                None => needs = 0,
+            }
+        }
+        Obstacle { vertex: self.graph.add(needs, vertices), holders: known, only_user }
+    }
+
+    fn run(mut self, is_waiting: impl Fn(&Coroutine) -> bool) -> Deadlocks<'a> {
+        let all = self.all;
+        let mut children = HashMap::<_, Vec<_>>::new();
+        for one in all.iter().filter(|one| one.is_awaited) {
+            children.entry(one.parent).or_default().push(Some(Holder::certain(one.id)));
+        }
+        let waits = |own: usize| {
+            let key = move |&wait: &Wait| (wait, (wait == Wait::Children).then_some(all[own].id));
+            all[own].waits.iter().filter(|&&wait| wait != Wait::Cleanup).map(key)
+        };
+        let mut obstacles = HashMap::new();
+        for own in (0..all.len()).filter(|&own| is_waiting(&all[own])) {
+            // Several waits may be those of a `race`, so any one frees it.
+            let mut is_held = None;
+            for key @ (wait, parent) in waits(own) {
+                let obstacle = obstacles.entry(key).or_insert_with(|| {
+                    let children = parent.and_then(|_| children.remove(&parent));
+                    self.obstacle(wait, children.unwrap_or_else(|| wait.holders()))
+                });
+                self.graph.0[obstacle.vertex].dependents.push(own);
+                *is_held.get_or_insert(true) &= obstacle.only_user != Some(own);
+            }
+            self.graph.0[own].needs = usize::from(is_held == Some(true));
+        }
+        self.graph.spread_freedom();
+
+        for obstacle in obstacles.values_mut() {
+            obstacle.holders.retain(|&(_, vertex)| !self.graph.is_free(vertex));
+        }
+        let stuck = (0..all.len()).filter(|&own| !self.graph.is_free(own));
+        let next = |own| {
+            let holders = waits(own).flat_map(|key| {
+                obstacles[&key].holders.iter().take(2).map(move |&(holder, _)| (key.0, holder))
+            });
+            Some((own, holders.min_by_key(|&(_, holder)| holder == own)?))
+        };
+        let mut next: HashMap<_, _> = stuck.clone().filter_map(next).collect();
+        let mut cycles = Vec::new();
+        for start in stuck.clone() {
+            let (mut path, mut own) = (Vec::new(), start);
+            while let Some((wait, holder)) = next.remove(&own) {
+                path.push((&all[std::mem::replace(&mut own, holder)], wait));
+            }
+            let first = path.iter().position(|(one, _)| one.id == all[own].id);
+            cycles.extend(first.map(|first| Cycle(path.split_off(first))));
+        }
+        Deadlocks { cycles, stuck: stuck.map(|own| all[own].id).collect() }
+    }
+}
+
+/// The snapshot is not of one instant, so a cycle is real only if it lasts.
+pub(super) fn deadlocks(all: &[Coroutine], least: Evidence) -> Deadlocks<'_> {
     let may_be_woken: HashSet<_> =
         all.iter().filter(|one| one.unseen_wakers > 0).map(|one| one.id).collect();
-    let is_waiting = |one: &&Coroutine| {
-        let is_trusted = in_test && !one.waits.iter().any(|wait| wait.ends_with_any());
-        one.depends_on_others()
-            && (is_trusted || !may_be_woken.contains(&one.host.unwrap_or(one.id)))
-    };
-    let waiting: Vec<_> = all.iter().filter(is_waiting).collect();
-    let mut edges = edges(&waiting);
-    free_those_with_a_way_out(&waiting, &mut edges);
+    Search::new(all, least)
+        .run(|one| one.waits_for_others() && !may_be_woken.contains(&one.host.unwrap_or(one.id)))
+}
 
-    let (mut marks, mut found) = (vec![Mark::Unseen; waiting.len()], Vec::new());
-    for start in 0..waiting.len() {
-        let mut path =
-            Vec::from_iter((marks[start] == Mark::Unseen).then_some((start, Wait::Other)));
-        while let Some((own, taken)) = path.last_mut() {
-            marks[*own] = Mark::OnPath;
-            let Some((next, wait)) = edges[*own].pop() else {
-                marks[*own] = Mark::Done;
-                path.pop();
-                continue;
-            };
-            *taken = wait;
-            match marks[next] {
-                Mark::Unseen => path.push((next, Wait::Other)),
-                Mark::OnPath => {
-                    let first = path.iter().rposition(|&(member, _)| member == next).unwrap_or(0);
-                    let members =
-                        path.drain(first..).inspect(|&(member, _)| marks[member] = Mark::Done);
-                    found.push(Cycle(
-                        members.map(|(member, wait)| (waiting[member], wait)).collect(),
-                    ));
-                }
-                Mark::Done => {}
-            }
-        }
-    }
-    found
+/// For a test in which nothing is ready and no timer is set. The wakers of its body cannot be counted.
+pub(crate) fn cycle_in_test(all: &[Coroutine]) -> Option<Cycle<'_>> {
+    let found = Search::new(all, Evidence::Borrowed).run(Coroutine::waits_for_others);
+    found.cycles.into_iter().next()
 }
 
 impl fmt::Display for Cycle<'_> {

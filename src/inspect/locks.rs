@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::Wait;
+use super::cycles::{Evidence, Holder};
 use super::registry::Registry;
 use crate::job::{JobId, Noted, Waiting};
-use crate::sys;
+use crate::sys::{self, thread_probe};
 
 const MOVABLE: u64 = 1;
 const UNTAKEN: u64 = 2;
@@ -108,6 +109,8 @@ struct Watch {
 /// Writers take turns, under the lock's own state.
 struct Watched {
     kind: LockKind,
+    /// Where the lock was when it was first waited for.
+    address: usize,
     latest: AtomicU64,
     first_waiter: AtomicU64,
     readers: sys::sync::Mutex<Readers>,
@@ -121,6 +124,16 @@ impl Watched {
         let turn = self.turns.load(Ordering::Relaxed) + 1;
         self.turns.store(turn, Ordering::Relaxed);
         turn
+    }
+
+    /// Each with the turn in which it came.
+    fn owners(&self) -> Vec<(LockOwner, u64)> {
+        let mut owners: Vec<_> = self.readers.lock().seats.iter().flatten().copied().collect();
+        if owners.is_empty() && self.kind != LockKind::Semaphore {
+            let [latest, turn] = [&self.latest, &self.turns].map(|it| it.load(Ordering::Relaxed));
+            owners.push((LockOwner(latest), turn));
+        }
+        owners
     }
 }
 
@@ -176,10 +189,11 @@ impl Holders {
     /// Lets dumps find the lock, and gives what a waiter should note.
     #[inline]
     pub(crate) fn watch(&mut self, to_read: bool) -> Noted {
+        let address = std::ptr::from_ref(self).addr();
         let id = match &mut self.0 {
             Kept::Watched(watch) => watch.id,
             Kept::Here { kind, latest, readers } => {
-                let watch = Watch::new(*kind, *latest, readers.take());
+                let watch = Watch::new(*kind, address, *latest, readers.take());
                 let id = watch.id;
                 self.0 = Kept::Watched(watch);
                 id
@@ -193,11 +207,19 @@ static LOCKS: Registry<Watched> = Registry::new();
 
 impl Watch {
     #[cold]
-    fn new(kind: LockKind, latest: LockOwner, readers: Option<Box<Readers>>) -> Self {
+    fn new(
+        kind: LockKind,
+        address: usize,
+        latest: LockOwner,
+        readers: Option<Box<Readers>>,
+    ) -> Self {
         let (id, readers) =
             (JobId::next().get(), sys::sync::Mutex::new(*readers.unwrap_or_default()));
         let (latest, first_waiter, turns) = (latest.0.into(), 0.into(), 0.into());
-        Self { id, shared: LOCKS.add(id, Watched { kind, latest, first_waiter, readers, turns }) }
+        Self {
+            id,
+            shared: LOCKS.add(id, Watched { kind, address, latest, first_waiter, readers, turns }),
+        }
     }
 }
 
@@ -212,13 +234,23 @@ pub(super) fn turns(lock: u64) -> Option<u64> {
     LOCKS.get(lock).map(|watched| watched.turns.load(Ordering::Relaxed))
 }
 
-/// The tasks that hold the lock for reading, or the semaphore's permits. One that is not certain is `None`.
-pub(super) fn sharers(lock: u64) -> Vec<Option<JobId>> {
-    let certain = |(owner, _): &(LockOwner, u64)| {
-        owner.id().filter(|_| owner.is_untaken() || !owner.is_movable())
+/// Those that have the lock, or the semaphore's permits. One outside any coroutine is `None`.
+pub(super) fn holders(lock: u64) -> Vec<Option<Holder>> {
+    let Some(watched) = LOCKS.get(lock) else { return Vec::new() };
+    let holder = |(owner, _): (LockOwner, u64)| {
+        let evidence = match owner {
+            _ if owner.is_untaken() => Evidence::Certain,
+            _ if owner.is_movable() => Evidence::LastSeen,
+            _ if thread_probe::is_static(watched.address) => Evidence::Borrowed,
+            _ => Evidence::Certain,
+        };
+        Some(Holder { task: owner.id()?, evidence })
     };
-    let all = |it: Arc<Watched>| it.readers.lock().seats.iter().flatten().map(certain).collect();
-    LOCKS.get(lock).map(all).unwrap_or_default()
+    watched.owners().into_iter().map(holder).collect()
+}
+
+pub(super) fn first_waiter(lock: u64) -> Option<JobId> {
+    LockOwner(LOCKS.get(lock)?.first_waiter.load(Ordering::Relaxed)).id()
 }
 
 /// A lock or a permit that has been handed to a waiter, which has not been polled since.
@@ -236,15 +268,9 @@ pub(super) fn untaken() -> Vec<Grant> {
     let has_waiter = |it: &Watched| it.first_waiter.load(Ordering::Relaxed) != LockOwner::NOBODY.0;
     let mut grants = Vec::new();
     for (lock, watched) in LOCKS.select(has_waiter) {
-        let mut holders: Vec<_> = watched.readers.lock().seats.iter().flatten().copied().collect();
-        if holders.is_empty() {
-            let [latest, turn] =
-                [&watched.latest, &watched.turns].map(|it| it.load(Ordering::Relaxed));
-            holders.push((LockOwner(latest), turn));
-        }
         let grant =
             |(to, turn): (LockOwner, _)| Grant { kind: watched.kind, lock, to: to.id(), turn };
-        grants.extend(holders.into_iter().filter(|(to, _)| to.is_untaken()).map(grant));
+        grants.extend(watched.owners().into_iter().filter(|(to, _)| to.is_untaken()).map(grant));
     }
     grants
 }

@@ -1,6 +1,7 @@
 //! Reading the job tree from outside, and warning of what is stuck in it.
 
 mod calls;
+mod census;
 mod channels;
 mod coroutine;
 mod cycles;
@@ -18,9 +19,10 @@ mod workers;
 
 pub(crate) use calls::Call;
 pub use calls::Function;
+pub(crate) use census::{CENSUS, Census, Outsiders, WorkerProgress};
 pub(crate) use channels::{End, Users};
 pub use coroutine::{Coroutine, CoroutineState, Wait};
-pub(crate) use cycles::cycles;
+pub(crate) use cycles::cycle_in_test;
 pub(crate) use locks::{Holders, LockKind, LockOwner, Seat};
 pub(crate) use snapshot::snapshot;
 pub(crate) use stall::{Polling, Stall};

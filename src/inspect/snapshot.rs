@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{ptr, vec};
 
+use super::coroutine::Caller;
+use super::cycles::{Evidence, Holder};
 use super::{Coroutine, CoroutineState, Function, Timings, Wait, calls, locks};
 use crate::job::{Dispatcher, Name};
 use crate::job::{Doing, JobId, Kind, Node, Noted, Runtime, Snapshot, Waiting};
-use crate::sys::quick_clock;
+use crate::sys::{defer, quick_clock};
 use crate::timer::NEVER;
 
 const MOST_WAITS: usize = 8;
@@ -16,7 +18,10 @@ const NANOS_PER_MILLI: u64 = 1_000_000;
 
 /// Lists the coroutines in and under `tops`, each before its children. One with no listed child is
 /// left out unless it is `wanted`.
-pub(crate) fn snapshot(mut tops: Vec<Node>, wanted: impl Fn(&Coroutine) -> bool) -> Vec<Coroutine> {
+pub(crate) fn snapshot(
+    mut tops: Vec<Node>,
+    mut wanted: impl FnMut(&Coroutine) -> bool,
+) -> Vec<Coroutine> {
     tops.sort_unstable_by_key(Node::id);
     let mut walk = Walk::default();
     let mut path =
@@ -115,9 +120,6 @@ impl Walk {
             (around.chain, around.awaits_children) = (None, false);
             let own = self.listed.len() - 1;
             let parent = around.owner.replace(own);
-            if let Some(parent) = parent {
-                self.listed[parent].children += 1;
-            }
             if parent.is_some() && kind == Kind::Borrowed {
                 self.listed[own].host = Some(self.listed[around.host].id);
             } else {
@@ -227,7 +229,15 @@ impl Walk {
             failed_scope: None,
             host: None,
             unseen_wakers: 0,
-            children: 0,
+            is_bodiless: kind == Kind::Owned,
+            caller: match kind {
+                Kind::Main if parent.is_none() => Some(Caller::Thread),
+                Kind::Block if parent.is_none() && node.keeps_waker(defer::is_task_waker) => {
+                    Some(Caller::TokioTask)
+                }
+                Kind::Block if parent.is_none() => Some(Caller::Other),
+                _ => None,
+            },
             background: node.state().is_background(),
             restarts: 0,
             last_failure: None,
@@ -252,7 +262,9 @@ impl Walk {
         let mut a_reader_of = HashMap::new();
         for wait in self.listed.iter_mut().flat_map(|coroutine| &mut coroutine.waits) {
             if let Wait::Readers { lock, reader, .. } = wait {
-                let first = || locks::sharers(*lock).into_iter().flatten().next();
+                let is_kept = |it: &Holder| it.evidence < Evidence::LastSeen;
+                let first =
+                    || Some(locks::holders(*lock).into_iter().flatten().find(is_kept)?.task);
                 *reader = *a_reader_of.entry(*lock).or_insert_with(first);
             }
             if let Some(holder) = wait.holder_mut() {
@@ -281,9 +293,11 @@ fn unseen_wakers(node: &Node, state: Snapshot, doing: &Doing) -> i64 {
             Waiting::Receive | Waiting::Send | Waiting::Lock | Waiting::Job => {
                 if wait.has_own_waker() { 1 } else { -1 }
             }
+            Waiting::Select if wait.has_own_waker() => wait.object() as i64,
+            Waiting::Select => -1,
             _ => 0,
         });
-    let kept = node.keeps_own_waker() || state.kind() == Kind::Hop;
+    let kept = node.keeps_waker(Node::is_own_waker) || state.kind() == Kind::Hop;
     state.wakers() as i64 - given.sum::<i64>() - i64::from(kept)
 }
 

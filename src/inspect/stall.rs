@@ -8,7 +8,7 @@ use crossbeam_utils::atomic::AtomicCell;
 
 use super::warnings::Warning;
 use super::{CoroutineState, Warnings, snapshot};
-use crate::job::{JobId, Root, Runnable, Site, describe};
+use crate::job::{JobId, Node, Root, Runnable, Site, describe};
 use crate::sys::Instant;
 use crate::sys::thread_probe::ThreadProbe;
 
@@ -28,14 +28,14 @@ pub(crate) struct Polling {
 impl Polling {
     #[inline]
     pub(crate) fn set(&self, task: &Runnable, thread: ThreadProbe) {
-        self.set_task(task);
+        self.set_node(task.node());
         self.set_thread(thread);
     }
 
     #[inline]
-    pub(super) fn set_task(&self, task: &Runnable) {
-        self.site.store(Some(task.node().site()));
-        self.id.store(task.node().id().get());
+    pub(super) fn set_node(&self, node: &Node) {
+        self.site.store(Some(node.site()));
+        self.id.store(node.id().get());
     }
 
     #[inline]
@@ -43,6 +43,11 @@ impl Polling {
         self.thread.store(thread);
     }
 
+    pub(super) fn thread(&self) -> ThreadProbe {
+        self.thread.load()
+    }
+
+    #[inline]
     pub(super) fn is_set(&self) -> bool {
         self.site.load().is_some()
     }
@@ -71,6 +76,10 @@ impl Stall {
     pub(crate) fn new() -> Self {
         let now = Instant::now();
         Self { since: now, sampled: now, asleep: Duration::ZERO, warned: None }
+    }
+
+    pub(super) fn has_warned(&self) -> bool {
+        self.warned.is_some()
     }
 
     /// Warns once, if the poll on the dispatcher `on` has lasted too long.

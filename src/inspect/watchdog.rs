@@ -9,9 +9,13 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
+use super::coroutine::Caller;
+use super::cycles::{Cycle, Evidence, deadlocks};
 use super::locks::Grant;
 use super::warnings::{Notice, Warning};
-use super::{Coroutine, CoroutineState, LockKind, Wait, Warnings, cycles, locks, snapshot};
+use super::{
+    Coroutine, CoroutineState, LockKind, Wait, Warnings, census, channels, locks, snapshot,
+};
 use crate::job::{JobId, Root, Site, WILL_LOOK, expect_late_cycles};
 use crate::sys::Instant;
 use crate::sys::tally;
@@ -39,16 +43,31 @@ enum Suspect {
     Unwinding(JobId),
     /// Its members, and how often what each waits for has been used. Those that meet
     /// in the same way again and again are making progress.
-    Cycle(Vec<(JobId, Option<u64>)>),
+    Cycle(Vec<(JobId, Option<u64>)>, Proof),
+    /// No coroutine can run, and nothing else can make one.
+    Standstill,
     Unpolled(Grant),
     FailedScope(JobId),
 }
 
+/// Whether a cycle's members are known to have what the others wait for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Proof {
+    Complete,
+    /// They were last seen with it, and may have passed it on. Only the page shows such a cycle.
+    Missing,
+}
+
 impl Suspect {
+    fn is_unproved(&self) -> bool {
+        matches!(self, Self::Cycle(_, Proof::Missing))
+    }
+
     fn kind(&self) -> &'static str {
         match self {
             Self::Unwinding(_) => "unwinding",
-            Self::Cycle(_) => "cycle",
+            Self::Cycle(_, Proof::Missing) => "possible_cycle",
+            Self::Cycle(..) | Self::Standstill => "cycle",
             Self::Unpolled(_) => "unpolled",
             Self::FailedScope(_) => "failed_scope",
         }
@@ -90,13 +109,24 @@ fn run(root: &Root) {
             limits.unwinding.min(limits.cycle).min(limits.unpolled).min(limits.failed_scope);
         thread::sleep(soonest.clamp(SHORTEST_PERIOD, LONGEST_PERIOD).max(rest));
         let mut was_called = WILL_LOOK.swap(false, Ordering::Relaxed);
-        let began = Instant::now();
+        let (began, is_quiet) = (Instant::now(), !was_called);
+        channels::begin_look();
         let grants = if limits.unpolled == Duration::MAX { Vec::new() } else { locks::untaken() };
         let served: HashSet<_> = grants.iter().filter_map(|grant| grant.to).collect();
+        let mut left_out = LeftOut::default();
         let is_wanted = |one: &Coroutine| {
             let was_served =
                 served.contains(&one.id) || one.hop.is_some_and(|hop| served.contains(&hop));
-            one.unwinding.is_some() || one.failed_scope.is_some() || has_culprit(one) || was_served
+            let is_wanted = one.unwinding.is_some()
+                || one.failed_scope.is_some()
+                || has_holder(one)
+                || was_served
+ // Its task's guards may be with it.
+ || one.host.is_some();
+            if !is_wanted {
+                left_out.add(one);
+            }
+            is_wanted
         };
         let all = if soonest == Duration::MAX {
             Vec::new()
@@ -104,13 +134,17 @@ fn run(root: &Root) {
             snapshot(root.children(), is_wanted)
         };
         // A body that ended during this look did not yet know to call.
-        was_called |= expect_late_cycles(all.iter().any(has_culprit));
+        was_called |= expect_late_cycles(left_out.has_waiter || all.iter().any(has_holder));
         let mut look =
             Look { limits, before: suspects, suspects: Suspects::new(), overdue: Vec::new() };
-        look.for_cycles(&all);
+        look.for_cycles(&all, &left_out);
         look.for_unwinding(&all);
         look.for_failed_scopes(&all);
         look.for_unpolled(&all, &grants);
+        // Any other warning says more.
+        if is_quiet && !left_out.may_run && look.suspects.keys().all(Suspect::is_unproved) {
+            look.for_standstill(&all, root);
+        }
         Notice::set_lasting(look.overdue);
         suspects = look.suspects;
         // A coroutine that could still take its grant may suspend without doing so.
@@ -120,7 +154,8 @@ fn run(root: &Root) {
         let mut watch = lock();
         if !was_called
             && !WILL_LOOK.load(Ordering::Relaxed)
-            && suspects.values().all(Option::is_none)
+            // What keeps a cycle from being proved may yet end.
+            && suspects.iter().all(|(it, since)| since.is_none() && !it.is_unproved())
         {
             *watch = Watch { is_running: false, suspects: Some(suspects) };
             return;
@@ -128,10 +163,34 @@ fn run(root: &Root) {
     }
 }
 
-fn has_culprit(one: &Coroutine) -> bool {
-    // Readers are named only after the walk.
-    let is_shared = |wait: &Wait| wait.ends_with_any() || matches!(wait, Wait::Readers { .. });
-    one.waits.iter().any(|wait| wait.culprit().is_some() || is_shared(wait))
+fn has_holder(one: &Coroutine) -> bool {
+    one.waits.iter().any(|wait| wait.has_holder())
+}
+
+/// What is known of the coroutines that a look does not list.
+#[derive(Default)]
+struct LeftOut {
+    may_run: bool,
+    has_waiter: bool,
+    has_outsider: bool,
+}
+
+impl LeftOut {
+    fn add(&mut self, one: &Coroutine) {
+        self.may_run |= !one.is_dormant();
+        self.has_waiter |= one.is_dormant() && !one.is_bodiless;
+        self.has_outsider |= is_outsider(one);
+    }
+}
+
+/// Whether it counts as one that a cycle's member may have passed something on to, unless it is stuck too. The
+/// program's own top does not: it is nearly always there, and what it hands out seldom comes back.
+fn is_outsider(one: &Coroutine) -> bool {
+    !one.is_bodiless && !matches!(one.caller, Some(Caller::Thread | Caller::Other))
+}
+
+fn callers(all: &[Coroutine], caller: Caller) -> usize {
+    all.iter().filter(|one| one.caller == Some(caller)).count()
 }
 
 /// One look at the tree.
@@ -155,33 +214,78 @@ impl Look {
             return;
         }
         let (kind, earlier) = (suspect.kind(), self.before.remove(&suspect));
+        let is_told = !suspect.is_unproved();
         let is_due = earlier.flatten().is_some_and(|since| since.elapsed() >= limit);
         let since = earlier.unwrap_or(Some(Instant::now())).filter(|_| !is_due);
         self.suspects.insert(suspect, since);
         if since.is_none() && self.overdue.len() < MOST_NOTICES {
             self.overdue.push(Notice { kind, message: message.to_string() });
         }
-        if is_due && let Some(warning) = Warning::claim(kind, site) {
+        if is_due
+            && is_told
+            && let Some(warning) = Warning::claim(kind, site)
+        {
             warning.give(message);
         }
     }
 
-    fn for_cycles(&mut self, all: &[Coroutine]) {
+    fn for_cycles(&mut self, all: &[Coroutine], left_out: &LeftOut) {
+        let certain = deadlocks(all, Evidence::Certain);
+        certain.cycles.iter().for_each(|cycle| self.judge_cycle(cycle, Proof::Complete));
+        let mut possible = deadlocks(all, Evidence::LastSeen);
+        possible.cycles.retain(|it| it.0.iter().all(|(one, _)| !certain.stuck.contains(&one.id)));
+        let is_alone = !possible.cycles.is_empty()
+            && !left_out.has_outsider
+            && all.iter().all(|one| possible.stuck.contains(&one.id) || !is_outsider(one))
+            && census::outsiders().is_some_and(|others| {
+                others.threads <= others.main_threads
+                    && others.tokio_tasks <= callers(all, Caller::TokioTask)
+            });
+        let proof = if is_alone { Proof::Complete } else { Proof::Missing };
+        possible.cycles.iter().for_each(|cycle| self.judge_cycle(cycle, proof));
+    }
+
+    fn judge_cycle(&mut self, cycle: &Cycle<'_>, proof: Proof) {
         // That has a warning of its own, which says more.
         let is_unpolled = |(_, wait): &(_, Wait)| matches!(wait, Wait::Lock { untaken: true, .. });
-        for cycle in cycles(all, false) {
-            if self.limits.unpolled == Duration::MAX || !cycle.0.iter().any(is_unpolled) {
-                let mut members: Vec<_> =
-                    cycle.0.iter().map(|&(one, wait)| (one.id, wait.turns())).collect();
-                members.sort_unstable();
-                let site = cycle.0[0].0.launch_site;
-                self.judge(
-                    Suspect::Cycle(members),
-                    self.limits.cycle,
-                    site,
-                    format_args!("{cycle}"),
-                );
-            }
+        if self.limits.unpolled != Duration::MAX && cycle.0.iter().any(is_unpolled) {
+            return;
+        }
+        let mut members: Vec<_> =
+            cycle.0.iter().map(|&(one, wait)| (one.id, wait.turns())).collect();
+        members.sort_unstable();
+        let doubt = match proof {
+            Proof::Complete => "",
+            Proof::Missing => ". It is real unless one of them has passed that guard or end on",
+        };
+        let (suspect, site) = (Suspect::Cycle(members, proof), cycle.0[0].0.launch_site);
+        self.judge(suspect, self.limits.cycle, site, format_args!("{cycle}{doubt}"));
+    }
+
+    /// It needs to know no holder, so it also covers `select`, `oneshot` and ends that were never used.
+    fn for_standstill(&mut self, listed: &[Coroutine], root: &Root) {
+        const SHOWN: usize = 16;
+        let is_still = |all: &[Coroutine]| all.iter().all(Coroutine::is_dormant);
+        let others = is_still(listed).then(census::outsiders).flatten();
+        let Some(others) = others.filter(|it| it.tokio_tasks == 0) else { return };
+        let mut shown = 0..SHOWN;
+        let all = snapshot(root.children(), |one| one.caller.is_some() || shown.next().is_some());
+        let mut waiters = all.iter().filter(|one| !one.is_bodiless).take(SHOWN).peekable();
+        if is_still(&all)
+            && others.threads == callers(&all, Caller::Thread)
+            && let Some(site) = waiters.peek().map(|first| first.launch_site)
+        {
+            let waits: Vec<_> = waiters.map(|one| format!("{one} {}", Doing(one))).collect();
+            self.judge(
+                Suspect::Standstill,
+                self.limits.cycle,
+                site,
+                format_args!(
+                    "a cycle of waits: every coroutine waits for another, and there is no timer, task or thread \
+                     that could end that: {}",
+                    waits.join("; ")
+                ),
+            );
         }
     }
 

@@ -5,13 +5,18 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::task::Waker;
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::{Polling, Stall};
-use crate::job::{Root, Runnable};
+use crossbeam_utils::atomic::AtomicCell;
+
+use super::{CENSUS, Polling, Stall, WorkerProgress};
+use crate::job::{Node, Root};
+use crate::sys::defer;
 use crate::sys::thread_probe::ThreadProbe;
-use crate::sys::tokio::{self, Handle, WorkerProgress};
+use crate::sys::tokio::{Handle, Id};
+use crate::sys::unwind::OnDrop;
 
 const PERIOD: Duration = Duration::from_millis(20);
 /// The sampler sleeps once it has seen no poll for this many periods.
@@ -23,8 +28,7 @@ static WORKERS: Mutex<Vec<&'static Worker>> = Mutex::new(Vec::new());
 static VACANT: Mutex<Vec<&'static Worker>> = Mutex::new(Vec::new());
 
 thread_local! {
-    /// For runtimes with one thread, and for the one with several that this thread belongs to.
-    static OWN: [Cell<Option<&'static Worker>>; 2] = const { [Cell::new(None), Cell::new(None)] };
+    static OWN: Cell<Option<&'static Worker>> = const { Cell::new(None) };
     static VACATE: Vacate = const { Vacate };
 }
 
@@ -38,36 +42,47 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) struct Worker {
     polling: Polling,
     turn: AtomicUsize,
-    /// Its runtime, if that is one that can replace it. Such a thread ends with that runtime.
-    runtime: Mutex<Option<Handle>>,
+    runtime: AtomicCell<Option<Id>>,
 }
 
 struct Vacate;
 
 impl Drop for Vacate {
     fn drop(&mut self) {
-        for worker in OWN.with(|own| own.each_ref().map(Cell::take)).into_iter().flatten() {
-            let _runtime = lock(&worker.runtime).take();
-            lock(&VACANT).push(worker);
-        }
+        lock(&VACANT).extend(OWN.take());
     }
 }
 
 impl Worker {
     /// For a thread that is about to poll coroutines for `runtime`.
     #[inline]
-    pub(crate) fn begin_turn(runtime: &Handle, is_multi_thread: bool) -> &'static Self {
-        match OWN.with(|own| own[usize::from(is_multi_thread)].get()) {
-            Some(worker) if IS_SAMPLING.load(Ordering::Relaxed) => worker,
-            known => {
-                wake_sampler();
-                known.unwrap_or_else(|| Self::register(runtime, is_multi_thread))
-            }
+    pub(crate) fn begin_turn(runtime: &Handle) -> &'static Self {
+        if !IS_SAMPLING.load(Ordering::Relaxed) {
+            wake_sampler();
         }
+        let worker = OWN.get().unwrap_or_else(Self::register);
+        worker.runtime.store(Some(runtime.id()));
+        worker
+    }
+
+    /// For a scope that is about to be polled with `waker`. It has a turn if it is the outermost in a task of
+    /// tokio's.
+    #[inline]
+    pub(crate) fn begin_turn_of<'a>(
+        waker: &Waker,
+        scope: impl FnOnce() -> Option<(&'a Node, &'a Handle)>,
+    ) -> Option<impl Drop> {
+        if OWN.get().is_some_and(|own| own.polling.is_set()) || !defer::is_polling_task(waker) {
+            return None;
+        }
+        let (node, runtime) = scope()?;
+        let worker = Self::begin_turn(runtime);
+        worker.will_poll(node);
+        Some(OnDrop(|| worker.end_turn()))
     }
 
     #[cold]
-    fn register(runtime: &Handle, is_multi_thread: bool) -> &'static Self {
+    fn register() -> &'static Self {
         let vacant = lock(&VACANT).pop();
         let worker = vacant.unwrap_or_else(|| {
             let new = &*Box::leak(Box::default());
@@ -75,11 +90,8 @@ impl Worker {
             new
         });
         worker.polling.set_thread(ThreadProbe::this_thread());
-        // A thread whose destructors have begun could not give the runtime up again.
-        if VACATE.try_with(|_| ()).is_ok() && is_multi_thread {
-            *lock(&worker.runtime) = Some(runtime.clone());
-        }
-        OWN.with(|own| own[usize::from(is_multi_thread)].set(Some(worker)));
+        let _ = VACATE.try_with(|_| ());
+        OWN.set(Some(worker));
         worker
     }
 
@@ -89,8 +101,8 @@ impl Worker {
     }
 
     #[inline]
-    pub(crate) fn will_poll(&self, task: &Runnable) {
-        self.polling.set_task(task);
+    pub(crate) fn will_poll(&self, node: &Node) {
+        self.polling.set_node(node);
         self.turn.store(self.turn.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
     }
 }
@@ -124,8 +136,29 @@ struct Suspect {
     stall: Stall,
     /// Its runtime's workers that were awake then, and have reported nothing since.
     stuck: Option<Vec<WorkerProgress>>,
-    /// It is in `block_in_place`, which is no fault.
-    was_replaced: bool,
+    /// How many more samples have shown that it holds up a worker than have left that in doubt.
+    evidence: i32,
+}
+
+impl Suspect {
+    /// Whether its thread is a worker's, and not one that has been replaced in `block_in_place`.
+    ///
+    /// Tokio does not say which thread a worker is on. But each that is awake has one, so this thread does if
+    /// there are too few others: those of the runtime that are running, and the `asleep` ones of other suspects.
+    fn holds_up(&mut self, awake: Vec<WorkerProgress>, thread: ThreadProbe, asleep: usize) -> bool {
+        let stuck = self.stuck.get_or_insert_with(|| awake.clone());
+        stuck.retain(|earlier| awake.contains(earlier));
+        if stuck.is_empty() {
+            return false;
+        }
+        let name = thread.name();
+        let may_be_worker =
+            |&it: &ThreadProbe| it != thread && it.is_asleep() == Some(false) && it.name() == name;
+        let running = ThreadProbe::all().map_or(0, |all| all.filter(may_be_worker).count());
+        self.evidence +=
+            if stuck.len() > asleep && awake.len() > running + asleep { 1 } else { -1 };
+        self.evidence > 0
+    }
 }
 
 fn sample() {
@@ -146,7 +179,7 @@ fn sample() {
 
 /// Returns whether there has been a poll since the last look. It keeps the longest stalls first.
 fn look(threads: &mut [Seen]) -> bool {
-    let (mut is_active, mut stalled) = (false, Vec::new());
+    let (mut is_active, mut asleep) = (false, Vec::new());
     for seen in &mut *threads {
         let worker = seen.worker;
         let turn = worker.turn.load(Ordering::Relaxed);
@@ -156,20 +189,14 @@ fn look(threads: &mut [Seen]) -> bool {
             seen.stall = None;
             continue;
         }
-        let new = || Suspect { stall: Stall::new(), stuck: None, was_replaced: false };
-        let suspect = seen.stall.get_or_insert_with(new);
-        // Tokio does not say which thread is in `block_in_place`. But that one holds up no worker, so
-        // it is one too many for those that are stuck.
-        let runtime = lock(&worker.runtime).clone();
-        if let Some(runtime) = runtime.filter(|_| !suspect.was_replaced) {
-            let awake = tokio::awake_workers(&runtime);
-            let stuck = suspect.stuck.get_or_insert_with(|| awake.clone());
-            stuck.retain(|earlier| awake.contains(earlier));
-            suspect.was_replaced =
-                stuck.len() <= stalled.iter().filter(|&&id| id == runtime.id()).count();
-            stalled.extend((!suspect.was_replaced).then(|| runtime.id()));
-        }
-        if !suspect.was_replaced {
+        let new = || Suspect { stall: Stall::new(), stuck: None, evidence: 0 };
+        let (suspect, runtime) = (seen.stall.get_or_insert_with(new), worker.runtime.load());
+        let awake = CENSUS.get().and_then(|census| (census.awake_workers)(runtime?));
+        let others = asleep.iter().filter(|&&other| other == runtime).count();
+        let is_known = suspect.stall.has_warned();
+        if is_known || awake.is_none_or(|it| suspect.holds_up(it, worker.polling.thread(), others))
+        {
+            asleep.extend((worker.polling.is_asleep() != Some(false)).then_some(runtime));
             suspect.stall.watch(&worker.polling, "tokio", Root::of_process());
         }
     }

@@ -52,6 +52,7 @@ pub(crate) enum Waiting {
     Lock,
     /// The job's id.
     Job,
+    /// How many channels have its waker.
     Select,
     Subscription,
     Emit,

@@ -62,8 +62,14 @@ fn run<Set: Clause<Output = T>, T>(set: Set, shuffle: bool) -> impl Future<Outpu
         order.extend(0..u32::try_from(set.leaves()).expect("a `select` has under 2^32 clauses"));
         fastrand::shuffle(&mut order);
     }
-    let selecting =
-        Selecting { set, order, claim: None, is_decided: false, site: Location::caller() };
+    let selecting = Selecting {
+        set,
+        order,
+        claim: None,
+        channels: 0,
+        is_decided: false,
+        site: Location::caller(),
+    };
     if Set::HAS_FUTURE { Either::Left(race(selecting)) } else { Either::Right(selecting) }
 }
 
@@ -75,6 +81,8 @@ pin_project! {
         order: SmallVec<[u32; 8]>,
         // Made when the select first has to wait.
         claim: Option<Claim>,
+        // How many of the clauses are on channels, once it has a claim.
+        channels: u32,
         is_decided: bool,
         site: Site,
     }
@@ -98,7 +106,7 @@ impl<Set: Clause> Selecting<Set> {
             }
         }
         let claim = this.claim.get_or_insert_with(|| {
-            refuse_both_ends(&*this.set, this.site);
+            *this.channels = refuse_both_ends(&*this.set, this.site);
             Claim::new()
         });
         claim.open();
@@ -108,13 +116,13 @@ impl<Set: Clause> Selecting<Set> {
                 break;
             }
         }
-        current::note(Waiting::Select);
+        current::note(Waiting::Select.on((*this.channels).into()).with(cx.waker()));
         Poll::Pending
     }
 }
 
-/// Such a select would keep calling itself to a rendezvous.
-fn refuse_both_ends(set: &impl Clause, site: Site) {
+/// Such a select would keep calling itself to a rendezvous. Gives the number of clauses on channels.
+fn refuse_both_ends(set: &impl Clause, site: Site) -> u32 {
     let mut uses = SmallVec::new();
     set.channels(&mut uses);
     if uses.iter().any(|&(_, sends)| sends) {
@@ -124,6 +132,7 @@ fn refuse_both_ends(set: &impl Clause, site: Site) {
             "the `select` at {site} waits both to send to and to receive from one channel"
         );
     }
+    uses.len() as u32
 }
 
 /// Without futures among the clauses, nothing needs a frame.

@@ -45,25 +45,37 @@ pub(super) fn is_on_scheduler() -> bool {
     }
 }
 
+/// The vtable of the wakers of tokio's tasks, once one has been seen.
+static OF_TASKS: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) fn note_task_waker(waker: &Waker) {
+    OF_TASKS.store(ptr::from_ref(waker.vtable()).addr(), Ordering::Relaxed);
+}
+
+/// `false` until one has been noted.
+#[inline]
+pub(crate) fn is_task_waker(waker: &Waker) -> bool {
+    OF_TASKS.load(Ordering::Relaxed) == ptr::from_ref(waker.vtable()).addr()
+}
+
+/// Whether one of tokio's tasks is being polled with `waker`.
+#[inline]
+pub(crate) fn is_polling_task(waker: &Waker) -> bool {
+    let is_unknown = || OF_TASKS.load(Ordering::Relaxed) == 0;
+    is_task_waker(waker) || (is_unknown() && try_id().is_some() && is_on_scheduler())
+}
+
 /// Wakes `waker`, and has this thread's scheduler look at sockets and timers soon.
 ///
 /// Only the waker of a tokio task is deferred. Any other might belong to a nested `block_on`, which that
 /// would hang.
 pub(crate) fn wake_after_reactor(waker: &Waker) {
-    /// The vtable of the wakers of tokio's tasks, once one has been seen.
-    static OF_TASKS: AtomicUsize = AtomicUsize::new(0);
-    let vtable = |waker: &Waker| ptr::from_ref(waker.vtable()).addr();
-
-    let known = OF_TASKS.load(Ordering::Relaxed);
-    if known == vtable(waker) {
+    if is_task_waker(waker) {
         return defer(waker);
     }
     if try_id().is_some() {
-        if known == 0 {
-            spawn(poll_fn(move |cx| {
-                OF_TASKS.store(vtable(cx.waker()), Ordering::Relaxed);
-                Poll::Ready(())
-            }));
+        if OF_TASKS.load(Ordering::Relaxed) == 0 {
+            spawn(poll_fn(|cx| Poll::Ready(note_task_waker(cx.waker()))));
         }
         hasten_reactor();
     }

@@ -22,7 +22,6 @@ use super::{coop, defer, unwind};
 ///
 /// If it cannot start, this panics and the next call retries.
 pub(crate) fn side_runtime() -> &'static Handle {
-    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
     let start = || {
         let built = Builder::new_multi_thread()
             .thread_name("coscope-tokio")
@@ -32,7 +31,19 @@ pub(crate) fn side_runtime() -> &'static Handle {
             .build();
         built.unwrap_or_else(|error| panic!("coscope could not start its tokio runtime: {error}"))
     };
-    RUNTIME.get_or_init(start).handle()
+    SIDE_RUNTIME.get_or_init(start).handle()
+}
+
+static SIDE_RUNTIME: OnceLock<Runtime> = OnceLock::new();
+static RESTER: OnceLock<AtomicWaker> = OnceLock::new();
+
+/// With the number of coscope's own tasks in it.
+pub(crate) fn started_side_runtime() -> Option<(Handle, usize)> {
+    Some((SIDE_RUNTIME.get()?.handle().clone(), RESTER.get().iter().count()))
+}
+
+pub(crate) fn is_in_task() -> bool {
+    tokio::task::try_id().is_some()
 }
 
 thread_local! {
@@ -45,16 +56,16 @@ thread_local! {
 /// Each event wakes a waiting reactor at once, which then takes the core from a thread with more to do.
 /// After giving way it finds several. Tokio leaves its waiting loop only for a task, so this is one.
 pub(crate) fn rest_reactor_if(is_wise: impl FnOnce() -> bool) {
-    static RESTER: LazyLock<AtomicWaker> = LazyLock::new(|| {
+    let start = || {
         side_runtime().spawn(poll_fn(|cx| {
-            RESTER.register(cx.waker());
+            RESTER.wait().register(cx.waker());
             give_way();
             Poll::<()>::Pending
         }));
         AtomicWaker::new()
-    });
+    };
     if IS_REACTOR.get() && is_wise() {
-        RESTER.wake();
+        RESTER.get_or_init(start).wake();
     }
 }
 
@@ -219,15 +230,4 @@ pub(crate) fn on_user_signal(thread: &str, react: fn()) -> std::io::Result<()> {
         let _ = report.send(ended);
     })?;
     started.recv().map_err(std::io::Error::other)?
-}
-
-/// A worker's index, and what it has reported of its parking and its time. It reports whenever it parks or
-/// wakes, and after every few dozen polls.
-pub(crate) type WorkerProgress = (usize, u64, Duration);
-
-pub(crate) fn awake_workers(runtime: &Handle) -> Vec<WorkerProgress> {
-    let metrics = runtime.metrics();
-    let progress =
-        |i| (i, metrics.worker_park_unpark_count(i), metrics.worker_total_busy_duration(i));
-    (0..metrics.num_workers()).map(progress).filter(|(_, parks, _)| parks % 2 == 0).collect()
 }

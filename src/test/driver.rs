@@ -10,7 +10,7 @@ use super::schedule::{Running, Schedule};
 use super::world::World;
 use crate::debug::Dump;
 use crate::dispatch::{Idle, Queued};
-use crate::inspect::cycles;
+use crate::inspect::cycle_in_test;
 use crate::job::CancelCause;
 use crate::sys::Instant;
 use crate::timer::{Ground, HoldReason};
@@ -145,7 +145,7 @@ impl<'a> Driver<'a> {
         if is_due
             && self.world.clock.reasons().is_empty()
             && let dump = Dump::of(self.world.root.children())
-            && let Some(cycle) = cycles(dump.coroutines(), true).first()
+            && let Some(cycle) = cycle_in_test(dump.coroutines())
         {
             return self.give_up(format!("the test is deadlocked, in {cycle}"));
         }

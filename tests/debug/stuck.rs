@@ -4,12 +4,8 @@ use std::future::pending;
 use std::pin::pin;
 use std::sync::Arc;
 
-use coscope::channel::{self, Receiver, Sender};
 use coscope::sync::{Mutex, Semaphore};
-use coscope::{
-    Name, OwnedScope, delay, join, run_blocking, scope, try_scope, with_context, yield_now,
-};
-use futures_util::stream::{FuturesUnordered, StreamExt};
+use coscope::{OwnedScope, delay, join, run_blocking, scope, try_scope, with_context, yield_now};
 use futures_util::{FutureExt, poll};
 use tokio::time::sleep;
 
@@ -84,83 +80,6 @@ fn a_scope_that_waits_after_any_other_value_is_healthy() {
     });
     let alone = scope(async |s| (s.launch_background(forever()), Err::<(), ()>(())).1);
     assert_silent(impatient(), join((ok, inner_err, alone)).map(drop));
-}
-
-/// Answers its first message with two.
-async fn actor(mailbox: Receiver<()>, peer: Sender<()>) {
-    while mailbox.recv().await.is_ok() && peer.send(()).await.is_ok() {
-        _ = peer.send(()).await;
-    }
-}
-
-#[test]
-fn actors_that_fill_each_others_mailboxes_are_a_cycle() {
-    async fn trouble(_: Log) {
-        let ((to_a, of_a), (to_b, of_b)) = (channel::bounded(1), channel::bounded(1));
-        scope(async |s| {
-            s.launch(actor(of_a, to_b));
-            s.with(Name::new("other")).launch(actor(of_b, to_a.clone()));
-            delay(ms(100)).await;
-            to_a.send(()).await.unwrap();
-        })
-        .await;
-    }
-    assert_warns(impatient(), trouble, &["kind=\"cycle\"", "room in channel", "depends on other#"]);
-}
-
-/// Each of two coroutines sends once and receives twice. The second ends its last wait with `last`.
-async fn exchange<F: Future<Output = ()> + Send>(
-    last: impl FnOnce(Receiver<()>) -> F + Send + 'static,
-) {
-    let ((to_a, of_a), (to_b, of_b)) = (channel::rendezvous(), channel::rendezvous());
-    scope(async |s| {
-        s.launch(async move {
-            to_b.send(()).await.unwrap();
-            while of_a.recv().await.is_ok() {}
-        });
-        s.launch(async move {
-            of_b.recv().await.unwrap();
-            to_a.send(()).await.unwrap();
-            last(of_b).await;
-        });
-    })
-    .await;
-}
-
-#[test]
-fn receivers_that_wait_for_each_other_are_a_cycle() {
-    let trouble = |_| exchange(async |mailbox| _ = mailbox.recv().await);
-    assert_warns(impatient(), trouble, &["kind=\"cycle\"", "a value from channel"]);
-}
-
-#[test]
-fn a_way_out_that_only_another_crate_knows_of_is_no_cycle() {
-    let selecting = exchange(async |mailbox| {
-        tokio::select! { biased; () = sleep(ms(600)) => {}, _ = mailbox.recv() => {} }
-    });
-    let having_lost = exchange(async |mailbox| {
-        tokio::select! { biased; _ = mailbox.recv() => {}, () = async {} => {} }
-        sleep(ms(600)).await;
-    });
-    let in_a_set = exchange(async |mailbox| {
-        let both = [sleep(ms(600)).boxed(), mailbox.recv().map(drop).boxed()];
-        FuturesUnordered::from_iter(both).next().await;
-    });
-    assert_silent(impatient(), join((selecting, having_lost, in_a_set)).map(drop));
-}
-
-#[test]
-fn a_sender_that_was_passed_to_a_child_is_no_cycle() {
-    assert_silent(impatient(), async {
-        let (sender, receiver) = channel::rendezvous();
-        scope(async |s| {
-            let consumer = s.launch(async move { while receiver.recv().await.is_ok() {} });
-            sender.send(()).await.unwrap();
-            s.launch(delay(ms(600)).map(|()| drop(sender)));
-            consumer.join().await;
-        })
-        .await;
-    });
 }
 
 /// Takes a permit, and a second when there is none.

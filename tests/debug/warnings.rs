@@ -167,11 +167,11 @@ fn locks_taken_in_opposite_orders_are_a_cycle() {
         drop(second.lock().await);
     }
     async fn trouble(_: Log) {
-        static LOCKS: std::sync::LazyLock<[Mutex<()>; 2]> =
-            std::sync::LazyLock::new(|| [Mutex::new(()), Mutex::new(())]);
+        let locks = Arc::new([Mutex::new(()), Mutex::new(())]);
+        let same = locks.clone();
         scope(async |s| {
-            s.with(Name::new("other")).launch(take(&LOCKS[0], &LOCKS[1]));
-            s.launch(take(&LOCKS[1], &LOCKS[0]));
+            s.with(Name::new("other")).launch(async move { take(&locks[0], &locks[1]).await });
+            s.launch(async move { take(&same[1], &same[0]).await });
         })
         .await;
     }

@@ -3,10 +3,11 @@
 use std::thread::sleep;
 
 use coscope::debug::Warnings;
-use coscope::{Name, delay, scope, yield_now};
-use tokio::runtime::Builder;
+use coscope::{Name, delay, scope, with_timeout, yield_now};
+use tokio::runtime::{Builder, Handle};
 use tokio::task::block_in_place;
 
+use crate::HOUR;
 use crate::support::{Log, ms, own_process};
 use crate::warnings::record;
 
@@ -68,5 +69,48 @@ fn computing_is_warned_of_unless_it_yields() {
         });
         let warnings = warnings_of(&record(Warnings::new().computing_after(ms(500))), 2, children);
         assert_one(&warnings, &["kind=\"computing\"", "greedy#", "`tokio`"]);
+    });
+}
+
+#[test]
+fn block_in_place_beside_workers_with_long_polls_is_healthy() {
+    fn compute(millis: u128) {
+        let log = Log::new();
+        while log.elapsed_ms() < millis {}
+    }
+    own_process::run(|| {
+        let children = scope(async |s| {
+            let busy = tokio::spawn(async { compute(900) });
+            s.launch(async { block_in_place(|| sleep(ms(800))) });
+            let in_a_task = scope(async |_| block_in_place(|| sleep(ms(800))));
+            _ = tokio::join!(busy, tokio::spawn(in_a_task));
+        });
+        assert_eq!(warnings_of(&record(Warnings::new()), 2, children), [""; 0]);
+    });
+}
+
+#[test]
+fn a_scopes_body_in_a_task_of_tokios_is_covered() {
+    for workers in ["0", "2"] {
+        own_process::run_with(&[("WORKERS", workers)], || {
+            let at_once = scope(async |_| sleep(ms(700)));
+            let later = with_timeout(HOUR, scope(async |_| report().await));
+            let tasks = async {
+                tokio::spawn(at_once).await.unwrap();
+                tokio::spawn(later).await.unwrap()
+            };
+            let warnings = warnings_of(&record(Warnings::new()), workers.parse().unwrap(), tasks);
+            assert_one(&warnings[..1], &["kind=\"blocked\"", "workers.rs", "`tokio`"]);
+            assert_one(&warnings[1..], &["kind=\"blocked\"", "workers.rs", "in report"]);
+        });
+    }
+}
+
+#[test]
+fn a_scope_in_a_blocking_call_of_tokios_may_block() {
+    own_process::run(|| {
+        let call = || Handle::current().block_on(scope(async |_| sleep(ms(500))));
+        let program = async { tokio::task::spawn_blocking(call).await };
+        assert_eq!(warnings_of(&record(Warnings::new()), 0, program), [""; 0]);
     });
 }

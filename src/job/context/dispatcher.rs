@@ -68,6 +68,11 @@ pub(crate) trait Execute: Send + Sync + 'static {
         0
     }
 
+    /// How many of tokio's tasks are its own.
+    fn tokio_tasks(&self) -> usize {
+        0
+    }
+
     /// Whether it runs everything on the calling thread. Local tasks rely on a `true`.
     fn is_here(&self) -> bool {
         false

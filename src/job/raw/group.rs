@@ -87,10 +87,10 @@ impl Node {
         self.group_part().mail.lock().owner.take()
     }
 
-    /// Whether it is a group that keeps a node's waker for its owner.
-    pub(crate) fn keeps_own_waker(&self) -> bool {
+    /// Whether it is a group that keeps such a waker for its owner.
+    pub(crate) fn keeps_waker(&self, is_such: fn(&Waker) -> bool) -> bool {
         self.header().vtable.task.is_none()
-            && self.group_part().mail.lock().owner.as_ref().is_some_and(Self::is_own_waker)
+            && self.group_part().mail.lock().owner.as_ref().is_some_and(is_such)
     }
 
     /// Keeps a group's first failure for its owner, reports any other, and cancels the group.

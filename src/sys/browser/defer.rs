@@ -7,3 +7,7 @@ pub(crate) fn noting_deferrals(poll: impl FnOnce()) {
 pub(crate) fn is_waking_deferred() -> bool {
     false
 }
+
+pub(crate) fn is_task_waker(_: &std::task::Waker) -> bool {
+    false
+}
