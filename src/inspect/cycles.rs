@@ -152,31 +152,33 @@ struct Search<'a> {
     least: Evidence,
     index: HashMap<JobId, usize>,
     graph: Graph,
-    /// For each coroutine, its task: a guard can move between a task's borrowed children, so any of them may
-    /// release it.
-    tasks: Vec<usize>,
+    /// For each coroutine, the vertex for all that may have its guards, which can move between a task's borrowed
+    /// children.
+    keepers: Vec<usize>,
 }
 
 impl<'a> Search<'a> {
-    fn new(all: &'a [Coroutine], least: Evidence) -> Self {
+    /// With `only_down`, a guard is taken to move only from a parent to its children.
+    fn new(all: &'a [Coroutine], least: Evidence, only_down: bool) -> Self {
         let ids = |(i, one): (usize, &Coroutine)| [Some(one.id), one.hop].map(|id| Some((id?, i)));
         let index: HashMap<_, _> = all.iter().enumerate().flat_map(ids).flatten().collect();
         let mut graph = Graph(all.iter().map(|_| Vertex::default()).collect());
-        let mut tasks = Vec::new();
+        let mut keepers = Vec::new();
         for (own, one) in all.iter().enumerate() {
-            let host = one.host.and_then(|host| index.get(&host));
-            let task = host.map_or_else(|| graph.add(1, []), |&host| tasks[host]);
-            graph.0[own].dependents.push(task);
-            tasks.push(task);
+            let lender = one.parent.filter(|_| one.host.is_some()).map(|id| keepers[index[&id]]);
+            let keeper = lender.filter(|_| !only_down).unwrap_or_else(|| graph.add(1, []));
+            graph.0[own].dependents.push(keeper);
+            graph.0[keeper].dependents.extend(lender.filter(|_| only_down));
+            keepers.push(keeper);
         }
-        Self { all, least, index, graph, tasks }
+        Self { all, least, index, graph, keepers }
     }
 
     fn obstacle(&mut self, wait: Wait, holders: Vec<Option<Holder>>) -> Obstacle {
         let followed = holders.iter().flatten().filter(|holder| holder.evidence <= self.least);
         let can_move = followed.clone().all(|holder| holder.evidence == Evidence::LastSeen);
         let is_for_end = matches!(wait, Wait::Job { .. } | Wait::Children);
-        let vertex_of = |holder| if is_for_end { holder } else { self.tasks[holder] };
+        let vertex_of = |holder| if is_for_end { holder } else { self.keepers[holder] };
         let listed = followed.filter_map(|holder| self.index.get(&holder.task));
         let mut known: Vec<_> = listed.map(|&holder| (holder, vertex_of(holder))).collect();
         let is_all = known.len() == holders.len();
@@ -250,13 +252,13 @@ impl<'a> Search<'a> {
 pub(super) fn deadlocks(all: &[Coroutine], least: Evidence) -> Deadlocks<'_> {
     let may_be_woken: HashSet<_> =
         all.iter().filter(|one| one.unseen_wakers > 0).map(|one| one.id).collect();
-    Search::new(all, least)
+    Search::new(all, least, false)
         .run(|one| one.waits_for_others() && !may_be_woken.contains(&one.host.unwrap_or(one.id)))
 }
 
 /// For a test in which nothing is ready and no timer is set. The wakers of its body cannot be counted.
 pub(crate) fn cycle_in_test(all: &[Coroutine]) -> Option<Cycle<'_>> {
-    let found = Search::new(all, Evidence::Borrowed).run(Coroutine::waits_for_others);
+    let found = Search::new(all, Evidence::Borrowed, true).run(Coroutine::waits_for_others);
     found.cycles.into_iter().next()
 }
 

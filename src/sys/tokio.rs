@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::future::{pending, poll_fn};
 use std::pin::Pin;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
@@ -182,11 +182,12 @@ pub(crate) fn block_in_place<T>(f: impl FnOnce() -> T) -> Option<T> {
 /// Signals need a reactor, which the application's runtime may lack, and must be heard after that has ended.
 #[cfg(feature = "signal")]
 fn enter_signal_runtime() -> std::io::Result<EnterGuard<'static>> {
-    static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
+    let started = RUNTIME.get_or_init(|| {
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(1).thread_name("coscope-signals").enable_all().build()
     });
-    let runtime = RUNTIME.as_ref().map_err(|error| std::io::Error::new(error.kind(), error))?;
+    let runtime = started.as_ref().map_err(|error| std::io::Error::new(error.kind(), error))?;
     Ok(runtime.enter())
 }
 
