@@ -10,7 +10,7 @@ use crate::flow::{FlowError, Never};
 use crate::frame::{Drops, Verdict, current};
 use crate::job::{Panic, Undelivered, Waiting, budget};
 use crate::sys::sync::Mutex;
-use crate::wait::{Key, NeedsWaker, Wakes, with_waker};
+use crate::wait::{Key, Wakes, with_waker};
 
 /// Why a flow ended, if it failed.
 pub(super) enum Fault<E> {
@@ -92,7 +92,7 @@ impl<T, E> Hub<T, E> {
         Arc::new(Self { state, drops: Drops::default() })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn with<R>(
         &self,
         f: impl FnOnce(&mut State<T, E>, &mut Afterwards<'_, T>) -> R,
@@ -219,58 +219,59 @@ impl<T, E> Future for Emit<'_, T, E> {
     type Output = ();
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        let Self { hub, value, place } = self.get_mut();
-        if place.is_none() {
-            ready!(budget::spend(cx));
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        match self.place {
+            None => ready!(budget::spend(cx)),
+            Some(key) => ready!(self.poll_place(key, cx)),
         }
+        self.value = self.value.take().and_then(|value| self.hub.offer(value));
+        if self.value.is_none() { Poll::Ready(()) } else { self.join_line(cx) }
+    }
+}
+
+impl<T, E> Emit<'_, T, E> {
+    /// Ready once it is out of the line.
+    fn poll_place(&mut self, key: Key, cx: &Context<'_>) -> Poll<()> {
+        with_waker(cx.waker(), |waker| {
+            self.hub.with(|State { log, .. }, after| {
+                if log.emitters.is_waiting(key) {
+                    current::note(Waiting::Emit);
+                    log.emitters.wait(key, waker, None, false, after.wakes)?;
+                    return Ok(Poll::Pending);
+                }
+                // It still has its value if it was passed over, and a hold has kept it alive.
+                (self.place, self.value) = (None, log.emitters.payload(key).value.take());
+                log.withdraw(key, after);
+                Ok(Poll::Ready(()))
+            })
+        })
+    }
+
+    #[inline(never)]
+    fn join_line(&mut self, cx: &Context<'_>) -> Poll<()> {
         // What tells that it is cancelled. It is looked up outside the lock, as a waker is cloned.
-        let (mut needs_frame, mut frame) = (false, None);
-        let polled = with_waker(cx.waker(), |waker| {
-            if needs_frame {
-                frame = Some(current::with_parent(|parent, is_shielded| {
-                    parent.filter(|parent| !is_shielded && !parent.is_cancelled()).cloned()
-                }));
-            }
-            hub.with(|state, after| {
-                let is_closed = state.is_closed();
-                let log = &mut state.log;
-                if let Some(key) = *place {
-                    if log.emitters.is_waiting(key) {
-                        log.emitters.wait(key, waker, None, false, after.wakes)?;
-                        return Ok(Poll::Pending);
-                    }
-                    *place = None;
-                    // It still has its value if it was passed over, and a hold has kept it alive.
-                    *value = log.emitters.payload(key).value.take();
-                    log.withdraw(key, after);
-                    if value.is_none() {
-                        return Ok(Poll::Ready(()));
-                    }
-                }
-                if !is_closed {
-                    *value = value.take().and_then(|value| log.offer(value, after));
-                }
-                if is_closed || value.is_none() {
+        let mut frame = current::with_parent(|parent, is_shielded| {
+            parent.filter(|parent| !is_shielded && !parent.is_cancelled()).cloned()
+        });
+        with_waker(cx.waker(), |waker| {
+            waker.reserve()?;
+            self.hub.with(|state, after| {
+                if state.is_closed() {
                     return Ok(Poll::Ready(()));
                 }
-                needs_frame = frame.is_none();
-                if needs_frame {
-                    return Err(NeedsWaker);
-                }
-                waker.reserve()?;
-                let frame = frame.take().flatten();
-                let key =
-                    *place.insert(log.emitters.occupy(Emitter { value: value.take(), frame }));
+                let log = &mut state.log;
+                let Some(value) = self.value.take().and_then(|value| log.offer(value, after))
+                else {
+                    return Ok(Poll::Ready(()));
+                };
+                let key = log.emitters.occupy(Emitter { value: Some(value), frame: frame.take() });
+                self.place = Some(key);
                 log.emitters.wait(key, waker, None, false, after.wakes)?;
                 log.emitter_waits(after);
+                current::note(Waiting::Emit);
                 Ok(Poll::Pending)
             })
-        });
-        if polled.is_pending() {
-            current::note(Waiting::Emit);
-        }
-        polled
+        })
     }
 }
 

@@ -10,10 +10,15 @@
 //!   waiting emitter's value is in the log, and that emitter waits until it has been read.
 //! - *Kept alive*: with a capacity, and unless the oldest is dropped, a value stays alive until every subscriber
 //!   has taken it or left: in the log, or in the excerpt that a dismissed subscriber holds.
+//! - *Loans*: `unread` does not show what is claimed under a [`Loan`]. So all are recalled before the log counts as
+//!   full, and none is made while an emitter waits.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use slab::Slab;
+
+use super::loan::Loan;
 use crate::channel::Overflow;
 use crate::job::Node;
 use crate::wait::{Key, WaitList, Wakes};
@@ -96,6 +101,8 @@ pub(super) struct Log<T> {
     pub(super) emitters: WaitList<Emitter<T>>,
     /// Subscribers that have read everything.
     pub(super) readers: WaitList<()>,
+    /// Each with the number of its first value.
+    loans: Slab<(u64, Arc<Loan<T>>)>,
 }
 
 impl<T> Log<T> {
@@ -112,6 +119,7 @@ impl<T> Log<T> {
             dropped: 0,
             emitters: WaitList::new(),
             readers: WaitList::new(),
+            loans: Slab::new(),
         }
     }
 
@@ -122,6 +130,10 @@ impl<T> Log<T> {
 
     pub(super) fn subscribers(&self) -> usize {
         self.subscribers
+    }
+
+    pub(super) fn drops_oldest(&self) -> bool {
+        self.overflow == Overflow::DropOldest
     }
 
     #[inline]
@@ -149,27 +161,49 @@ impl<T> Log<T> {
         self.entries.back().map(|entry| &entry.value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, value: Arc<T>, wakes: &mut Wakes) {
         self.entries.push_back(Entry { value, unread: self.subscribers });
         self.replay_from = self.replay_from.max(self.end().saturating_sub(self.replay as u64));
-        self.wake_readers(wakes);
+        if self.readers.waiting() > 0 {
+            self.wake_readers(wakes);
+        }
     }
 
-    #[inline]
     fn wake_readers(&mut self, wakes: &mut Wakes) {
         while self.readers.notify(wakes).is_some() {}
     }
 
     /// Restores the module's rules after any change.
+    #[inline(always)]
     fn settle(&mut self, after: &mut Afterwards<'_, T>) {
-        loop {
-            let at = |number: u64| self.entries.get((number - self.head) as usize);
-            while at(self.slowest).is_some_and(|entry| entry.unread == 0) {
-                self.slowest += 1;
+        self.find_slowest();
+        if self.emitters.waiting() > 0 {
+            self.admit_emitters(after);
+        }
+        match (self.slowest.min(self.replay_from) - self.head) as usize {
+            0 => {}
+            1 if self.entries.capacity() <= KEPT_CAPACITY => {
+                self.head += 1;
+                self.entries.pop_front().into_iter().for_each(|entry| after.release(entry.value));
             }
-            let has_room = self.backlog() < self.capacity.max(1);
-            let Some(first) = self.emitters.first().filter(|_| has_room) else { break };
+            count => self.release_first(count, after),
+        }
+    }
+
+    #[inline(always)]
+    fn find_slowest(&mut self) {
+        let at = |number: u64| self.entries.get((number - self.head) as usize);
+        while at(self.slowest).is_some_and(|entry| entry.unread == 0) {
+            self.slowest += 1;
+        }
+    }
+
+    #[inline(never)]
+    fn admit_emitters(&mut self, after: &mut Afterwards<'_, T>) {
+        while self.backlog() < self.capacity.max(1)
+            && let Some(first) = self.emitters.first()
+        {
             // One that is cancelled, and not yet dropped, leaves the line with its value.
             let is_cancelled = first.frame.as_ref().is_some_and(Node::is_cancelled);
             let value = first.value.take_if(|_| !is_cancelled);
@@ -178,14 +212,15 @@ impl<T> Log<T> {
             }
             if let Some(value) = value {
                 self.push(value, after.wakes);
+                self.find_slowest();
             }
         }
-        while self.head < self.slowest.min(self.replay_from)
-            && let Some(entry) = self.entries.pop_front()
-        {
-            self.head += 1;
-            after.release(entry.value);
-        }
+    }
+
+    #[inline(never)]
+    fn release_first(&mut self, count: usize, after: &mut Afterwards<'_, T>) {
+        self.head += count as u64;
+        after.released.extend(self.entries.drain(..count).map(|entry| entry.value));
         if self.entries.capacity() > KEPT_CAPACITY.max(self.entries.len().saturating_mul(64)) {
             self.entries.shrink_to_fit();
         }
@@ -194,6 +229,9 @@ impl<T> Log<T> {
     /// An emit that does not wait. Gives the value back if it would have to.
     #[inline]
     pub(super) fn offer(&mut self, value: Arc<T>, after: &mut Afterwards<'_, T>) -> Option<Arc<T>> {
+        if !self.loans.is_empty() && self.backlog() >= self.capacity {
+            self.recall_loans(after);
+        }
         if self.backlog() >= self.capacity && self.subscribers > 0 {
             match self.overflow {
                 Overflow::Wait => return Some(value),
@@ -247,20 +285,49 @@ impl<T> Log<T> {
         self.settle(after);
     }
 
-    /// Keeps alive some of the values from `next`, a subscriber's, on. It leaves most of the buffer to others.
+    /// Some of the values from `next`, a subscriber's, on. It leaves most of the buffer to others.
     #[inline]
-    pub(super) fn kept_from(&self, next: u64, most: usize) -> impl Iterator<Item = &T> {
-        let count =
-            if self.overflow == Overflow::DropOldest { 0 } else { most.min(self.capacity / 4) };
-        let later = self.entries.range((next - self.head) as usize..);
+    pub(super) fn to_lend(&self, next: u64, most: usize) -> impl Iterator<Item = &T> {
+        let first = (next - self.head) as usize;
         // The last is taken properly, so a subscriber that has caught up holds nothing back.
-        let count = count.min(later.len().saturating_sub(1));
-        later.take(count).map(|entry| &*entry.value)
+        let count = most.min(self.capacity / 4).min((self.entries.len() - first).saturating_sub(1));
+        self.entries.range(first..first + count).map(|entry| &*entry.value)
     }
 
-    /// Like [`take`](Self::take) for `count` values from [`kept_from`](Self::kept_from).
-    pub(super) fn skip(&mut self, next: u64, count: u64, after: &mut Afterwards<'_, T>) {
-        self.entries_from(next).take(count as usize).for_each(|entry| entry.unread -= 1);
+    /// Gives the key for [`end_loan`](Self::end_loan).
+    #[inline]
+    pub(super) fn add_loan(&mut self, next: u64, loan: &Arc<Loan<T>>) -> usize {
+        self.loans.insert((next, loan.clone()))
+    }
+
+    /// Whether the subscriber has yet to [`skip`](Self::skip) what it has claimed.
+    #[inline]
+    pub(super) fn end_loan(
+        &mut self,
+        key: usize,
+        loan: &Loan<T>,
+        after: &mut Afterwards<'_, T>,
+    ) -> bool {
+        match loan.end() {
+            Ok(()) => (self.loans.remove(key), true).1,
+            Err(kept) => (kept.map(|value| after.release(value)), false).1,
+        }
+    }
+
+    #[inline(never)]
+    fn recall_loans(&mut self, after: &mut Afterwards<'_, T>) {
+        for (next, loan) in self.loans.drain() {
+            let first = (next - self.head) as usize;
+            let claimed = loan.recall(|nth| self.entries[first + nth].value.clone());
+            self.entries.range_mut(first..first + claimed).for_each(|entry| entry.unread -= 1);
+        }
+        self.settle(after);
+    }
+
+    /// Like [`take`](Self::take) for `count` values from [`to_lend`](Self::to_lend).
+    pub(super) fn skip(&mut self, next: u64, count: usize, after: &mut Afterwards<'_, T>) {
+        let first = (next - self.head) as usize;
+        self.entries.range_mut(first..first + count).for_each(|entry| entry.unread -= 1);
         self.settle(after);
     }
 
@@ -286,6 +353,7 @@ impl<T> Log<T> {
     /// Forgets the present subscribers, so that they cannot hold up later ones or lose values to them.
     /// Returns what they have yet to read, which includes the values of the waiting emitters.
     pub(super) fn dismiss(&mut self, after: &mut Afterwards<'_, T>) -> Excerpt<T> {
+        self.recall_loans(after);
         while let Some(place) = self.emitters.notify(after.wakes) {
             if let Some(value) = place.value.take() {
                 self.push(value, after.wakes);

@@ -2,6 +2,7 @@
 
 mod hint;
 mod hub;
+mod loan;
 mod log;
 #[cfg(all(test, coscope_loom))]
 mod models;

@@ -10,7 +10,8 @@ use std::task::Context;
 use loom::future::block_on;
 use loom::thread::spawn;
 
-use super::{MutableSharedFlow, MutableStateFlow, Subscription};
+use super::{MutableSharedFlow, MutableStateFlow, SharedBuilder, Subscription};
+use crate::channel::Overflow;
 use crate::flow::Flow;
 use crate::flow::engine::{HANDLED, Handled, Sink, Source};
 use crate::sys::sync::{AtomicBool, Ordering::Relaxed, model, waiting};
@@ -140,7 +141,7 @@ impl Sink<Watched> for Vec<u8> {
     }
 }
 
-/// Only a subscription that is collected as a flow reads ahead.
+/// As a flow, a subscription reads ahead with no loan.
 fn collect(mut subscription: Subscription<Watched>) -> Vec<u8> {
     let mut seen = Vec::new();
     assert!(block_on(poll_fn(|cx| Pin::new(&mut subscription).poll_flow(&mut seen, cx))).is_ok());
@@ -168,4 +169,40 @@ fn values_that_are_read_ahead_outlive_a_close() {
 #[test]
 fn values_that_are_read_ahead_make_room_for_an_emitter() {
     while_reading_ahead(6, |shared| (5..=6).for_each(|n| block_on(shared.emit(Watched::new(n)))));
+}
+
+/// Fills that buffer, for a subscriber that has read one value with `next` and been lent another.
+fn with_a_loan(overflow: Overflow, body: fn(MutableSharedFlow<Watched>, Subscription<Watched>)) {
+    model(3, move || {
+        let shared = SharedBuilder::new().buffer(4).on_overflow(overflow).build();
+        let mut subscription = shared.subscribe();
+        (1..=4).for_each(|n| assert!(shared.try_emit(Watched::new(n)).is_ok()));
+        assert_eq!(read(&mut subscription), Some(1));
+        body(shared, subscription);
+    });
+}
+
+fn read(subscription: &mut Subscription<Watched>) -> Option<u8> {
+    block_on(subscription.next()).map(|value| value.number)
+}
+
+#[test]
+fn a_lent_value_makes_room_although_its_subscriber_reads_no_more() {
+    with_a_loan(Overflow::Wait, |shared, mut subscription| {
+        let reading = spawn(|| (read(&mut subscription), subscription));
+        (5..=6).for_each(|n| block_on(shared.emit(Watched::new(n))));
+        assert!(shared.try_emit(Watched::new(7)).is_err());
+        let (second, mut subscription) = reading.join().unwrap();
+        assert_eq!([second, read(&mut subscription)], [Some(2), Some(3)]);
+    });
+}
+
+#[test]
+fn a_lent_value_is_either_read_whole_or_dropped_as_the_oldest() {
+    with_a_loan(Overflow::DropOldest, |shared, mut subscription| {
+        let reading = spawn(|| (read(&mut subscription), subscription));
+        (5..=6).for_each(|n| block_on(shared.emit(Watched::new(n))));
+        let (second, _subscription) = reading.join().unwrap();
+        assert_eq!(second, Some(2 + shared.dropped_count() as u8));
+    });
 }

@@ -8,12 +8,11 @@ use std::task::{Context, Poll, ready};
 
 use super::SharedFlow;
 use super::hub::Fault;
-use super::reader::Reader;
+use super::reader::{Reader, Returns};
 use super::shared::Keep;
 use crate::flow::engine::{Flowed, Fresh, Sink, checkpoint, clone_recipe, give_up, may_start};
 use crate::flow::{Flow, FlowError, Never};
-use crate::frame::current;
-use crate::job::{Undelivered, budget};
+use crate::job::Undelivered;
 
 pub(super) type AreSame<T> = Option<fn(&T, &T) -> bool>;
 
@@ -47,18 +46,30 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
     where
         E: FlowError<Output<Option<T>> = R>,
     {
-        poll_fn(|cx| self.poll_value(false, cx).map(E::output))
+        poll_fn(|cx| self.poll_value(Returns::Whenever, cx).map(E::output))
     }
 
     #[inline]
     fn poll_value(
         &mut self,
-        looks_ahead: bool,
+        returns: Returns,
+        cx: &Context<'_>,
+    ) -> Poll<Result<Option<T>, Undelivered>> {
+        ready!(checkpoint(cx));
+        match self.reader.lend() {
+            Some(value) => Poll::Ready(Ok(Some(value.clone()))),
+            None => self.poll_take(returns, cx),
+        }
+    }
+
+    #[inline(never)]
+    fn poll_take(
+        &mut self,
+        returns: Returns,
         cx: &Context<'_>,
     ) -> Poll<Result<Option<T>, Undelivered>> {
         loop {
-            ready!(checkpoint(cx));
-            let Some(value) = ready!(self.reader.poll_take(looks_ahead, cx)) else {
+            let Some(value) = ready!(self.reader.poll_take(returns, cx)) else {
                 return self.ending(cx);
             };
             let Some(are_same) = self.are_same else {
@@ -67,20 +78,15 @@ impl<T: Clone, E: FlowError + Clone> Subscription<T, E> {
             if !self.latest.as_ref().is_some_and(|latest| are_same(latest, &value)) {
                 return Poll::Ready(Ok(Some(T::clone(self.latest.insert(value)))));
             }
+            ready!(checkpoint(cx));
         }
     }
 
     #[inline]
     fn emit_into(&mut self, sink: &mut impl Sink<T>, cx: &mut Context<'_>) -> Poll<Flowed> {
         ready!(sink.resume(cx))?;
-        while let Some(value) = ready!(self.poll_value(true, cx))? {
+        while let Some(value) = ready!(self.poll_value(Returns::BeforeSuspending, cx))? {
             ready!(sink.emit(value, None, cx))?;
-            while !current::is_cancelled()
-                && let Some(value) = self.reader.lend()
-            {
-                ready!(sink.emit(value.clone(), None, cx))?;
-                ready!(budget::spend(cx));
-            }
         }
         Poll::Ready(Ok(()))
     }

@@ -88,7 +88,9 @@ fn twice<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
 
 fn compare(seed: u64) {
     let mut rng = Rng::with_seed(seed);
-    let (replay, extra) = (rng.usize(..3), rng.usize(..3));
+    // Subscribers read ahead only in a larger buffer.
+    let (replay, extra) =
+        (rng.usize(..3), if rng.bool() { rng.usize(..3) } else { rng.usize(4..20) });
     let policies = [Overflow::Wait, Overflow::Wait, Overflow::DropOldest, Overflow::DropLatest];
     let overflow = policies[rng.usize(..4)];
     let capacity = (replay + extra).max(usize::from(overflow != Overflow::Wait));
@@ -148,5 +150,5 @@ fn compare(seed: u64) {
 
 #[test]
 fn a_shared_flow_behaves_like_a_queue_for_each_subscriber() {
-    within_time_limit(|| (0..2000).for_each(compare));
+    within_time_limit(|| (0..3000).for_each(compare));
 }
