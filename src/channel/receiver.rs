@@ -108,9 +108,7 @@ impl<T> Receiver<T> {
             batch.push(self.recv().await?);
             loop {
                 let (had, wanted) = (batch.len(), CHUNK.min(limit - (batch.len() - before)));
-                self.shared.with(|state, wakes| {
-                    batch.extend(std::iter::from_fn(|| state.take(wakes)).take(wanted));
-                });
+                self.shared.take_up_to(wanted, |value| batch.push(value));
                 if batch.len() - had < CHUNK {
                     return Ok(batch.len() - before);
                 }

@@ -189,6 +189,14 @@ impl<T> Shared<T> {
         Ok(())
     }
 
+    /// Gives `keep` the values that are ready. It runs under the lock.
+    #[inline]
+    pub(crate) fn take_up_to(&self, limit: usize, keep: impl FnMut(T)) {
+        self.with(|state, wakes| {
+            std::iter::from_fn(|| state.take(wakes)).take(limit).for_each(keep)
+        });
+    }
+
     #[inline]
     pub(super) fn try_recv(&self) -> Result<T, TryRecvError> {
         self.note_use();

@@ -234,6 +234,13 @@ pub(crate) fn now() -> u64 {
     })
 }
 
+/// Like [`now`], unless that clock is virtual.
+pub(crate) fn real_now() -> Option<u64> {
+    let is_virtual = |runtime: &Runtime| matches!(runtime.clock, Clock::Virtual(..));
+    let around = innermost(|it| Some(is_virtual(&it?.nearest_env()?.runtime)));
+    (!around.unwrap_or_else(|| Runtime::entered().is_some_and(|it| is_virtual(&it)))).then(now)
+}
+
 pub(crate) fn deadline() -> u64 {
     innermost(|active| active.map_or(NEVER, Active::deadline))
 }

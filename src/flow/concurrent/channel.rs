@@ -13,7 +13,7 @@ use super::producers::Single;
 use super::queue::{Buffering, Queue};
 use super::{Concurrent, Drain};
 use crate::channel::{Builder, Receiver, Sender, TrySendError};
-use crate::flow::engine::{Flowed, Fresh, Halt, Held, Sink, clone_recipe, hold};
+use crate::flow::engine::{Flowed, Fresh, Halt, Sink, clone_recipe, hold};
 use crate::flow::inline::once::{Call, Ends, Finish, Once, Relays};
 use crate::flow::inline::source::emit_received;
 use crate::flow::{Ending, Flow, FlowError, Never};
@@ -54,20 +54,21 @@ where
     R: Ending,
 {
     ChannelFlow::new(block, Buffering::Unspecified, |block, out| {
-        Once::new(Call::new(block, out.clone(), |block, out| block(out)), KeepsOpen(out))
+        Once::new(Call::new(block, out.clone(), |block, out| block(out)), KeepsOpen(Some(out)))
     })
 }
 
 type BlockFeed<C, Fut, T> = Once<Call<C, Producer<T>, Fut>, KeepsOpen<T>>;
 
 /// The block may drop its producer before it has ended.
-pub struct KeepsOpen<T>(#[expect(dead_code, reason = "it is held for its drop")] Producer<T>);
+pub struct KeepsOpen<T>(Option<Producer<T>>);
 
 impl<T, R: Ending> Finish<R> for KeepsOpen<T> {
     type Item = Infallible;
     type Error = R::Error;
 
-    fn finish(self, ending: R) -> Result<Option<Held<Infallible>>, Halt> {
+    fn finish(&mut self, ending: R) -> Result<Option<Infallible>, Halt> {
+        let _until_the_failure_is_made = self.0.take();
         Ends.finish(ending)
     }
 }

@@ -94,18 +94,18 @@ impl<U, L: Latest<U>> Drain<U> for Combine<L> {
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
         let Self { latest, heard_in, unheard, round } = self.get_mut();
-        pump(queue, sink, cx, |queue| {
+        pump(queue, sink, cx, |queue, sink, cx| {
             loop {
                 let mut next = Some(queue.take()?);
                 *round += 1;
                 while let Some(update) = next {
-                    let flow = latest.update(update.into_value());
+                    let flow = latest.update(update);
                     let before = std::mem::replace(&mut heard_in[flow], *round);
                     *unheard -= usize::from(before == 0);
                     next = (before != *round).then(|| queue.take()).flatten();
                 }
                 if *unheard == 0 {
-                    return latest.snapshot().map(|values| Held::new(values, None));
+                    return latest.snapshot().map(|values| sink.emit(values, None, cx));
                 }
             }
         })

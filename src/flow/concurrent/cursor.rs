@@ -139,7 +139,7 @@ impl<C, Fut: Future, T> Drain<T> for Reading<C, Fut, T> {
                     return Reply::Waiting(None);
                 }
                 if let Some(value) = queue.take() {
-                    return Reply::Ready(Some(value.into_value()));
+                    return Reply::Ready(Some(value));
                 }
                 if queue.has_failed() {
                     if !frame.is_cancelled() {

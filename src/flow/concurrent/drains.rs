@@ -6,21 +6,21 @@ use std::task::{Context, Poll, ready};
 
 use super::Drain;
 use super::queue::Queue;
-use crate::flow::engine::{Flowed, Held, Sink, checkpoint};
+use crate::flow::engine::{Flowed, Handled, Sink, checkpoint};
 
-/// Emits what `next` makes of the queue, for as long as it makes anything.
-#[inline]
-pub(super) fn pump<T, U>(
+/// Calls `emit_next` for as long as it finds something in the queue to emit.
+#[inline(always)]
+pub(super) fn pump<T, U, S: Sink<U>>(
     queue: &mut Queue<T>,
-    sink: &mut impl Sink<U>,
+    sink: &mut S,
     cx: &mut Context<'_>,
-    mut next: impl FnMut(&mut Queue<T>) -> Option<Held<U>>,
+    mut emit_next: impl FnMut(&mut Queue<T>, &mut S, &mut Context<'_>) -> Option<Handled>,
 ) -> Poll<Flowed> {
     ready!(sink.resume(cx))?;
     loop {
         ready!(checkpoint(cx));
-        match next(queue) {
-            Some(item) => ready!(item.emit(sink, cx))?,
+        match emit_next(queue, sink, cx) {
+            Some(handled) => ready!(handled)?,
             None if queue.is_spent() => return Poll::Ready(Ok(())),
             None => {
                 queue.want(1);
@@ -44,7 +44,9 @@ impl<T> Drain<T> for AsTheyCome {
         sink: &mut impl Sink<T>,
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
-        pump(queue, sink, cx, Queue::take)
+        pump(queue, sink, cx, |queue, sink, cx| {
+            queue.take_with(|item, source| sink.emit(item, source, cx))
+        })
     }
 }
 
@@ -60,9 +62,10 @@ impl<T> Results<T> {
         Self { keeps_order, early: VecDeque::new() }
     }
 
+    #[inline]
     fn next(&mut self, queue: &mut Queue<(usize, T)>) -> Option<T> {
         while self.early.front().is_none_or(Option::is_none) {
-            let (number, value) = queue.take()?.into_value();
+            let (number, value) = queue.take()?;
             let ahead = if self.keeps_order { number - queue.retired } else { 0 };
             if ahead == 0 && self.early.is_empty() {
                 return Some(value);
@@ -94,10 +97,10 @@ impl<T> Drain<(usize, T)> for Results<T> {
         cx: &mut Context<'_>,
     ) -> Poll<Flowed> {
         let retired = queue.retired;
-        let polled = pump(queue, sink, cx, |queue| {
+        let polled = pump(queue, sink, cx, |queue, sink, cx| {
             let result = self.next(queue)?;
             queue.retired += 1;
-            Some(Held::new(result, None))
+            Some(sink.emit(result, None, cx))
         });
         if queue.retired != retired && polled.is_pending() {
             queue.stir(cx);

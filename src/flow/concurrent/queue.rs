@@ -146,16 +146,27 @@ impl<T> Queue<T> {
     }
 
     /// Lets the first waiting producer go on, and gives the value that it still had.
-    #[inline]
+    #[inline(always)]
     fn serve(&mut self) -> Option<Held<T>> {
         if let First::Waiting(value) = &mut self.first {
             let value = value.take();
             (self.first, self.is_stirred) = (First::Served, true);
             return value;
         }
+        self.serve_the_line()
+    }
+
+    #[inline(never)]
+    fn serve_the_line(&mut self) -> Option<Held<T>> {
         Wakes::after(|wakes| self.waiting.notify(wakes)?.take())
     }
 
+    #[inline(never)]
+    fn leave_line(&mut self, key: Key) {
+        Wakes::after(|wakes| self.waiting.leave(key, wakes));
+    }
+
+    #[inline]
     fn serve_all(&mut self) {
         while self.is_crowded() {
             self.serve();
@@ -205,6 +216,12 @@ impl<T> Queue<T> {
         matches!(self.first, First::Waiting(_)) || self.waiting.waiting() > 0
     }
 
+    #[inline]
+    fn room(&self) -> usize {
+        let limit = if self.is_crowded() { 0 } else { self.capacity.saturating_add(self.appetite) };
+        limit.saturating_sub(self.values.len())
+    }
+
     /// For a drain that is about to wait.
     #[inline]
     pub(super) fn want(&mut self, count: usize) {
@@ -214,25 +231,38 @@ impl<T> Queue<T> {
         self.appetite = if self.is_lockstep { 0 } else { count };
     }
 
+    /// Takes a value that now counts as handled.
     #[inline(always)]
-    pub(super) fn take(&mut self) -> Option<Held<T>> {
-        self.appetite = 0;
-        if self.is_crowded() {
-            self.admit();
-        }
-        self.values.pop()
+    pub(super) fn take(&mut self) -> Option<T> {
+        self.take_with(|value, _| value)
     }
 
-    /// Lets a waiting producer go on, if the value that is about to be taken makes room for it.
+    #[inline(always)]
+    pub(super) fn take_with<R>(&mut self, take: impl FnOnce(T, Source<'_, T>) -> R) -> Option<R> {
+        self.appetite = 0;
+        if self.values.len() <= self.capacity && self.is_crowded() {
+            self.admit();
+        }
+        self.values.pop(take)
+    }
+
+    /// Takes the values that are in the buffer, unless they are more than `most`. Gives how many.
+    pub(super) fn take_buffered(&mut self, most: usize, into: &mut Stock<T>) -> usize {
+        let count = self.values.len();
+        if count > most {
+            return 0;
+        }
+        into.append(&mut self.values);
+        count
+    }
+
+    /// Lets a waiting producer go on, into the room of the value that is about to be taken.
+    #[inline]
     fn admit(&mut self) {
         if self.is_lockstep {
-            if self.values.is_empty() {
-                self.serve_all();
-            }
-        } else if self.values.len() <= self.capacity
-            && let Some(next) = self.serve()
-        {
-            self.values.push(next);
+            self.serve_all();
+        } else if let Some(next) = self.serve() {
+            self.values.push_held(next);
         }
     }
 
@@ -250,23 +280,26 @@ pub(super) struct Port<'a, T> {
 
 impl<T> Port<'_, T> {
     fn overflow(&mut self, item: T, source: Source<'_, T>, cx: &Context<'_>) -> Handled {
-        let (queue, item) = (&mut *self.queue, Held::new(item, source));
+        let queue = &mut *self.queue;
         let held = match queue.overflow {
-            _ if queue.is_abandoned => return refuse(cx),
+            _ if queue.is_abandoned => {
+                drop(Held::new(item, source));
+                return refuse(cx);
+            }
             Overflow::DropLatest => {
-                item.discard();
+                Held::new(item, source).discard();
                 return HANDLED;
             }
             Overflow::DropOldest => {
                 queue.values.discard(queue.appetite);
-                queue.values.push(item);
+                queue.values.push(item, source);
                 return HANDLED;
             }
             Overflow::Wait if queue.is_lockstep => {
-                queue.values.push(item);
+                queue.values.push(item, source);
                 None
             }
-            Overflow::Wait => Some(item),
+            Overflow::Wait => Some(Held::new(item, source)),
         };
         let is_direct = WakerId::of(cx.waker()) == queue.own_waker;
         if is_direct && matches!(queue.first, First::Free) && !queue.is_crowded() {
@@ -304,11 +337,10 @@ impl<T> Sink<T> for Port<'_, T> {
     #[inline]
     fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
         let queue = &mut *self.queue;
-        if queue.values.len() >= queue.capacity.saturating_add(queue.appetite) || queue.is_crowded()
-        {
+        if queue.room() == 0 {
             return self.overflow(item, source, cx);
         }
-        queue.values.push(Held::new(item, source));
+        queue.values.push(item, source);
         if queue.takes_turns {
             queue.stir(cx);
             return Poll::Pending;
@@ -337,12 +369,16 @@ impl<T> Sink<T> for Port<'_, T> {
     }
 
     #[inline]
+    fn room(&mut self) -> Option<(&mut Stock<T>, usize)> {
+        let room = self.queue.room();
+        (room > 0 && !self.queue.takes_turns).then_some((&mut self.queue.values, room))
+    }
+
+    #[inline(always)]
     fn abort(&mut self) {
         match self.place.take() {
             Some(Place::First) => self.queue.first = First::Free,
-            Some(Place::InLine(key)) => {
-                _ = Wakes::after(|wakes| self.queue.waiting.leave(key, wakes))
-            }
+            Some(Place::InLine(key)) => self.queue.leave_line(key),
             None => {}
         }
     }

@@ -10,7 +10,7 @@ use pin_project_lite::pin_project;
 use super::Drain;
 use super::queue::Queue;
 use crate::channel::Overflow;
-use crate::flow::engine::{Flowed, Fresh, Handled, Held, Sink, Stock, checkpoint};
+use crate::flow::engine::{Flowed, Fresh, Handled, Held, Sink, Source, Stock, checkpoint};
 use crate::frame::current;
 use crate::time::{Alarm, wait_nanos};
 use crate::timer::to_nanos;
@@ -25,7 +25,10 @@ pub trait Window<T> {
     /// How many values it would take now, before it emits anything.
     fn appetite(&self, now: u64) -> usize;
 
-    fn add(&mut self, item: Held<T>, now: u64);
+    fn add(&mut self, item: T, source: Source<'_, T>, now: u64);
+
+    /// A quicker way to add many, if it has one. `add` gets those that it leaves.
+    fn add_many(&mut self, _: &mut Queue<T>, _now: u64) {}
 
     /// Whether a value that comes now is dropped, however long the collector stays busy.
     fn ignores(&self, _now: u64) -> bool {
@@ -71,10 +74,10 @@ impl<T, W: Window<T>> Drain<T> for Timed<W> {
         loop {
             ready!(checkpoint(cx));
             let now = current::now();
+            window.add_many(queue, now);
             while window.appetite(now) > 0
-                && let Some(item) = queue.take()
+                && queue.take_with(|item, source| window.add(item, source, now)).is_some()
             {
-                window.add(item, now);
             }
             if queue.is_spent() {
                 window.end(queue.has_failed());
@@ -103,7 +106,7 @@ fn thin_if_busy<T>(handled: Handled, window: &impl Window<T>, queue: &mut Queue<
     if handled.is_pending() && queue.has_values() {
         queue.shed();
         if window.ignores(current::now()) {
-            std::iter::from_fn(|| queue.take()).for_each(Held::discard);
+            std::iter::from_fn(|| queue.take_with(Held::new)).for_each(Held::discard);
         }
     }
     handled
@@ -168,7 +171,8 @@ impl<T, Q: Quiet<T>> Window<T> for Debounce<T, Q> {
     }
 
     #[inline]
-    fn add(&mut self, item: Held<T>, now: u64) {
+    fn add(&mut self, item: T, source: Source<'_, T>, now: u64) {
+        let item = Held::new(item, source);
         self.due = Some(now.saturating_add(wait_nanos(self.quiet.after(item.get()))));
         item.supersede(self.latest.get());
     }
@@ -221,11 +225,11 @@ impl<T> Window<T> for Sample<T> {
     }
 
     #[inline]
-    fn add(&mut self, item: Held<T>, now: u64) {
+    fn add(&mut self, item: T, source: Source<'_, T>, now: u64) {
         if let Some(tick) = self.next_tick.as_mut().filter(|_| mem::take(&mut self.is_asleep)) {
             *tick += now.saturating_sub(*tick).next_multiple_of(self.period);
         }
-        item.supersede(self.latest.get());
+        Held::new(item, source).supersede(self.latest.get());
     }
 
     fn due(&mut self, now: u64) -> Option<u64> {
@@ -292,7 +296,8 @@ impl<T> Window<T> for Throttle<T> {
     }
 
     #[inline]
-    fn add(&mut self, item: Held<T>, now: u64) {
+    fn add(&mut self, item: T, source: Source<'_, T>, now: u64) {
+        let item = Held::new(item, source);
         if self.ignores(now) {
             return item.discard();
         }
@@ -328,6 +333,13 @@ impl<T> Batch<T> {
     pub(in crate::flow) fn new(size: usize, wait: Duration) -> Self {
         Self { size, wait: wait_nanos(wait), values: Fresh::default(), room: size, due: None }
     }
+
+    #[inline]
+    fn note_added(&mut self, count: usize, now: u64) {
+        self.room -= count;
+        self.due =
+            if self.room == 0 { Some(0) } else { self.due.or(Some(now.saturating_add(self.wait))) };
+    }
 }
 
 impl<T> Clone for Batch<T> {
@@ -345,11 +357,15 @@ impl<T> Window<T> for Batch<T> {
     }
 
     #[inline]
-    fn add(&mut self, item: Held<T>, now: u64) {
-        self.values.get().push(item);
-        self.room -= 1;
-        self.due =
-            if self.room == 0 { Some(0) } else { self.due.or(Some(now.saturating_add(self.wait))) };
+    fn add(&mut self, item: T, source: Source<'_, T>, now: u64) {
+        self.values.get().push(item, source);
+        self.note_added(1, now);
+    }
+
+    fn add_many(&mut self, queue: &mut Queue<T>, now: u64) {
+        if let count @ 1.. = queue.take_buffered(self.room, self.values.get()) {
+            self.note_added(count, now);
+        }
     }
 
     fn due(&mut self, _: u64) -> Option<u64> {

@@ -97,9 +97,7 @@ impl<T, U, S: Sink<(T, U)>> Sink<T> for Pairing<'_, T, U, S> {
     fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
         let handled = match self.waiting.value.take().map(|value| (value, self.queue.take())) {
             None => self.sink.resume(cx),
-            Some((value, Some(partner))) => {
-                self.sink.emit((value.into_value(), partner.into_value()), None, cx)
-            }
+            Some((value, Some(partner))) => self.sink.emit((value.into_value(), partner), None, cx),
             Some((value, None)) => {
                 self.waiting.value = Some(value);
                 if self.refuses {

@@ -21,6 +21,8 @@ mod models;
 mod origin;
 mod outlet;
 mod parked;
+mod stock;
+mod turn;
 
 use std::task::{Context, Poll};
 
@@ -30,12 +32,14 @@ pub use error::{Absorbs, Ending, FlowError, FlowOutput, Joins, Never, Raises, Ti
 pub(super) use error::{hold, sealed};
 pub(super) use exit::{Exit, Running, Stage};
 pub(super) use fresh::{Fresh, clone_recipe};
-pub(super) use origin::{Held, Origin, Source, Stock};
+pub(super) use origin::{Held, Origin, Source};
 pub(super) use outlet::Outlet;
 pub(super) use parked::{Holding, Parked};
+pub(super) use stock::Stock;
+pub(super) use turn::{checkpoint, renew_or_yield, spend};
 
 use crate::frame::{current, park};
-use crate::job::{CancelCause, Undelivered, budget};
+use crate::job::{CancelCause, Undelivered};
 
 /// A sink wants no more values. Upstream work is cancelled with this cause.
 #[derive(Clone, Copy)]
@@ -62,6 +66,12 @@ pub trait Sink<T> {
     #[inline]
     fn is_closing(&self) -> bool {
         false
+    }
+
+    /// If all that it does with the next items is to keep them: where, and how many.
+    #[inline]
+    fn room(&mut self) -> Option<(&mut Stock<T>, usize)> {
+        None
     }
 }
 
@@ -118,13 +128,6 @@ impl From<Undelivered> for Halt {
     fn from(failure: Undelivered) -> Self {
         Self { stop: None, failure: Some(failure) }
     }
-}
-
-/// Comes before each value that a loop emits: cancelled code gets no further, and other coroutines
-/// get their turn.
-#[inline]
-pub(super) fn checkpoint(cx: &Context<'_>) -> Poll<()> {
-    if current::must_stop(cx) { park(cx) } else { budget::spend(cx) }
 }
 
 /// For a caller in a flow that was cancelled: parks it, unless it is in a shield, which would wait

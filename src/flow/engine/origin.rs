@@ -1,10 +1,9 @@
 //! Keeping track of the values that came from a channel, so that none is lost on the way to the collector.
 //!
 //! A value is emitted with its [`Source`], which operators pass on for as long as they do not change the value.
-//! Whatever keeps a value keeps it as a [`Held`], or in a [`Stock`]. Dropping that returns the value to its
+//! Whatever keeps a value keeps it as a [`Held`], or in a [`Stock`](super::Stock). Dropping that returns the value to its
 //! channel, and an operator that drops one on purpose [discards](Held::discard) it.
 
-use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 use std::task::Context;
@@ -48,8 +47,23 @@ impl<T> Origin<T> {
 
     #[inline]
     pub(in crate::flow) fn advance(&mut self) -> &Self {
-        self.number += 1;
+        self.number = self.number.wrapping_add(1);
         self
+    }
+
+    /// Only for getting back to this one. It may be no value's.
+    pub(super) fn previous(&self) -> Self {
+        Self { returns: self.returns.clone(), number: self.number.wrapping_sub(1) }
+    }
+
+    pub(super) fn later(&self, places: usize) -> Self {
+        Self { returns: self.returns.clone(), number: self.number.wrapping_add(places as u64) }
+    }
+
+    #[inline]
+    pub(super) fn is_after(&self, earlier: &Self, places: usize) -> bool {
+        Arc::ptr_eq(&self.returns, &earlier.returns)
+            && self.number == earlier.number.wrapping_add(places as u64)
     }
 
     fn take_back(self, value: T) {
@@ -76,12 +90,28 @@ pub struct Held<T> {
 impl<T> Held<T> {
     #[inline(always)]
     pub(in crate::flow) fn new(value: T, source: Source<'_, T>) -> Self {
-        Self { value: Some(value), origin: source.cloned() }
+        Self::from_parts(value, source.cloned())
+    }
+
+    #[inline(always)]
+    pub(super) fn from_parts(value: T, origin: Option<Origin<T>>) -> Self {
+        Self { value: Some(value), origin }
     }
 
     #[inline(always)]
     pub(in crate::flow) fn get(&self) -> &T {
         self.value.as_ref().expect("it has its value until it is consumed")
+    }
+
+    #[inline(always)]
+    pub(in crate::flow) fn source(&self) -> Source<'_, T> {
+        self.origin.as_ref()
+    }
+
+    /// Leaves only the [`source`](Self::source).
+    #[inline(always)]
+    pub(in crate::flow) fn take(&mut self) -> Option<T> {
+        self.value.take()
     }
 
     /// Holds the next value, and counts the present one as handled.
@@ -162,79 +192,5 @@ impl<T> Drop for Held<T> {
         if self.origin.is_some() {
             self.go_back();
         }
-    }
-}
-
-/// A queue of held values, in which those from no channel take no extra room.
-pub(in crate::flow) struct Stock<T> {
-    values: VecDeque<T>,
-    /// Those of the first values, as far as any has one.
-    origins: VecDeque<Option<Origin<T>>>,
-}
-
-impl<T> Default for Stock<T> {
-    fn default() -> Self {
-        Self { values: VecDeque::new(), origins: VecDeque::new() }
-    }
-}
-
-impl<T> Stock<T> {
-    #[inline]
-    pub(in crate::flow) fn len(&self) -> usize {
-        self.values.len()
-    }
-
-    #[inline]
-    pub(in crate::flow) fn is_empty(&self) -> bool {
-        self.values.is_empty()
-    }
-
-    #[inline(always)]
-    pub(in crate::flow) fn push(&mut self, held: Held<T>) {
-        let (value, origin) = held.into_parts();
-        if let Some(origin) = origin {
-            self.note_next(origin);
-        }
-        self.values.push_back(value);
-    }
-
-    #[inline(never)]
-    fn note_next(&mut self, origin: Origin<T>) {
-        self.origins.resize_with(self.values.len(), || None);
-        self.origins.push_back(Some(origin));
-    }
-
-    #[inline(always)]
-    pub(in crate::flow) fn pop(&mut self) -> Option<Held<T>> {
-        let value = Some(self.values.pop_front()?);
-        Some(Held { value, origin: if self.origins.is_empty() { None } else { self.pop_origin() } })
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn pop_origin(&mut self) -> Option<Origin<T>> {
-        self.origins.pop_front().flatten()
-    }
-
-    #[inline]
-    pub(in crate::flow) fn discard(&mut self, index: usize) {
-        if self.origins.is_empty() {
-            return drop(self.values.remove(index));
-        }
-        let (value, origin) = (self.values.remove(index), self.origins.remove(index).flatten());
-        Held { value, origin }.discard();
-    }
-
-    /// Gives the values as one, which counts as changing them, and makes room for as many.
-    pub(in crate::flow) fn take_all(&mut self) -> Vec<T> {
-        self.origins.clear();
-        let next = VecDeque::with_capacity(self.len());
-        mem::replace(&mut self.values, next).into()
-    }
-}
-
-impl<T> Drop for Stock<T> {
-    fn drop(&mut self) {
-        while !self.origins.is_empty() && self.pop().is_some() {}
     }
 }

@@ -15,7 +15,7 @@ use super::once::{Call, Ends, Once};
 use crate::flow::engine::ScopedCallback;
 use crate::flow::engine::{
     Discard, Exit, Flowed, Fresh, HANDLED, Halt, Handled, Held, Outlet, Sink, Source, Stage, Stop,
-    clone_recipe, give_up,
+    clone_recipe, give_up, renew_or_yield, spend,
 };
 use crate::flow::{Ending, Flow, FlowError, FlowOutput};
 use crate::frame::Enclosing;
@@ -343,7 +343,7 @@ struct Server<'a, S> {
 }
 
 impl<S> Server<'_, S> {
-    #[inline]
+    #[inline(always)]
     fn serve<T>(&mut self, request: Request<T>, cx: &mut Context<'_>) -> Reply
     where
         S: Sink<T>,
@@ -368,15 +368,9 @@ impl<S> Server<'_, S> {
     {
         match self.outlet.note(|| item.emit(self.sink, cx)) {
             Poll::Ready(Ok(())) if budget::try_spend() => Reply::Done,
-            Poll::Ready(Ok(())) => self.yield_turn(cx),
+            Poll::Ready(Ok(())) => renew_or_yield(cx).into(),
             handled => self.reply(handled, cx),
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn yield_turn(&self, cx: &Context<'_>) -> Reply {
-        budget::spend(cx).into()
     }
 
     #[inline(never)]
@@ -431,14 +425,22 @@ impl<S> Server<'_, S> {
     {
         let handling = &mut Handling { item, outlet: self.outlet, sink: self.sink };
         match self.collector.get_or_insert_default().poll(self.frame, handling, cx) {
-            Poll::Ready(Ok(())) => self.yield_turn(cx),
+            Poll::Ready(Ok(())) => spend(cx).into(),
             handled => self.reply(handled, cx),
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn reply(&self, handled: Handled, cx: &Context<'_>) -> Reply {
-        let Poll::Ready(Err(stop)) = handled else { return handled.map(drop).into() };
+        match handled {
+            Poll::Ready(Err(stop)) => self.stop(stop, cx),
+            handled => handled.map(drop).into(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn stop(&self, stop: Stop, cx: &Context<'_>) -> Reply {
         if !self.frame.is_cancelled() {
             self.frame.cancel(stop.0);
         }

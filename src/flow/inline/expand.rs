@@ -184,19 +184,27 @@ struct Expander<'a, Op, G, S> {
     sink: &'a mut S,
 }
 
-impl<T, Op: Expand<T, Inner = G>, G: Flow, S: Sink<G::Item>> Sink<T> for Expander<'_, Op, G, S> {
-    #[inline]
-    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
-        self.inner.set(Some(self.op.expand(item, source)));
-        self.resume(cx)
-    }
-
-    #[inline]
-    fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
+impl<Op, G: Flow, S: Sink<G::Item>> Expander<'_, Op, G, S> {
+    /// `emit` has its own copy, in which an inner flow that ends at once can stay in registers.
+    #[inline(always)]
+    fn poll_inner(&mut self, cx: &mut Context<'_>) -> Handled {
         let Some(inner) = self.inner.as_mut().as_pin_mut() else { return HANDLED };
         let flowed = ready!(inner.poll_flow(self.sink, cx));
         self.inner.set(None);
         Poll::Ready(flowed.map_err(|halt| self.own.insert(halt).as_stop()))
+    }
+}
+
+impl<T, Op: Expand<T, Inner = G>, G: Flow, S: Sink<G::Item>> Sink<T> for Expander<'_, Op, G, S> {
+    #[inline]
+    fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
+        self.inner.set(Some(self.op.expand(item, source)));
+        self.poll_inner(cx)
+    }
+
+    #[inline]
+    fn resume(&mut self, cx: &mut Context<'_>) -> Handled {
+        self.poll_inner(cx)
     }
 
     fn abort(&mut self) {

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
 
-use crate::flow::engine::{Flowed, Fresh, Halt, Held, Sink, clone_recipe, hold, may_start};
+use crate::flow::engine::{Flowed, Fresh, Halt, Held, Sink, Source, clone_recipe, hold, may_start};
 use crate::flow::{Ending, Flow, FlowError, Never};
 use crate::frame::current;
 use crate::job::{Undelivered, is_err};
@@ -19,7 +19,14 @@ pub trait Finish<R> {
     type Item;
     type Error: FlowError;
 
-    fn finish(self, output: R) -> Result<Option<Held<Self::Item>>, Halt>;
+    /// It is called once.
+    fn finish(&mut self, output: R) -> Result<Option<Self::Item>, Halt>;
+
+    /// The source of what `finish` has given.
+    #[inline]
+    fn source(&self) -> Source<'_, Self::Item> {
+        None
+    }
 }
 
 pin_project! {
@@ -28,14 +35,14 @@ pin_project! {
     pub struct Once<Fut, M> {
         #[pin]
         future: Option<Fut>,
-        finish: Option<M>,
+        finish: M,
     }
 }
 
 impl<Fut, M> Once<Fut, M> {
     #[inline]
     pub(in crate::flow) fn new(future: Fut, finish: M) -> Self {
-        Self { future: Some(future), finish: Some(finish) }
+        Self { future: Some(future), finish }
     }
 }
 
@@ -43,7 +50,7 @@ impl<Fut: Future, M: Finish<Fut::Output>> Flow for Once<Fut, M> {
     type Item = M::Item;
     type Error = M::Error;
 
-    #[inline]
+    #[inline(always)]
     fn poll_flow(
         self: Pin<&mut Self>,
         sink: &mut impl Sink<M::Item>,
@@ -53,28 +60,26 @@ impl<Fut: Future, M: Finish<Fut::Output>> Flow for Once<Fut, M> {
         let Some(future) = this.future.as_mut().as_pin_mut() else {
             return sink.resume(cx).map_err(Into::into);
         };
-        let output = ready!(future.poll(cx));
-        let item = this.finish.take().map(|finish| finish.finish(output));
+        let item = this.finish.finish(ready!(future.poll(cx)));
         this.future.set(None);
-        match item.transpose()?.flatten() {
-            Some(item) if is_err(item.get()) && current::is_cancelled() => {
-                emit_late_error(item, sink, cx)
-            }
-            Some(item) => item.emit(sink, cx).map_err(Into::into),
-            None => Poll::Ready(Ok(())),
+        let Some(item) = item? else { return Poll::Ready(Ok(())) };
+        if is_err(&item) && current::is_cancelled() {
+            return emit_late_error(item, this.finish.source(), sink, cx);
         }
+        sink.emit(item, this.finish.source(), cx).map_err(Into::into)
     }
 }
 
 /// For the `Err` of a call that went on in a shield. It is reported if a buffer has no more use for it.
 #[cold]
 fn emit_late_error<T>(
-    item: Held<T>,
+    item: T,
+    source: Source<'_, T>,
     sink: &mut impl Sink<T>,
     cx: &mut Context<'_>,
 ) -> Poll<Flowed> {
-    let report = current::report_for(Location::caller(), item.get());
-    let handled = item.emit(sink, cx);
+    let report = current::report_for(Location::caller(), &item);
+    let handled = sink.emit(item, source, cx);
     if matches!(handled, Poll::Ready(Ok(()))) || !current::shares_its_task() {
         report.into_iter().for_each(Undelivered::dismiss);
     }
@@ -82,17 +87,21 @@ fn emit_late_error<T>(
 }
 
 macro_rules! finishes {
-    ($($(#[$doc:meta])* [$($generics:tt)*] $name:ty: $output:ty => $item:ty, $error:ty,
-        |$this:ident, $value:pat_param| $result:expr;)*) => {$(
-        $(#[$doc])*
+    ($([$($generics:tt)*] $name:ty: $output:ty => $item:ty, $error:ty,
+        |$this:ident, $value:pat_param| $result:expr $(, from $held:expr)?;)*) => {$(
         impl<$($generics)*> Finish<$output> for $name {
             type Item = $item;
             type Error = $error;
 
-            #[inline]
-            fn finish($this, $value: $output) -> Result<Option<Held<$item>>, Halt> {
+            #[inline(always)]
+            fn finish(&mut $this, $value: $output) -> Result<Option<$item>, Halt> {
                 $result
             }
+
+            $(#[inline]
+            fn source(&$this) -> Source<'_, $item> {
+                $held.source()
+            })?
         }
     )*};
 }
@@ -119,29 +128,23 @@ pub struct Kept<T> {
 /// Emits the value unless the future fails.
 pub struct Passed<T>(pub(super) Held<T>);
 
-#[inline]
-fn made<T>(value: T) -> Held<T> {
-    Held::new(value, None)
-}
-
 finishes! {
-    [T] Value: T => T, Never, |self, value| Ok(Some(made(value)));
+    [T] Value: T => T, Never, |self, value| Ok(Some(value));
     [T, E: Debug + Send + 'static] Fallible: Result<T, E> => T, E,
-        |self, result| Ok(Some(made(result.map_err(hold)?)));
-    [T] Optional: Option<T> => T, Never, |self, value| Ok(value.map(made));
+        |self, result| Ok(Some(result.map_err(hold)?));
+    [T] Optional: Option<T> => T, Never, |self, value| Ok(value);
     [R: Ending] Ends: R => Infallible, R::Error,
         |self, ending| Ok(ending.into_result().map(|()| None)?);
     [] GoesOn: bool => Infallible, Never, |self, goes_on| goes_on.then_some(None).ok_or_else(Halt::default);
     [] Relays: Result<(), Undelivered> => Infallible, Never, |self, result| Ok(result.map(|()| None)?);
-    [T] Kept<T>: bool => T, Never, |self, keep| match (keep, self.or_stop) {
-        (true, _) => Ok(Some(self.item)),
-        (false, true) => Err(Halt::default()),
-        (false, false) => Ok((self.item.into_value(), None).1),
-    };
-    [T, R: Ending] Passed<T>: R => T, R::Error, |self, ending| match ending.into_result() {
-        Ok(()) => Ok(Some(self.0)),
-        Err(failure) => Err((self.0.into_value(), failure.into()).1),
-    };
+    [T] Kept<T>: bool => T, Never, |self, keep| match keep || !self.or_stop {
+        true => Ok(self.item.take().filter(|_| keep)),
+        false => Err(Halt::default()),
+    }, from self.item;
+    [T, R: Ending] Passed<T>: R => T, R::Error, |self, ending| {
+        let item = self.0.take();
+        Ok(ending.into_result().map(|()| item)?)
+    }, from self.0;
 }
 
 pin_project! {

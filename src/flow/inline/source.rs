@@ -16,6 +16,7 @@ use crate::channel::{Closed, Receiver};
 use crate::flow::engine::{Flowed, Fresh, Origin, Sink, checkpoint, clone_recipe, hold, may_start};
 use crate::flow::{Flow, Never};
 use crate::frame::{current, park};
+use crate::job::budget;
 use crate::sys::send::Send;
 
 /// A flow of the items of anything that can be iterated over.
@@ -156,8 +157,19 @@ pub(in crate::flow) fn emit_received<T>(
     if current::must_stop(cx) {
         return park(cx);
     }
+    let mut has_backlog = false;
     while let Some(item) = ready!(Pin::new(&mut *receiver).poll_next(cx)) {
         ready!(sink.emit(item, origin.as_deref_mut().map(Origin::advance), cx))?;
+        // A backlog moves with one taking of the lock, which senders on other cores want too.
+        if std::mem::replace(&mut has_backlog, true)
+            && let Some((stock, room)) = sink.room()
+        {
+            let before = stock.len();
+            receiver.shared.take_up_to(room.min(budget::PER_POLL as usize), |item| {
+                stock.push(item, origin.as_deref_mut().map(Origin::advance));
+            });
+            (before..stock.len()).for_each(|_| _ = budget::try_spend());
+        }
     }
     Poll::Ready(Ok(()))
 }

@@ -243,7 +243,7 @@ impl<T> Step<T> for Chunked<T> {
     #[inline]
     fn step(&mut self, item: T, source: Source<'_, T>) -> Stepping<Vec<T>> {
         let chunk = self.chunk.get();
-        chunk.push(Held::new(item, source));
+        chunk.push(item, source);
         Ok((chunk.len() == self.size).then(|| chunk.take_all()))
     }
 
