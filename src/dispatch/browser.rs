@@ -17,13 +17,20 @@ use crate::sys::browser;
 /// A queue that held a burst gives the memory back when it is empty.
 const KEPT_CAPACITY: usize = 1024;
 
+type Run = fn(Task);
+
 thread_local! {
-    static READY: RefCell<VecDeque<Runnable>> = const { RefCell::new(VecDeque::new()) };
+    static READY: RefCell<VecDeque<(Task, Run)>> = const { RefCell::new(VecDeque::new()) };
     /// The waker of the task that runs them, while it has nothing to do.
     static IDLE: Cell<Option<Waker>> = {
         browser::spawn_local(poll_fn(run_ready));
         Cell::new(None)
     };
+}
+
+pub(super) fn queue(task: Task, run: Run) {
+    READY.with_borrow_mut(|ready| ready.push_back((task, run)));
+    IDLE.take().into_iter().for_each(Waker::wake);
 }
 
 fn run_ready(cx: &mut Context<'_>) -> Poll<()> {
@@ -32,7 +39,7 @@ fn run_ready(cx: &mut Context<'_>) -> Poll<()> {
             browser::wake_when_there_is_time(cx.waker());
             return Poll::Pending;
         }
-        READY.with_borrow_mut(VecDeque::pop_front).into_iter().for_each(|it| Task::new(it).run());
+        READY.with_borrow_mut(VecDeque::pop_front).into_iter().for_each(|(task, run)| run(task));
     }
     READY.with_borrow_mut(|ready| ready.shrink_to(KEPT_CAPACITY));
     IDLE.set(Some(cx.waker().clone()));
@@ -49,11 +56,12 @@ static IMMEDIATE: Page = Page { is_immediate: true };
 impl Execute for Page {
     fn execute(&self, runnable: Runnable, reason: WakeReason) {
         let is_immediate = *runnable.env().dispatcher() == Dispatcher::main_immediate();
-        if is_immediate && reason != WakeReason::Yield {
-            return unconfined::run_inline(Task::new(runnable));
+        let task = Task::new(runnable);
+        match reason {
+            _ if !is_immediate => queue(task, Task::run),
+            WakeReason::Yield => queue(task, unconfined::run_inline),
+            WakeReason::Launch | WakeReason::Wake => unconfined::run_inline(task),
         }
-        READY.with_borrow_mut(|ready| ready.push_back(runnable));
-        IDLE.take().into_iter().for_each(Waker::wake);
     }
 
     fn name(&self) -> &str {

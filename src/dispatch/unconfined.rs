@@ -10,6 +10,11 @@ trampoline!(static INLINE: Task);
 
 /// Runs `task` now or, inside another such run, after it, so that the stack stays flat.
 pub(super) fn run_inline(task: Task) {
+    // They could wake one another for ever, and a page has no other thread to paint on.
+    #[cfg(target_family = "wasm")]
+    if INLINE.with(Trampoline::is_running) && !crate::sys::browser::has_time() {
+        return super::browser::queue(task, run_inline);
+    }
     Trampoline::bounce(&INLINE, task, |task| defer::noting_deferrals(|| task.run()));
 }
 

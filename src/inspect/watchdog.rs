@@ -6,7 +6,6 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::atomic::Ordering;
 use std::sync::{Mutex, PoisonError};
-use std::thread;
 use std::time::Duration;
 
 use super::coroutine::Caller;
@@ -18,7 +17,7 @@ use super::{
 };
 use crate::job::{JobId, Root, Site, WILL_LOOK, expect_late_cycles};
 use crate::sys::Instant;
-use crate::sys::tally;
+use crate::sys::{background, tally};
 
 const LONGEST_PERIOD: Duration = Duration::from_secs(1);
 const SHORTEST_PERIOD: Duration = Duration::from_millis(10);
@@ -93,13 +92,11 @@ fn start() {
     if !std::mem::replace(&mut watch.is_running, true) {
         drop(watch);
         // If it is refused there are no more warnings, and no attempt at each wait either.
-        let _ = thread::Builder::new()
-            .name("coscope-watchdog".into())
-            .spawn(|| run(Root::of_process()));
+        background::spawn("coscope-watchdog", || run(Root::of_process()));
     }
 }
 
-fn run(root: &Root) {
+async fn run(root: &Root) {
     let lock = || WATCH.lock().unwrap_or_else(PoisonError::into_inner);
     let mut suspects = lock().suspects.take().unwrap_or_default();
     let mut rest = Duration::ZERO;
@@ -107,7 +104,7 @@ fn run(root: &Root) {
         let limits = Warnings::installed();
         let soonest =
             limits.unwinding.min(limits.cycle).min(limits.unpolled).min(limits.failed_scope);
-        thread::sleep(soonest.clamp(SHORTEST_PERIOD, LONGEST_PERIOD).max(rest));
+        background::sleep(soonest.clamp(SHORTEST_PERIOD, LONGEST_PERIOD).max(rest)).await;
         let mut was_called = WILL_LOOK.swap(false, Ordering::Relaxed);
         let (began, is_quiet) = (Instant::now(), !was_called);
         channels::begin_look();

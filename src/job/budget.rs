@@ -94,7 +94,9 @@ fn ask_for_another_turn(cx: &Context<'_>) {
     // Once only: an unconfined coroutine goes on at once, and might never get past this point.
     set_referee(None);
     // A foreign executor never refills it.
-    refill();
+    if coop::may_go_on() {
+        refill();
+    }
     note_running_out();
     coop::wake_after_reactor(cx.waker());
 }

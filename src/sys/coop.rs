@@ -12,6 +12,12 @@ use tokio::task::coop::{RestoreOnPending, poll_proceed, unconstrained};
 
 pub(crate) use super::defer::wake_after_reactor;
 
+/// Whether code that has spent coscope's budget may have another at once. Only a page says no.
+#[inline]
+pub(crate) fn may_go_on() -> bool {
+    true
+}
+
 /// For code that yields of its own accord.
 #[inline]
 pub(crate) fn wake_after_yield(waker: &Waker) {

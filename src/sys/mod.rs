@@ -1,6 +1,8 @@
 //! What every layer stands on: the standard library (or loom's model of it), tokio or the browser,
 //! and a few small tools.
 
+#[cfg(not(target_family = "wasm"))]
+pub(crate) mod background;
 #[cfg(not(coscope_loom))]
 mod backoff;
 #[cfg(target_family = "wasm")]
@@ -37,9 +39,11 @@ pub(crate) use std::time::Instant;
 
 #[cfg(target_family = "wasm")]
 pub(crate) use {
-    browser::{coop, defer, tokio},
+    browser::{background, coop, defer, tokio},
     web_time::Instant,
 };
+
+pub(crate) const HAS_THREADS: bool = cfg!(not(target_family = "wasm"));
 
 /// For public items that block a thread or start one. In the browser they do not exist.
 macro_rules! with_threads {

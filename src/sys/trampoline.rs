@@ -18,6 +18,11 @@ impl<T> Trampoline<T> {
         Self(RefCell::new(ManuallyDrop::new(None)))
     }
 
+    #[cfg(target_family = "wasm")]
+    pub(crate) fn is_running(&self) -> bool {
+        self.0.borrow().is_some()
+    }
+
     /// Calls `run` on `item`: now or, if this is a nested call, when the outer one has returned.
     /// `run` must not panic.
     pub(crate) fn bounce(key: &'static LocalKey<Self>, item: T, run: fn(T)) {

@@ -12,7 +12,7 @@ use crate::debug::Dump;
 use crate::dispatch::{Idle, Queued};
 use crate::inspect::cycle_in_test;
 use crate::job::CancelCause;
-use crate::sys::Instant;
+use crate::sys::{HAS_THREADS, Instant};
 use crate::timer::{Ground, HoldReason};
 
 /// How long nothing may happen before the test is searched for a cycle of waits.
@@ -140,7 +140,8 @@ impl<'a> Driver<'a> {
     }
 
     fn wait(&mut self, left: Duration) {
-        let is_due = self.quiet_since.take_if(|since| since.elapsed() >= QUIET).is_some();
+        let is_due =
+            !HAS_THREADS || self.quiet_since.take_if(|since| since.elapsed() >= QUIET).is_some();
         self.quiet_since.get_or_insert_with(Instant::now);
         if is_due
             && self.world.clock.reasons().is_empty()
@@ -148,6 +149,11 @@ impl<'a> Driver<'a> {
             && let Some(cycle) = cycle_in_test(dump.coroutines())
         {
             return self.give_up(format!("the test is deadlocked, in {cycle}"));
+        }
+        if !HAS_THREADS {
+            return self.give_up(
+                "the test waits for something outside it, such as a promise, but has the page's only thread".into(),
+            );
         }
         let (.., is_held) = self.world.clock.held();
         self.tokio.wait(left.min(QUIET), is_held);

@@ -1,7 +1,8 @@
 //! `sys::coop` for a page, where there is no budget of tokio's, and the browser is the reactor.
 
 pub(crate) use super::{
-    wake_when_there_is_time as wake_after_reactor, wake_when_there_is_time as wake_after_yield,
+    has_time as may_go_on, wake_when_there_is_time as wake_after_reactor,
+    wake_when_there_is_time as wake_after_yield,
 };
 
 pub(crate) fn has_budget_remaining() -> bool {

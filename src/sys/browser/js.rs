@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use js_sys::Promise;
 use wasm_bindgen::prelude::*;
+use wasm_bindgen_futures::JsFuture;
 
 #[wasm_bindgen]
 extern "C" {
@@ -11,7 +13,7 @@ extern "C" {
     pub(crate) fn log_error(message: &str);
 
     #[wasm_bindgen(js_name = setTimeout)]
-    fn set_timeout(callback: &Closure<dyn Fn()>, millis: i32) -> JsValue;
+    fn set_timeout(callback: &JsValue, millis: i32) -> JsValue;
     #[wasm_bindgen(js_name = clearTimeout)]
     fn clear_timeout(id: JsValue);
 
@@ -59,9 +61,17 @@ impl Timeout {
         Self { callback: Closure::new(callback), id: Cell::default() }
     }
 
-    /// A wait of over 24 days, which the browser would take for none, ends then.
     pub(crate) fn set(&self, wait: Duration) {
-        let millis = wait.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i32::MAX);
-        clear_timeout(self.id.replace(set_timeout(&self.callback, millis)));
+        clear_timeout(self.id.replace(set_timeout(self.callback.as_ref(), millis(wait))));
     }
+}
+
+pub(crate) async fn sleep(wait: Duration) {
+    let slept = Promise::new(&mut |resolve, _| drop(set_timeout(&resolve, millis(wait))));
+    let _ = JsFuture::from(slept).await;
+}
+
+/// At most 24 days, since the browser takes a longer wait for none.
+fn millis(wait: Duration) -> i32 {
+    wait.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(i32::MAX)
 }

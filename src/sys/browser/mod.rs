@@ -4,6 +4,7 @@
 //! *slices*. The first to ask for time begins one, and posts a message. Once the slice is spent, whoever wants
 //! more is woken only when that message arrives, which is after the page has had its turn.
 
+pub(crate) mod background;
 pub(crate) mod coop;
 pub(crate) mod defer;
 mod js;
@@ -37,12 +38,12 @@ pub(crate) fn has_time() -> bool {
         END_OF_SLICE.with(js::Message::post);
         now
     });
-    now - began < SLICE
+    now - began < SLICE || IS_BLOCKED.get()
 }
 
 /// Wakes `waker` now or, if the slice is spent, after the page's turn.
 pub(crate) fn wake_when_there_is_time(waker: &Waker) {
-    if IS_BLOCKED.get() || has_time() {
+    if has_time() {
         return waker.wake_by_ref();
     }
     let waker = waker.clone();
