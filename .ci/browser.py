@@ -1,72 +1,16 @@
 """The checks of `.ci/browser`. Arguments: the folder of the built examples, and one for screenshots."""
 
-import base64, contextlib, json, os, re, shutil, subprocess, sys, tempfile, time, urllib.request
+import json, re, subprocess, sys, tempfile, time
 from pathlib import Path
 
+from webdriver import chromium, direct, running
+
 EXAMPLES, SHOTS = Path(sys.argv[1]), sys.argv[2:]
-direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-@contextlib.contextmanager
-def running(*command):
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-class Browser:
-    """As much of WebDriver as the checks need."""
-
-    def __init__(self, port):
-        flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-        flags += " disable-sync no-proxy-server window-size=1280,900" + (" no-sandbox" if os.geteuid() == 0 else "")
-        options = {"binary": shutil.which("chromium"), "args": [f"--{flag}" for flag in flags.split()]}
-        options["args"].append("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-        wanted = {"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "SEVERE"}}
-        self.url = f"http://127.0.0.1:{port}/session"
-        self.url += "/" + self.call("", {"capabilities": {"alwaysMatch": wanted}})["sessionId"]
-
-    def call(self, path, body=None, method=None):
-        data = None if body is None else json.dumps(body).encode()
-        return json.load(direct.open(urllib.request.Request(self.url + path, data, method=method)))["value"]
-
-    def get(self, expression):
-        return self.call("/execute/sync", {"script": f"return {expression}", "args": []})
-
-    def until(self, expression):
-        deadline = time.monotonic() + 60
-        while not (value := self.get(expression)):
-            assert time.monotonic() < deadline, f"never true: {expression}\n{self.get('document.body.innerText')[:3000]}"
-            time.sleep(0.05)
-        return value
-
-    def text(self, selector):
-        return self.get(f"$({selector!r}).innerText")
-
-    def shows(self, selector, text):
-        self.until(f"$({selector!r})?.innerText.includes({text!r})")
-
-    def click(self, selector):
-        self.get(f"$({selector!r}).click()")
-
-    def search(self, text):
-        [box] = self.call("/element", {"using": "css selector", "value": "input"}).values()
-        select_all, erase = "\ue009a\ue000", "\ue003"
-        self.call(f"/element/{box}/value", {"text": select_all + erase + text})
-
-    def await_refresh(self):
-        self.get("$('main').firstChild.dataset.old = 'yes'")
-        self.until("!$('main').firstChild.dataset.old")
-
-    def shoot(self, name):
-        for folder in SHOTS:
-            Path(folder, f"{name}.png").write_bytes(base64.b64decode(self.call("/screenshot")))
-
-    def assert_no_errors(self):
-        errors = self.call("/se/log", {"type": "browser"})
-        assert not errors, errors
+def await_refresh(browser):
+    browser.get("$('main').firstChild.dataset.old = 'yes'")
+    browser.until("!$('main').firstChild.dataset.old")
 
 
 def site_of(name):
@@ -89,7 +33,7 @@ def finds_both_faults(browser):
         browser.click("tbody button")
         browser.shows("#found", "match")
         browser.shows("main", "in track_parcel")
-        browser.await_refresh()
+        await_refresh(browser)
         browser.shows("tbody tr", site_of("track_parcel"))
         browser.shoot("leak")
 
@@ -129,7 +73,7 @@ def keeps_its_place_among_100_000(browser):
         row = browser.get("[...$('main').children].find(row => row.getBoundingClientRect().top >= 0).id")
         top = f"$('#{row}').getBoundingClientRect().top"
         before = browser.get(top)
-        browser.await_refresh()
+        await_refresh(browser)
         assert abs(browser.get(top) - before) <= 1, (before, browser.get(top))
         assert browser.get("document.activeElement.value") == "<B>"
         browser.shoot("many")
@@ -156,12 +100,7 @@ def reads_a_saved_dump(browser):
         browser.assert_no_errors()
 
 
-with running("chromedriver", "--port=0") as driver:
-    port = next(found[1] for line in driver.stdout if (found := re.search(r"successfully on port (\d+)", line)))
-    browser = Browser(port)
-    try:
-        for check in finds_both_faults, keeps_its_place_among_100_000, reads_a_saved_dump:
-            check(browser)
-            print(f"the page {check.__name__.replace('_', ' ')}")
-    finally:
-        browser.call("", method="DELETE")
+with chromium(SHOTS) as browser:
+    for check in finds_both_faults, keeps_its_place_among_100_000, reads_a_saved_dump:
+        check(browser)
+        print(f"the page {check.__name__.replace('_', ' ')}")

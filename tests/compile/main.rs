@@ -7,3 +7,4 @@ mod auto_traits;
 mod coordination;
 mod everyday;
 mod flows;
+mod needs_threads;

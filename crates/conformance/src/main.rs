@@ -1,19 +1,11 @@
 //! Runs generated programs on coscope, and compares their traces with those that
 //! kotlinx.coroutines gave: `coscope-conformance [--schedules N] FILE...`.
 
-mod case;
-mod pipeline;
-mod program;
-mod trace;
-
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
-
-use crate::case::Case;
-use crate::program::Children;
-use crate::trace::Trace;
+use anyhow::{Context, Result, ensure};
+use coscope_conformance::check;
 
 fn main() -> Result<ExitCode> {
     let mut args = std::env::args_os().skip(1).peekable();
@@ -45,35 +37,4 @@ fn main() -> Result<ExitCode> {
     }
     println!("{passed} passed, {failed} failed");
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// Runs a case under the ordinary schedule, and then under that many seeded ones. One that has steps
-/// runs again with borrowed children in place of owned ones.
-fn check(line: &str, schedules: u64) -> Result<()> {
-    let case: Case = serde_json::from_str(line).context("not a case")?;
-    let under_each_schedule = |children| {
-        compare(&case, children, None)?;
-        (0..schedules).try_for_each(|seed| {
-            compare(&case, children, Some(seed)).with_context(|| format!("under seed {seed}"))
-        })
-    };
-    under_each_schedule(Children::Owned)?;
-    if case.steps.is_some() {
-        under_each_schedule(Children::Borrowed).context("with borrowed children")?;
-    }
-    Ok(())
-}
-
-fn compare(case: &Case, children: Children, seed: Option<u64>) -> Result<()> {
-    let Case { id, expect, .. } = case;
-    let trace = match (&case.steps, &case.flow) {
-        (Some(steps), None) => Trace::of(seed, |trace| program::run(case, steps, children, trace)),
-        (None, Some(flow)) => {
-            Trace::of(seed, |trace| pipeline::run(flow, case.collector_ms, trace))
-        }
-        _ => bail!("{id} needs either steps or a flow"),
-    };
-    let trace = trace.with_context(|| format!("{id} panicked"))?;
-    ensure!(trace == *expect, "{id} differs\n  expected {expect:?}\n  got      {trace:?}");
-    Ok(())
 }

@@ -1,11 +1,10 @@
 //! What a run records, and when.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use coscope::test::Test;
 use coscope::{delay, time};
+use web_time::Instant;
 
 use crate::case::Event;
 
@@ -16,25 +15,16 @@ pub(crate) struct Trace {
 }
 
 impl Trace {
-    /// Runs a case in virtual time, under the schedule of `seed` if there is one. Gives the events in
-    /// the order that cases list them, or `None` after a panic.
-    pub(crate) fn of<Fut>(seed: Option<u64>, run: impl FnOnce(Self) -> Fut) -> Option<Vec<Event>>
-    where
-        Fut: Future<Output = Result<(), String>>,
-    {
-        let events = Arc::new(Mutex::new(Vec::new()));
-        let recording = async {
-            let trace = Self { start: time::now(), events: events.clone() };
-            trace.record(match run(trace.clone()).await {
-                Ok(()) => "done".to_owned(),
-                Err(tag) => format!("failed {tag}"),
-            });
-        };
-        let test = seed.into_iter().fold(Test::new(), Test::seed);
-        catch_unwind(AssertUnwindSafe(|| test.run(recording))).ok()?;
-        let mut events = std::mem::take(&mut *events.lock().unwrap());
+    pub(crate) fn begin() -> Self {
+        Self { start: time::now(), events: Arc::default() }
+    }
+
+    /// Gives the events in the order that cases list them.
+    pub(crate) fn end(self, result: Result<(), String>) -> Vec<Event> {
+        self.record(result.map_or_else(|tag| format!("failed {tag}"), |()| "done".to_owned()));
+        let mut events = std::mem::take(&mut *self.events.lock().unwrap());
         events.sort();
-        Some(events)
+        events
     }
 
     pub(crate) fn record(&self, text: String) {
