@@ -119,6 +119,8 @@ impl Timing {
 pub(super) struct Shard {
     /// In the order of their addresses, which are quicker to compare than paths.
     sites: Vec<(Site, Totals)>,
+    /// Where the latest site with each hash was found.
+    hints: [usize; 32],
     #[cfg(feature = "serde")]
     pub(super) tracks: Tracks,
 }
@@ -126,12 +128,17 @@ pub(super) struct Shard {
 impl Shard {
     #[inline]
     fn totals(&mut self, site: Site) -> &mut Totals {
+        let hash = ptr::from_ref(site).addr() / 8 % self.hints.len();
+        if !self.sites.get(self.hints[hash]).is_some_and(|&(known, _)| ptr::eq(known, site)) {
+            self.hints[hash] = self.find(site);
+        }
+        &mut self.sites[self.hints[hash]].1
+    }
+
+    #[cold]
+    fn find(&mut self, site: Site) -> usize {
         let found = self.sites.binary_search_by_key(&ptr::from_ref(site), |&(site, _)| site);
-        let place = found.unwrap_or_else(|place| {
-            self.sites.insert(place, (site, Totals::default()));
-            place
-        });
-        &mut self.sites[place].1
+        found.unwrap_or_else(|place| (self.sites.insert(place, (site, Totals::default())), place).1)
     }
 }
 
@@ -206,9 +213,11 @@ impl Stopwatch {
 
 /// For a node that is being freed while somebody watches.
 #[inline(never)]
-pub(super) fn recycle(mut extra: Box<Extra>) {
+pub(super) fn recycle(extra: Box<Extra>) {
     const MOST_SPARES: usize = 256;
-    *extra = Extra::default();
+    if !extra.is_blank() {
+        return;
+    }
     let _ = SPARE_EXTRAS.try_with(|spares| {
         let mut spares = spares.borrow_mut();
         if spares.len() < MOST_SPARES {
@@ -237,7 +246,8 @@ impl Node {
     /// For a node that has just been linked.
     #[inline(always)]
     pub(super) fn note_launch(&self) {
-        if is_watched() {
+        // A block counts only at the top of the tree.
+        if is_watched() && (self.kind() != Kind::Block || self.state().is_at_root()) {
             self.time_launch();
         }
     }
@@ -245,15 +255,13 @@ impl Node {
     #[inline(never)]
     fn time_launch(&self) {
         let state = self.state();
-        if state.kind() != Kind::Block || state.is_at_root() {
-            let now = quick_clock::now();
-            let is_polled = state.kind().is_dispatched() || state.kind() == Kind::Borrowed;
-            let ready_since = if is_polled && !state.is_unstarted() { now } else { 0 };
-            let (began, totals) = (BEGAN.load(Ordering::Relaxed), Totals::default());
-            let spare = || SPARE_EXTRAS.try_with(|spares| spares.borrow_mut().pop()).ok().flatten();
-            self.lock().extra.get_or_insert_with(|| spare().unwrap_or_default()).timing =
-                Timing { began, launched: now, ready_since, totals };
-        }
+        let now = quick_clock::now();
+        let is_polled = state.kind().is_dispatched() || state.kind() == Kind::Borrowed;
+        let ready_since = if is_polled && !state.is_unstarted() { now } else { 0 };
+        let (began, totals) = (BEGAN.load(Ordering::Relaxed), Totals::default());
+        let spare = || SPARE_EXTRAS.try_with(|spares| spares.borrow_mut().pop()).ok().flatten();
+        self.lock().extra.get_or_insert_with(|| spare().unwrap_or_default()).timing =
+            Timing { began, launched: now, ready_since, totals };
     }
 
     /// For a task that was suspended or unstarted, and now needs a thread.

@@ -76,6 +76,30 @@ impl Guarded {
 }
 
 impl Extra {
+    /// Whether it has only a timing, so that another node could have it. This is much quicker than clearing it.
+    #[inline]
+    pub(super) fn is_blank(&self) -> bool {
+        let Self {
+            watchers: Watchers { first: None, others },
+            last_key: _,
+            reason: None,
+            panic: None,
+            restarts: None,
+            unread: None,
+            passed,
+            more_handles: 0,
+            departure_wakers,
+            has_new_dependents: false,
+            more_waits: _,
+            frame_data: None,
+            timing: _,
+        } = self
+        else {
+            return false;
+        };
+        others.is_empty() && passed.is_empty() && departure_wakers.is_empty()
+    }
+
     fn add(&mut self, watcher: Watcher) -> u64 {
         match watcher {
             Watcher::Waker(waker) if self.watchers.first.is_none() => {

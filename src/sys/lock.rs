@@ -36,6 +36,11 @@ impl<T> Mutex<T> {
         }
         MutexGuard(self, PhantomData)
     }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self) -> &mut T {
+        self.value.get_mut()
+    }
 }
 
 /// The marker makes a guard `Sync` only if the value is.

@@ -5,18 +5,13 @@
 #![allow(unsafe_code)]
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::Instant;
 
-struct Clock {
-    origin: Instant,
-    /// The counter at about then, and the nanoseconds in 2^32 of its ticks.
-    counter: Option<(u64, u64)>,
-}
-
-static CLOCK: LazyLock<Clock> =
-    LazyLock::new(|| Clock { origin: Instant::now(), counter: calibrate() });
+/// The nanoseconds in 2^32 ticks of the counter. Zero until it is known, and where the counter is not used.
+static SCALE: AtomicU64 = AtomicU64::new(0);
 
 #[inline(always)]
 fn ticks() -> u64 {
@@ -27,7 +22,7 @@ fn ticks() -> u64 {
     0
 }
 
-fn calibrate() -> Option<(u64, u64)> {
+fn calibrate() -> Option<u64> {
     const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
     if !cfg!(target_arch = "x86_64") || std::fs::read_to_string(SOURCE).ok()?.trim() != "tsc" {
         return None;
@@ -41,18 +36,27 @@ fn calibrate() -> Option<(u64, u64)> {
     std::thread::sleep(Duration::from_millis(2));
     let (last, ended, _) = read_both()?;
     let scale = ((ended - began).as_nanos() << 32).checked_div(last.checked_sub(first)?.into())?;
-    Some((first, scale.try_into().ok()?))
+    scale.try_into().ok()
 }
 
 /// Nanoseconds since some time, and never zero. The first call may take 2 ms.
 #[inline(always)]
 pub(crate) fn now() -> u64 {
-    let clock = &*CLOCK;
-    let nanos = match clock.counter {
-        Some((first, scale)) => {
-            (u128::from(ticks().saturating_sub(first)) * u128::from(scale)) >> 32
-        }
-        None => clock.origin.elapsed().as_nanos(),
-    };
-    nanos as u64 + 1
+    match SCALE.load(Ordering::Relaxed) {
+        0 => now_without_scale(),
+        scale => scaled_ticks(scale),
+    }
+}
+
+#[inline(always)]
+fn scaled_ticks(scale: u64) -> u64 {
+    ((u128::from(ticks()) * u128::from(scale)) >> 32) as u64
+}
+
+#[inline(never)]
+fn now_without_scale() -> u64 {
+    static CLOCK: LazyLock<(Instant, Option<u64>)> = LazyLock::new(|| {
+        (Instant::now(), calibrate().inspect(|&scale| SCALE.store(scale, Ordering::Relaxed)))
+    });
+    CLOCK.1.map_or_else(|| CLOCK.0.elapsed().as_nanos() as u64 + 1, scaled_ticks)
 }

@@ -56,6 +56,10 @@ mod modelled {
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
             self.0.lock().unwrap()
         }
+
+        pub(crate) fn get_mut(&mut self) -> &mut T {
+            self.0.get_mut().unwrap()
+        }
     }
 
     /// Explores `body` with at most this many `preemptions`, unless `LOOM_MAX_PREEMPTIONS` is set.

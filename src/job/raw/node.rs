@@ -85,7 +85,7 @@ impl Drop for Header {
             unwind::contain(|| drop(env));
         }
         if timing::is_watched() {
-            let extra = self.guarded.lock().extra.take();
+            let extra = self.guarded.get_mut().extra.take();
             extra.into_iter().for_each(timing::recycle);
         }
     }
