@@ -11,7 +11,6 @@ use super::shared::{Receiving, Shared};
 use super::state::State;
 use super::{Closed, Mode, TryRecvError};
 use crate::inspect::End;
-use crate::job::budget;
 use crate::sys::sync::{Mutex, Ordering};
 use crate::sys::with_threads;
 use crate::wait::{Key, block_on};
@@ -176,7 +175,7 @@ impl<T> Future for Recv<'_, T> {
 
     #[inline(always)]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(budget::spend(cx));
+        ready!(self.0.channel.subject.spend(cx));
         self.0.poll(Mode::Plain, cx)
     }
 }
@@ -185,7 +184,7 @@ impl<T> Stream for Receiver<T> {
     type Item = T;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        ready!(budget::spend(cx));
+        ready!(self.shared.subject.spend(cx));
         let this = self.get_mut();
         let mut place =
             std::mem::take(&mut this.has_streamed).then(|| this.streaming.lock().take()).flatten();

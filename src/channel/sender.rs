@@ -170,7 +170,7 @@ impl<T> Future for SendOwned<'_, T> {
     #[inline(always)]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { sending, value } = self.get_mut();
-        ready!(budget::spend(cx));
+        ready!(sending.channel.subject.spend(cx));
         ready!(sending.poll(value, Mode::Plain, cx));
         Poll::Ready(match value.take() {
             None => Ok(()),
@@ -216,7 +216,7 @@ impl<T> Future for SendFrom<'_, T> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        ready!(budget::spend(cx));
+        ready!(self.sending.channel.subject.spend(cx));
         self.get_mut().poll_in(Mode::Plain, cx)
     }
 }

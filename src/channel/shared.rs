@@ -7,6 +7,7 @@ use super::state::{Mode, Offer, State};
 use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
 use crate::frame::{Drops, Verdict, current};
 use crate::inspect::{End, Users};
+use crate::job::budget::Subject;
 use crate::job::{Job, Waiting};
 use crate::sys::sync::{AtomicBool, AtomicUsize, Mutex, MutexGuard, Ordering};
 use crate::wait::{Key, Latch, NeedsWaker, WakerSource, Wakes, with_waker};
@@ -29,6 +30,7 @@ pub(crate) struct Shared<T> {
     is_cut_off: AtomicBool,
     drops: Drops,
     pub(super) users: Users,
+    pub(super) subject: Subject,
     pub(super) senders: AtomicUsize,
     pub(super) receivers: AtomicUsize,
 }
@@ -52,6 +54,7 @@ impl<T> Shared<T> {
             is_cut_off: AtomicBool::new(false),
             drops: Drops::default(),
             users: Users::default(),
+            subject: Subject::new(),
             senders: AtomicUsize::new(0),
             receivers: AtomicUsize::new(0),
         }

@@ -4,6 +4,7 @@
 //! has one too. Tokio's does not, which [`FairShare`] makes up for.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Context, Poll};
 
 use crate::sys::coop;
@@ -42,8 +43,41 @@ type Referee = fn(Point) -> bool;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Point {
-    Operation,
+    /// With the number of its [`Subject`], or zero.
+    Operation(u32),
     Yield,
+}
+
+/// Tells one lock or channel from another, for a referee. An address would not, since it may be reused in one
+/// run and not in the next.
+pub(crate) struct Subject(AtomicU32);
+
+impl Subject {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicU32::new(0))
+    }
+
+    fn number(&self) -> u32 {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let assign = |old| (old == 0).then(|| NEXT.fetch_add(1, Ordering::Relaxed));
+        let _ = self.0.fetch_update(Ordering::Relaxed, Ordering::Relaxed, assign);
+        self.0.load(Ordering::Relaxed)
+    }
+
+    /// Like [`spend`], for an operation on this.
+    #[inline]
+    pub(crate) fn spend(&self, cx: &Context<'_>) -> Poll<()> {
+        if has_some_left() { Poll::Ready(()) } else { self.run_out(cx) }
+    }
+
+    #[cold]
+    fn run_out(&self, cx: &Context<'_>) -> Poll<()> {
+        if ask_referee(|| Point::Operation(self.number())) {
+            return Poll::Ready(());
+        }
+        ask_for_another_turn(cx);
+        Poll::Pending
+    }
 }
 
 /// Puts `referee` in place of the budget of this thread's polls, until it first refuses.
@@ -57,16 +91,20 @@ pub(crate) fn set_referee(referee: Option<Referee>) {
 /// If this is false, [`spend`] is pending.
 #[inline]
 pub(crate) fn try_spend() -> bool {
+    has_some_left() || ask_referee(|| Point::Operation(0))
+}
+
+#[inline]
+fn has_some_left() -> bool {
     BUDGET
         .with(|budget| budget.left.get().checked_sub(1).map(|rest| budget.left.set(rest)))
         .is_some()
-        || ask_referee(Point::Operation)
 }
 
 #[cold]
-fn ask_referee(point: Point) -> bool {
+fn ask_referee(point: impl FnOnce() -> Point) -> bool {
     let referee = BUDGET.with(|budget| budget.referee.take());
-    let may_pass = referee.is_some_and(|may_pass| may_pass(point));
+    let may_pass = referee.is_some_and(|may_pass| may_pass(point()));
     BUDGET.with(|budget| budget.referee.set(referee.filter(|_| may_pass)));
     may_pass
 }
@@ -75,7 +113,7 @@ fn ask_referee(point: Point) -> bool {
 #[inline]
 pub(crate) fn note_yield() {
     if BUDGET.with(|budget| budget.referee.get().is_some()) {
-        ask_referee(Point::Yield);
+        ask_referee(|| Point::Yield);
     }
 }
 

@@ -15,11 +15,12 @@ use std::task::{Context, Poll, ready};
 
 use crate::frame::{Verdict, current};
 use crate::inspect::{Holders, LockKind, LockOwner, Seat, keep_watch};
-use crate::job::{Noted, Waiting, budget};
+use crate::job::budget::Subject;
+use crate::job::{Noted, Waiting};
 use crate::sys::sync::Mutex;
 use crate::wait::{Key, NeedsWaker, WaitList, WakerSource, Wakes, block_on, with_waker};
 
-pub(super) struct Permits(Mutex<State>);
+pub(super) struct Permits(Mutex<State>, Subject);
 
 /// Permits that somebody wants, or has. It is two whole words, which stay in registers: a processor is slow to
 /// read back a value that was written in smaller pieces.
@@ -184,7 +185,7 @@ impl Permits {
                 taking_poll: None,
                 is_doubled: false,
                 holders: Holders::new(kind),
-            }))
+            }), Subject::new())
         }
     }
 
@@ -320,7 +321,7 @@ impl Future for Acquire<'_> {
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Share> {
         if self.place.is_none() {
-            ready!(budget::spend(cx));
+            ready!(self.permits.1.spend(cx));
         }
         let (own, mut is_cleared) =
             (LockOwner::new(current::coroutine_id(), self.is_movable), false);

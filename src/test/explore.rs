@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::Test;
-use super::schedule::{Schedule, reduce, seed_with_priorities};
+use super::schedule::{Schedule, Seeds, reduce};
 use super::world::World;
 use crate::block::with_timeout;
 use crate::frame::current;
@@ -24,10 +24,10 @@ const MOST_POINTS: u64 = 100_000;
 /// Runs the test that `body` makes under `seeds` different schedules.
 ///
 /// A schedule chooses among the coroutines that are ready, and may switch at an operation that needed no
-/// waiting, such as taking a free lock. Half of them switch often, at random. The others run one coroutine
-/// far ahead, and switch at up to three points, which finds the races that need precise switches in a long
-/// run. One seed always gives one order, provided that the test uses no real threads. Futures inside one
-/// task keep their order.
+/// waiting, such as taking a free lock. Half of them go through the orders of the operations on locks and
+/// channels that coroutines share, however much else those do. The others switch often at random, or run one
+/// coroutine far ahead and switch at up to three points. One seed always gives one order, provided that the
+/// test uses no real threads. Futures inside one task keep their order.
 ///
 /// ```should_panic
 /// use coscope::{scope, sync::Mutex, test::explore_schedules};
@@ -56,18 +56,14 @@ const MOST_POINTS: u64 = 100_000;
 #[track_caller]
 pub fn explore_schedules<Fut: Future<Output = ()>>(seeds: u64, mut body: impl FnMut() -> Fut) {
     assert!(seeds > 0, "`explore_schedules` needs at least one seed");
-    let (only, mut choices) = (chosen(SEED), 0);
+    let (only, mut untried) = (chosen(SEED), Seeds::default());
     for number in only.clone().unwrap_or(0..=seeds - 1) {
-        let seed = match number % 2 {
-            _ if only.is_some() => number,
-            0 => number / 2,
-            _ => seed_with_priorities(number / 2, choices),
-        };
+        let seed = if only.is_some() { number } else { untried.next() };
         let (schedule, began) = (Schedule::new(seed), Instant::now());
         let run =
             || Test::new().run_in(Some(schedule.clone()), true, Box::pin(async { body().await }));
         let Err(panic) = unwind::catch(run) else {
-            choices = choices.max(schedule.choices().unwrap_or(0));
+            untried.learn(&schedule);
             continue;
         };
         let (mut message, took) = (message(&panic), began.elapsed());

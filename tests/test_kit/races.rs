@@ -14,16 +14,30 @@ use futures_util::future::LocalBoxFuture;
 
 use crate::assert_fails;
 
-thread_local! {
+/// What the races are set in.
+#[derive(Clone, Copy, Debug)]
+struct Setting {
     /// How many times longer the unrelated work is made.
-    static LENGTH: Cell<u32> = const { Cell::new(1) };
+    length: u32,
+    /// Whether all of that work takes one lock, as it would for a counter.
+    shares_a_lock: bool,
+    /// Whether the race is on atomics, with a yield before each access, where no schedule can see it.
+    is_unseen: bool,
+}
+
+const SHORT: Setting = Setting { length: 1, shares_a_lock: false, is_unseen: false };
+const LONG: Setting = Setting { length: 5, ..SHORT };
+
+thread_local! {
+    static SETTING: Cell<Setting> = const { Cell::new(SHORT) };
 }
 
 /// Unrelated work, which takes a free lock at each step and suspends at every other.
 async fn work(steps: u32) {
-    let own = Mutex::new(());
-    for step in 0..steps * LENGTH.get() {
-        drop(own.lock().await);
+    let (own, setting) = (Mutex::new(()), SETTING.get());
+    let lock = if setting.shares_a_lock { &Shared::cells()[3].lock } else { &own };
+    for step in 0..steps * setting.length {
+        drop(lock.lock().await);
         if step % 2 == 1 {
             yield_now().await;
         }
@@ -37,29 +51,42 @@ macro_rules! together {
     };
 }
 
-/// A value that the coroutines of one run share. Each access is an operation on a lock.
-#[derive(Clone, Copy)]
-struct Shared(&'static Mutex<u32>);
+/// A value that the coroutines of one run share. Another may run before each access.
+struct Shared {
+    lock: Mutex<()>,
+    value: AtomicU32,
+}
 
 impl Shared {
     /// Each thread has its own, since one run follows another there.
-    fn all<const N: usize>() -> [Self; N] {
-        static CELLS: [Mutex<u32>; 64] = [const { Mutex::new(0) }; 64];
+    fn cells() -> &'static [Self] {
+        static CELLS: [Shared; 64] =
+            [const { Shared { lock: Mutex::new(()), value: AtomicU32::new(0) } }; 64];
         static TAKEN: AtomicU32 = AtomicU32::new(0);
         thread_local!(static FIRST: usize = TAKEN.fetch_add(4, Relaxed) as usize);
-        std::array::from_fn(|index| {
-            let cell = &CELLS[FIRST.with(|first| first + index)];
-            *cell.try_lock().expect("the last run has ended") = 0;
-            Self(cell)
-        })
+        &CELLS[FIRST.with(|&first| first)..]
     }
 
-    async fn get(self) -> u32 {
-        *self.0.lock().await
+    fn all<const N: usize>() -> [&'static Self; N] {
+        Self::cells()[..N].iter().for_each(|cell| cell.value.store(0, Relaxed));
+        std::array::from_fn(|index| &Self::cells()[index])
     }
 
-    async fn set(self, value: u32) {
-        *self.0.lock().await = value;
+    async fn access(&self) -> &AtomicU32 {
+        if SETTING.get().is_unseen {
+            yield_now().await
+        } else {
+            drop(self.lock.lock().await)
+        }
+        &self.value
+    }
+
+    async fn get(&self) -> u32 {
+        self.access().await.load(Relaxed)
+    }
+
+    async fn set(&self, value: u32) {
+        self.access().await.store(value, Relaxed);
     }
 }
 
@@ -178,10 +205,10 @@ async fn two_get_into_a_section() {
         work(before).await;
         if is_taken.get().await == 0 {
             is_taken.set(1).await;
-            *inside.0.lock().await += 1;
+            inside.access().await.fetch_add(1, Relaxed);
             work(4).await;
             assert_eq!(inside.get().await, 1, "raced");
-            *inside.0.lock().await -= 1;
+            inside.access().await.fetch_sub(1, Relaxed);
             is_taken.set(0).await;
         }
     };
@@ -258,7 +285,7 @@ fn each_is_missed_by_a_plain_run_and_reduced_to_a_few_switches() {
 
 #[test]
 fn a_switch_far_into_a_long_run_is_found_and_replayed() {
-    LENGTH.set(10);
+    SETTING.set(Setting { length: 10, ..SHORT });
     let message = assert_fails(&["raced"], || explore_schedules(20, used_before_it_is_set_up));
     assert_fails(&["raced"], || {
         Test::new().seed(seed_in(&message)).run(used_before_it_is_set_up())
@@ -270,26 +297,58 @@ fn seed_in(message: &str) -> u64 {
     rest.split_once(')').unwrap().0.parse().unwrap()
 }
 
-#[test]
-#[ignore = "it takes two minutes"]
-fn priorities_halve_the_median_number_of_runs() {
-    const MOST: u64 = 20_000;
-    LENGTH.set(5);
-    let (mut random, mut mixed) = (Vec::new(), Vec::new());
-    for (name, race) in RACES {
-        let fails = |&seed: &u64| catch_unwind(|| Test::new().seed(seed).run(race())).is_err();
-        random.push((0..MOST).find(fails).map_or(MOST, |seed| seed + 1));
-        let (runs, first_failure) = (Cell::new(0), Cell::new(MOST));
-        let counted = async || {
-            runs.set(runs.get() + 1);
-            let before = first_failure.replace(first_failure.get().min(runs.get()));
-            race().await;
-            first_failure.set(before);
-        };
-        let _ = catch_unwind(AssertUnwindSafe(|| explore_schedules(MOST, counted)));
-        mixed.push(first_failure.get());
-        println!("{name}: {:?} random, {:?} with priorities", random.last(), mixed.last());
+const MOST_RUNS: u64 = 20_000;
+
+/// With random schedules alone, which are those of the small seeds.
+fn runs_at_random((_, race): Race) -> u64 {
+    let fails = |&seed: &u64| catch_unwind(|| Test::new().seed(seed).run(race())).is_err();
+    (0..MOST_RUNS).find(fails).map_or(MOST_RUNS, |seed| seed + 1)
+}
+
+/// Also checks that the seed replays it.
+fn runs_of_the_search((name, race): Race) -> u64 {
+    let (runs, has_failed) = (Cell::new(0), Cell::new(false));
+    let counted = async || {
+        // Another message ends the reduction at once.
+        assert!(!has_failed.replace(true), "it has been found");
+        runs.set(runs.get() + 1);
+        race().await;
+        has_failed.set(false);
+    };
+    if let Err(panic) = catch_unwind(AssertUnwindSafe(|| explore_schedules(MOST_RUNS, counted))) {
+        let seed = seed_in(panic.downcast_ref::<String>().expect(name));
+        assert_fails(&["raced"], || Test::new().seed(seed).run(race()));
     }
-    let [random, mixed] = [random, mixed].map(|mut runs| (runs.sort(), (runs[4] + runs[5]) / 2).1);
-    assert!(2 * mixed <= random, "{mixed} against {random}");
+    runs.get()
+}
+
+fn median(mut runs: [u64; 10]) -> u64 {
+    runs.sort_unstable();
+    runs[4].midpoint(runs[5])
+}
+
+#[test]
+fn the_length_of_a_test_does_not_hide_a_race_on_a_lock() {
+    for setting in [SHORT, LONG, Setting { shares_a_lock: true, ..SHORT }] {
+        SETTING.set(setting);
+        let runs = RACES.map(runs_of_the_search);
+        assert!(median(runs) <= 14 && runs.iter().all(|&runs| runs < 500), "{setting:?}: {runs:?}");
+    }
+}
+
+#[test]
+#[ignore = "it takes some minutes"]
+fn the_search_halves_the_median_number_of_runs() {
+    let unseen = [SHORT, LONG].map(|it| Setting { is_unseen: true, ..it });
+    let others = [Setting { length: 0, ..SHORT }, Setting { shares_a_lock: true, ..LONG }];
+    for setting in [[SHORT, LONG], others, unseen].concat() {
+        SETTING.set(setting);
+        let [random, search] = [runs_at_random, runs_of_the_search].map(|count| RACES.map(count));
+        println!("{setting:?}\n  random {random:?}: {}", median(random));
+        println!("  search {search:?}: {}", median(search));
+        // With no work at all, half of them fail in the first few runs either way.
+        if !setting.is_unseen && setting.length > 0 {
+            assert!(2 * median(search) <= median(random));
+        }
+    }
 }

@@ -4,6 +4,7 @@
 //! who has the next turn, and may end a turn before any operation, where another thread could get in first.
 //! Whatever chose it, it can be written down as [`Hold`]s, and run again from those.
 
+mod focus;
 mod holds;
 mod reduce;
 mod source;
@@ -16,10 +17,11 @@ use std::rc::Rc;
 use fastrand::Rng;
 use smallvec::SmallVec;
 
+use self::focus::{Focus, Uses};
 use self::holds::{Hold, Log, Who};
 pub(super) use self::reduce::reduce;
+pub(super) use self::strategy::Seeds;
 use self::strategy::Strategy;
-pub(super) use self::strategy::seed_with_priorities;
 use crate::dispatch::Queued;
 use crate::job::budget::{self, Point};
 use crate::job::{JobId, Node, Site};
@@ -38,6 +40,8 @@ pub(super) struct Schedule(Rc<RefCell<State>>);
 struct State {
     seed: u64,
     strategy: Strategy,
+    focus: Option<Focus>,
+    uses: Uses,
     coroutines: Vec<Coroutine>,
     /// Where each is in `coroutines`. The test's body has no id.
     known: HashMap<Option<JobId>, usize>,
@@ -59,6 +63,8 @@ struct Coroutine {
     steps: u64,
     /// Whether its next turn goes on with an operation, and so is no step.
     was_preempted: bool,
+    /// Whether the focus has stopped it.
+    has_stopped: bool,
     passed_over: u64,
 }
 
@@ -75,12 +81,14 @@ type Ready = SmallVec<[(usize, usize); 8]>;
 
 impl Schedule {
     pub(super) fn new(seed: u64) -> Self {
-        let (strategy, patience) = Strategy::of(seed);
+        let (strategy, focus, patience) = Strategy::of(seed);
         let mut rng = Rng::with_seed(!seed);
         let (coroutines, known, launches, turn) = Default::default();
         let state = State {
             seed,
             strategy,
+            focus,
+            uses: Uses::default(),
             coroutines,
             known,
             launches,
@@ -105,7 +113,7 @@ impl Schedule {
     fn replaying(seed: u64, holds: &[Hold], finds_sources: bool) -> Self {
         let schedule = Self::new(seed);
         let mut state = schedule.0.borrow_mut();
-        state.strategy = Strategy::Replay;
+        (state.strategy, state.focus) = (Strategy::Replay, None);
         // Any coroutine that ran out of it the first time has its holds.
         state.patience *= 2;
         state.log = Some(Log::expecting(holds, finds_sources));
@@ -115,12 +123,6 @@ impl Schedule {
 
     fn take_log(&self) -> Log {
         self.0.borrow_mut().log.take().unwrap_or_default()
-    }
-
-    /// How many choices it had, unless a coroutine has spun, which says nothing of the test's length.
-    pub(super) fn choices(&self) -> Option<u64> {
-        let state = self.0.borrow();
-        (!state.has_spun).then_some(state.choices)
     }
 
     /// It referees this thread's operations until the result is dropped.
@@ -175,7 +177,13 @@ impl State {
             let site = node.map(Node::site);
             let nth = *self.launches.entry(site).and_modify(|count| *count += 1).or_insert(1);
             let who = Who { site, nth };
-            self.coroutines.push(Coroutine { who, steps: 0, was_preempted: false, passed_over: 0 });
+            self.coroutines.push(Coroutine {
+                who,
+                steps: 0,
+                was_preempted: false,
+                has_stopped: false,
+                passed_over: 0,
+            });
             self.strategy.add_coroutine();
             self.log.iter_mut().for_each(|log| log.add_coroutine(who, node));
             self.coroutines.len() - 1
@@ -197,7 +205,16 @@ impl State {
         self.has_spun |= starved.is_some();
         let place = match (&mut self.strategy, &mut self.log) {
             (Strategy::Random(random), _) => random.pick(queued.len()),
-            (Strategy::Priorities(priorities), _) => priorities.pick(&ready, starved, self.choices),
+            (Strategy::Priorities(priorities), _) => {
+                let (stopped, others): (Ready, Ready) =
+                    ready.iter().copied().partition(|&(it, _)| self.coroutines[it].has_stopped);
+                let by_who = stopped.iter().map(|&(it, place)| (self.coroutines[it].who, place));
+                match (starved, &mut self.focus) {
+                    (Some(place), _) if stopped.iter().any(|it| it.1 == place) => place,
+                    (_, Some(focus)) if others.is_empty() => focus.choose(by_who.collect()),
+                    _ => priorities.pick(&others, starved, self.choices),
+                }
+            }
             (Strategy::Replay, log) => starved
                 .or_else(|| Some(log.as_mut()?.replay(&ready, &self.coroutines)))
                 .unwrap_or(0),
@@ -206,7 +223,7 @@ impl State {
         self.log.iter_mut().for_each(|log| log.hold_all_before(chosen, &ready, &self.coroutines));
         ready.iter().for_each(|&(it, _)| self.coroutines[it].passed_over += 1);
         let coroutine = &mut self.coroutines[chosen];
-        coroutine.passed_over = 0;
+        (coroutine.passed_over, coroutine.has_stopped) = (0, false);
         coroutine.steps += u64::from(!coroutine.was_preempted);
         self.turn = Turn { coroutine: chosen, operations: 0, queued: queued.len() - 1 };
         place
@@ -216,11 +233,9 @@ impl State {
     fn may_pass(&mut self, point: Point) -> bool {
         let own = self.turn.coroutine;
         self.log.iter_mut().for_each(|log| log.note_source(own, &self.coroutines[own]));
-        if point == Point::Yield {
-            return true;
-        }
+        let Point::Operation(subject) = point else { return true };
         let is_resuming = self.coroutines[own].was_preempted;
-        let is_held = !is_resuming && self.is_preempted();
+        let is_held = !is_resuming && self.is_preempted(subject);
         if is_held {
             self.log.iter_mut().for_each(|log| log.hold(own, &self.coroutines[own]));
         }
@@ -231,7 +246,7 @@ impl State {
         may_pass
     }
 
-    fn is_preempted(&mut self) -> bool {
+    fn is_preempted(&mut self, subject: u32) -> bool {
         let own = self.turn.coroutine;
         let (has_rivals, woken) = Queued::here(|queued| {
             let has_grown = std::mem::replace(&mut self.turn.queued, queued.len()) < queued.len();
@@ -239,6 +254,11 @@ impl State {
             (queued.len() > 0, if needs_them { self.ready(queued) } else { Ready::new() })
         });
         self.choices += u64::from(has_rivals);
+        let operation = self.uses.add(self.coroutines[own].who, subject);
+        if has_rivals && self.focus.as_ref().is_some_and(|focus| focus.stops_at(operation)) {
+            self.coroutines[own].has_stopped = true;
+            return true;
+        }
         match &mut self.strategy {
             Strategy::Random(random) => random.has_used_up(self.turn.operations),
             Strategy::Priorities(priorities) => {

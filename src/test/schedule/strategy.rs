@@ -1,16 +1,44 @@
-//! The two ways in which a seed makes its choices.
+//! The ways in which a seed makes its choices, and which seeds to try.
 
 use fastrand::Rng;
 
-use super::Ready;
+use super::focus::{Focus, Survey};
+use super::{Ready, Schedule};
 
 /// A seed's digits above these give the length of the run that its priorities change in; zero has none.
 const PLAIN_SEEDS: u64 = 1_000_000_000;
 const LONGEST_RUN: u64 = 100_000;
 
-/// The seed that is like `seed`, but has priorities, for a run of about this many `choices`.
-pub(in crate::test) fn seed_with_priorities(seed: u64, choices: u64) -> u64 {
-    choices.clamp(1, LONGEST_RUN - 1) * PLAIN_SEEDS + seed % PLAIN_SEEDS
+/// Gives each run of a test a seed, in the light of the runs before it.
+#[derive(Default)]
+pub(in crate::test) struct Seeds {
+    runs: u64,
+    /// How many have had no focus.
+    unfocused: u64,
+    /// The most that any run has had.
+    choices: u64,
+    survey: Survey,
+}
+
+impl Seeds {
+    /// Every other run has a focus, while that has new orders. The rest are random and by priority in turn.
+    pub(in crate::test) fn next(&mut self) -> u64 {
+        self.runs += 1;
+        let choices = self.choices.clamp(1, LONGEST_RUN - 1);
+        let focused = self.runs.is_multiple_of(2).then(|| self.survey.next_seed(choices));
+        focused.flatten().unwrap_or_else(|| {
+            let number = self.unfocused;
+            self.unfocused += 1;
+            number % 2 * choices * PLAIN_SEEDS + number / 2 % PLAIN_SEEDS
+        })
+    }
+
+    pub(in crate::test) fn learn(&mut self, from: &Schedule) {
+        let run = from.0.borrow();
+        // Spinning says nothing of the test's length.
+        self.choices = self.choices.max(if run.has_spun { 0 } else { run.choices });
+        self.survey.learn(&run.uses, run.focus.as_ref());
+    }
 }
 
 pub(super) enum Strategy {
@@ -21,16 +49,17 @@ pub(super) enum Strategy {
 }
 
 impl Strategy {
-    /// With how often it may pass a coroutine over.
-    pub(super) fn of(seed: u64) -> (Self, u64) {
-        let (mut rng, choices) = (Rng::with_seed(seed), seed / PLAIN_SEEDS % LONGEST_RUN);
+    /// With how often it may pass a coroutine over. Between the stops of a focus, coroutines run by priority.
+    pub(super) fn of(seed: u64) -> (Self, Option<Focus>, u64) {
+        let (mut rng, (focus, choices)) = (Rng::with_seed(seed), Focus::of(seed).unzip());
+        let choices = choices.map_or(seed / PLAIN_SEEDS % LONGEST_RUN, |it| it.min(LONGEST_RUN));
         // The first number is the seed of the test's own generator.
         rng.u64(..);
         let strategy = match choices {
             0 => Self::Random(Random::new(rng)),
             _ => Self::Priorities(Priorities::new(rng, choices)),
         };
-        (strategy, 256 + 2 * choices)
+        (strategy, focus, 256 + 2 * choices)
     }
 
     pub(super) fn add_coroutine(&mut self) {
