@@ -11,7 +11,8 @@ use futures_util::TryFutureExt;
 
 use super::shield::Shielded;
 use super::{Finally, raise};
-use crate::job::{Outcome, erase};
+use crate::frame::current;
+use crate::job::{Outcome, Waiting, erase};
 use crate::sys::send::Send;
 use crate::sys::sync::{AtomicWaker, Mutex};
 use crate::sys::unwind;
@@ -185,7 +186,7 @@ impl<R> ResourceCell<R> {
             self.releaser.register(cx.waker());
             let mut place = self.place.lock();
             match std::mem::replace(&mut *place, Place::Lent) {
-                Place::Lent => Poll::Pending,
+                Place::Lent => (current::note(Waiting::Callback.on(1)), Poll::Pending).1,
                 Place::Here(resource) => Poll::Ready(Some(resource)),
                 Place::Nowhere => Poll::Ready(None),
             }

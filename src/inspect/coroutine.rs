@@ -294,6 +294,8 @@ pub enum Wait {
     Emit,
     /// A continuation to be resumed.
     Callback,
+    /// The `Lease` of its [`using`](crate::using) to be dropped, so that it can release the resource.
+    Lease,
     /// Its owner to complete or drop it: it is an `OwnedScope` or a `CompletableDeferred`.
     Owner,
     /// A future that is not coscope's, such as a socket.
@@ -369,8 +371,9 @@ impl Wait {
             (Self::Subscription, _) => f.write_str("a value from a shared flow"),
             (Self::Emit, _) => f.write_str("room in a shared flow"),
             (Self::Callback, _) => f.write_str("a callback"),
+            (Self::Lease, _) => f.write_str("a `Lease` to be dropped"),
             (Self::Owner, _) => f.write_str("its owner"),
-            (Self::Other, _) => f.write_str("a foreign future"),
+            (Self::Other, _) => f.write_str("another crate's future"),
         }
     }
 }

@@ -205,7 +205,9 @@ impl Walk {
 
     fn open(&mut self, node: &Node, first_wait: Waiting, around: &Around) {
         let (parent, kind) = (around.owner.map(|parent| &self.listed[parent]), node.kind());
-        let is_inline = kind == Kind::Local || (parent.is_none() && !kind.is_dispatched());
+        // A local child stays on its launcher's thread, which for one of `main` is that dispatcher's.
+        let is_local = kind == Kind::Local && !around.dispatcher.starts_with("main");
+        let is_inline = is_local || (parent.is_none() && !kind.is_dispatched());
         let dispatcher = match parent {
             _ if is_inline && first_wait != Waiting::NeverPolled => "caller".into(),
             Some(parent) if !kind.is_dispatched() => parent.dispatcher.clone(),
@@ -329,6 +331,7 @@ fn wait(state: Snapshot, noted: Noted, children: &[Node], now: u64) -> Option<Wa
         Waiting::Select => Wait::Select,
         Waiting::Subscription => Wait::Subscription,
         Waiting::Emit => Wait::Emit,
+        Waiting::Callback if subject == 1 => Wait::Lease,
         Waiting::Callback => Wait::Callback,
     })
 }

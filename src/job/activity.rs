@@ -56,6 +56,7 @@ pub(crate) enum Waiting {
     Select,
     Subscription,
     Emit,
+    /// 1 for the drop of a `Lease`.
     Callback,
     /// The channel's tag.
     Closing,

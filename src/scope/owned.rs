@@ -63,13 +63,17 @@ impl OwnedScope {
     /// Makes a scope whose children all get `context`.
     #[track_caller]
     pub fn with_context(context: impl Into<Context>) -> Self {
-        let (site, base) = (Location::caller(), current::base_env());
+        Self::at(Location::caller(), context.into())
+    }
+
+    pub(crate) fn at(site: &'static Location<'static>, context: Context) -> Self {
+        let base = current::base_env();
         let at_root = |kind, env| {
             Group::new(None, &NodeOptions::new(kind, Edge::subscriber(false), site, Some(env)))
         };
         let open = at_root(Kind::Block, &base);
         let signals = UntilDrain { own: open.node().clone(), outer: UntilDrain::around_caller() };
-        let env = base.with(context.into() + Context::of(signals));
+        let env = base.with(context + Context::of(signals));
         let group = at_root(Kind::Owned, &env);
         let mut spawner = Spawner::new(Some(group.node().clone()), true);
         spawner.drain = Some(open.node().clone());

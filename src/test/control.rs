@@ -9,7 +9,7 @@ use super::world::World;
 use crate::dispatch::Task;
 use crate::frame::current;
 use crate::interop::suspend_cancellable;
-use crate::job::Dispatcher;
+use crate::job::{Context, Dispatcher};
 use crate::scope::policy::Supervised;
 use crate::scope::{OwnedScope, Spawner};
 use crate::time::wait_nanos;
@@ -76,10 +76,11 @@ pub fn advance_until_idle() -> impl Future<Output = ()> + Send {
 #[track_caller]
 pub fn background_scope() -> Spawner<Supervised> {
     let world = World::current("background_scope");
+    let site = Location::caller();
     Spawner::clone(world.background.get_or_init(|| {
         let runtime = world.background_runtime.get().expect("it is set before the body runs");
         let _entered = runtime.enter();
-        current::leave(OwnedScope::new)
+        current::leave(|| OwnedScope::at(site, Context::new()))
     }))
 }
 
@@ -107,7 +108,7 @@ pub fn real(dispatcher: Dispatcher) -> Dispatcher {
 
 /// Keeps the clock from moving by itself until the guard is dropped. Hold one while waiting for
 /// something that the test cannot see, such as a socket or a plain thread, or a timeout around that
-/// wait expires at once.
+/// wait expires at once. Meanwhile a [`delay`](crate::delay) ends only through [`advance_time_by`].
 #[track_caller]
 pub fn hold_clock() -> ClockHold {
     ClockHold {

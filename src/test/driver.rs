@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use super::faults::Faults;
+use super::faults::{Faults, unfinished_tasks};
 use super::goals::Goal;
 use super::hosted::Tokio;
 use super::schedule::{Running, Schedule};
@@ -11,7 +11,7 @@ use super::world::World;
 use crate::debug::Dump;
 use crate::dispatch::{Idle, Queued};
 use crate::inspect::cycle_in_test;
-use crate::job::CancelCause;
+use crate::job::{CancelCause, Job};
 use crate::sys::{HAS_THREADS, Instant};
 use crate::timer::{Ground, HoldReason};
 
@@ -21,15 +21,20 @@ const QUIET: Duration = Duration::from_millis(250);
 /// How long a test that has hung gets for its cleanup.
 const UNWINDING: Duration = Duration::from_secs(1);
 
+/// How long the cleanup that a test's body has left may wait for something that the test cannot see.
+const LEFTOVER_WAIT: Duration = Duration::from_secs(2);
+
 pub(super) struct Driver<'a> {
     world: &'a World,
     faults: &'a Faults,
     pub(super) tokio: Tokio,
     has_hung: bool,
+    pub(super) has_body_ended: bool,
     schedule: Option<Running>,
     limit: Duration,
     began: Instant,
-    quiet_since: Option<Instant>,
+    /// When the test last had something to do, and how long after that it is next searched.
+    quiet_since: Option<(Instant, Duration)>,
     /// The state of the clock's holds from before the queue was last looked at.
     changes_seen: u64,
 }
@@ -48,6 +53,7 @@ impl<'a> Driver<'a> {
             faults,
             tokio,
             has_hung: false,
+            has_body_ended: false,
             schedule,
             limit,
             began: Instant::now(),
@@ -139,16 +145,31 @@ impl<'a> Driver<'a> {
         self.world.cancel_everything();
     }
 
+    /// For a test that has had nothing to do for this long.
+    fn find_hang(&self, quiet: Duration) -> Option<String> {
+        let root = &self.world.root;
+        if !self.world.clock.reasons().is_empty() {
+            return None;
+        }
+        if let Some(cycle) = cycle_in_test(Dump::of(root.children()).coroutines()) {
+            return Some(format!("the test is deadlocked, in {cycle}"));
+        }
+        let is_overdue = self.has_body_ended && !self.has_hung && quiet >= LEFTOVER_WAIT;
+        let job = Job::of(is_overdue.then(|| unfinished_tasks(root))?.into_iter().next()?);
+        Some(format!(
+            "the test's body has ended, and the cleanup of {job} is stuck: if it waits for a socket or a \
+             thread, call `hold_clock` in it"
+        ))
+    }
+
     fn wait(&mut self, left: Duration) {
-        let is_due =
-            !HAS_THREADS || self.quiet_since.take_if(|since| since.elapsed() >= QUIET).is_some();
-        self.quiet_since.get_or_insert_with(Instant::now);
-        if is_due
-            && self.world.clock.reasons().is_empty()
-            && let dump = Dump::of(self.world.root.children())
-            && let Some(cycle) = cycle_in_test(dump.coroutines())
-        {
-            return self.give_up(format!("the test is deadlocked, in {cycle}"));
+        let (since, next_search) = self.quiet_since.get_or_insert_with(|| (Instant::now(), QUIET));
+        let quiet = since.elapsed();
+        if !HAS_THREADS || quiet >= *next_search {
+            *next_search = quiet + QUIET;
+            if let Some(hang) = self.find_hang(quiet) {
+                return self.give_up(hang);
+            }
         }
         if !HAS_THREADS {
             return self.give_up(
@@ -196,7 +217,10 @@ pub(super) fn overdue(world: &World, limit: Duration) -> String {
                 "\nthe clock is waiting for {job}, on a real thread; `IgnoredByClock` would exempt it"
             ),
             HoldReason::Guard(site) => {
-                write!(report, "\nthe clock is held by `hold_clock` at {site}")
+                write!(
+                    report,
+                    "\nthe clock is held by `hold_clock` at {site}, so only `advance_time_by` ends a delay"
+                )
             }
         };
     }

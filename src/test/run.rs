@@ -52,6 +52,7 @@ const GRACE: Duration = Duration::from_secs(5);
 /// - if a failure finds no [`FailureHandler`] of the test's own;
 /// - if a job outlives the body without having been cancelled, outside the
 ///   [`background_scope`](super::background_scope);
+/// - if cleanup that outlives the body has nothing to do for two seconds of real time, and holds no clock;
 /// - if coroutines wait for one another in a cycle, or the test takes 60 s of real time. It is then
 ///   cancelled, and its cleanup has a second to run.
 ///
@@ -187,6 +188,7 @@ fn create(
 
 fn finish_leftovers(event_loop: &EventLoop, world: &World, driver: &mut Driver<'_>) {
     let root = &world.root;
+    driver.has_body_ended = true;
     loop {
         world.cancel_everything();
         let left = unfinished_tasks(root);

@@ -249,3 +249,26 @@ async fn a_flow_shows_what_its_source_and_its_collector_wait_for() {
         "{dump}"
     );
 }
+
+#[coscope::test]
+async fn a_using_waits_for_its_lease() {
+    let (keep, kept) = coscope::channel::oneshot();
+    let body = async |lease| (drop(keep.send(lease)), forever().await, Ok::<_, ()>(())).2;
+    let work = coscope::using(async { Ok(()) }, body, async |(), _| Ok(()));
+    let job = coscope::test::background_scope().launch(async { _ = work.await });
+    let lease = kept.await.unwrap();
+    job.cancel();
+    coscope::test::run_current().await;
+    assert_eq!(entry(&job).waits(), [Wait::Cleanup, Wait::Lease]);
+    let dump = coscope::debug::dump();
+    assert!(dump.coroutines().iter().all(|one| one.launch_site().file() == file!()), "{dump}");
+    drop(lease);
+}
+
+#[coscope::test]
+async fn a_local_child_of_main_is_listed_there() {
+    let owner = coscope::OwnedScope::with_context(coscope::Dispatcher::main());
+    let job = owner.launch_local(forever());
+    waits_of(&job).await;
+    assert_eq!(entry(&job).dispatcher(), "main");
+}

@@ -104,6 +104,18 @@ fn a_deadlock_through_any_of_a_locks_readers_is_found() {
 }
 
 #[test]
+fn stuck_cleanup_that_outlives_the_body_fails_before_the_limit() {
+    assert_fails(&["body has ended", "the cleanup of stuck#"], || {
+        run_test(async {
+            let (owner, never) = (OwnedScope::new(), std::future::pending::<()>);
+            owner.with(Name::new("stuck")).launch(finally(never(), never()));
+            yield_now().await;
+            assert!(owner.shutdown(HOUR, HOUR).await.is_err());
+        });
+    });
+}
+
+#[test]
 fn a_leftover_job_fails_with_the_dump_and_cleans_up() {
     let log = Log::new();
     assert_fails(&["outlived the test's body", "stray#", "a delay"], || {
