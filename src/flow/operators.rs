@@ -646,6 +646,9 @@ pub trait Flow: Sized {
 
     /// Collects the inner flow of the latest value, into a [buffer](Self::buffer). A new value cancels
     /// that flow, and waits for its cleanup before the next one starts.
+    ///
+    /// It also waits for a call that cannot be stopped, such as [`blocking`](crate::blocking). Nothing that the
+    /// cancelled flow gives reaches the collector: a value is dropped, and an error goes to the failure handler.
     #[doc(alias = "switch_map")]
     fn flat_map_latest<G: Flow, E, C>(self, inner: C) -> Switched<Self, ToFlow<C>, G, E>
     where
@@ -830,6 +833,9 @@ pub trait Flow: Sized {
 
     /// Like [`for_each_async`](Self::for_each_async), but a new value cancels the call for the one
     /// before, and waits for its cleanup.
+    ///
+    /// Cancelled code runs on to its next suspension, as after a [`blocking`](crate::blocking) call. To act only on
+    /// results that are not stale, make the call in [`map_latest`](Self::map_latest), and act in `for_each`.
     #[doc(alias = "collectLatest")]
     fn for_each_latest<R: Ending, E: FlowError, C, Fut>(
         self,

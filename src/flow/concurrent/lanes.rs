@@ -22,6 +22,7 @@ pin_project! {
         fairness: FairShare,
         place: Option<Place>,
         is_running: bool,
+        is_superseded: bool,
     }
 }
 
@@ -29,15 +30,24 @@ impl<F> Lane<F> {
     #[inline]
     pub(in crate::flow) fn new(flow: Option<F>) -> Self {
         let (stage, fairness) = Default::default();
-        Self { is_running: flow.is_some(), flow, stage, fairness, place: None }
+        Self {
+            is_running: flow.is_some(),
+            flow,
+            stage,
+            fairness,
+            place: None,
+            is_superseded: false,
+        }
     }
 
-    pub(super) fn is_running(&self) -> bool {
-        self.is_running
-    }
-
-    pub(super) fn cancel(self: Pin<&mut Self>) {
-        self.frame().cancel(CancelCause::Unwanted);
+    /// Cancels it. What a shield in it still gives is not for the collector: a value is refused, and an
+    /// error reported.
+    pub(super) fn supersede(self: Pin<&mut Self>) {
+        let this = self.project();
+        if *this.is_running {
+            *this.is_superseded = true;
+            this.stage.get().frame.cancel(CancelCause::Unwanted);
+        }
     }
 }
 
@@ -80,10 +90,13 @@ impl<F: Flow> Lane<F> {
         queue: &mut Queue<F::Item>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
-        let mut place = self.place;
-        let polled = self.as_mut().poll_into(&mut queue.port(&mut place), cx);
+        let (mut place, is_superseded) = (self.place, self.is_superseded);
+        let polled =
+            self.as_mut().poll_exit(&mut queue.port(&mut place).refusing(is_superseded), cx);
         *self.project().place = place;
-        polled
+        let counts =
+            |failure: &Undelivered| !is_superseded || failure.as_failure().as_panic().is_some();
+        polled.map(|failure| failure.filter(counts).map_or((), current::fail))
     }
 }
 

@@ -274,8 +274,8 @@ where
             } else {
                 this.outer.as_mut().poll_into(intake, cx)
             };
-            if intake.value.is_some() && inner.is_running() {
-                inner.as_mut().cancel();
+            if intake.value.is_some() {
+                inner.as_mut().supersede();
             }
             let is_free = inner.as_mut().poll_queue(queue, cx).is_ready();
             let Some(item) = intake.value.take_if(|_| is_free && !current::is_stopping()) else {

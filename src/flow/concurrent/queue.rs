@@ -269,20 +269,27 @@ impl<T> Queue<T> {
     /// One producer's way in. `place` is where that producer waits.
     #[inline]
     pub(super) fn port<'a>(&'a mut self, place: &'a mut Option<Place>) -> Port<'a, T> {
-        Port { queue: self, place }
+        Port { queue: self, place, refuses: false }
     }
 }
 
 pub(super) struct Port<'a, T> {
     queue: &'a mut Queue<T>,
     place: &'a mut Option<Place>,
+    refuses: bool,
 }
 
 impl<T> Port<'_, T> {
+    /// Makes it take no new value from a cancelled producer.
+    #[inline]
+    pub(super) fn refusing(self, refuses: bool) -> Self {
+        Self { refuses, ..self }
+    }
+
     fn overflow(&mut self, item: T, source: Source<'_, T>, cx: &Context<'_>) -> Handled {
         let queue = &mut *self.queue;
         let held = match queue.overflow {
-            _ if queue.is_abandoned => {
+            _ if queue.is_abandoned || self.refuses => {
                 drop(Held::new(item, source));
                 return refuse(cx);
             }
@@ -337,7 +344,7 @@ impl<T> Sink<T> for Port<'_, T> {
     #[inline]
     fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {
         let queue = &mut *self.queue;
-        if queue.room() == 0 {
+        if queue.room() == 0 || self.refuses {
             return self.overflow(item, source, cx);
         }
         queue.values.push(item, source);
@@ -371,7 +378,8 @@ impl<T> Sink<T> for Port<'_, T> {
     #[inline]
     fn room(&mut self) -> Option<(&mut Stock<T>, usize)> {
         let room = self.queue.room();
-        (room > 0 && !self.queue.takes_turns).then_some((&mut self.queue.values, room))
+        (room > 0 && !self.queue.takes_turns && !self.refuses)
+            .then_some((&mut self.queue.values, room))
     }
 
     #[inline(always)]

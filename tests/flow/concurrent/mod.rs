@@ -4,6 +4,7 @@ mod fairness;
 mod nesting;
 mod overflow;
 mod shields;
+mod superseding;
 mod zipping;
 
 use crate::support::ms;
