@@ -15,7 +15,7 @@ use crate::wait::{Key, Wakes, with_waker};
 /// Why a flow ended, if it failed.
 pub(super) enum Fault<E> {
     Error(E),
-    /// Its upstream's, whose payload has gone to that job's scope.
+    /// Its upstream's, whose payload has gone to that job's scope or its handler.
     Panic(Panic),
 }
 
@@ -152,6 +152,11 @@ impl<T, E> Hub<T, E> {
         E: FlowError + Clone,
     {
         self.end_with(Some(Fault::Error(error.clone())), Some(error.hold()), restarts)
+    }
+
+    /// Ends the present subscriptions, and stays open for later ones.
+    pub(super) fn restart_after(&self, panic: Panic) {
+        self.end_with(Some(Fault::Panic(panic)), None, true);
     }
 
     fn end_with(

@@ -19,7 +19,7 @@ use crate::flow::launching::infallible;
 use crate::flow::terminal::settle;
 use crate::flow::{self, BoxFlowOnce, Flow, FlowError, FlowOutput, Hosts, Never};
 use crate::frame::{Frame, Role};
-use crate::job::{Job, Undelivered};
+use crate::job::{Job, Site, Undelivered};
 use crate::scope::Spawner;
 use crate::sys::send::{self, Send, Sync};
 use crate::time::delay;
@@ -66,7 +66,8 @@ type Commands = BoxFlowOnce<'static, SharingCommand>;
 /// [`Eagerly`], [`Lazily`], [`WhileSubscribed`] or [`Commanded`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot start this flow",
-    note = "`WhileSubscribed` and `Commanded` may collect it again, so it must be `Clone`"
+    note = "`WhileSubscribed` and `Commanded` may collect it again, so it must be `Clone`",
+    note = "a subscription is not `Clone`: use `as_flow()` in place of `subscribe()`"
 )]
 pub trait SharingStarted<F>: Send + 'static {
     /// Whether a subscriber that comes after the upstream has failed starts it again.
@@ -105,7 +106,10 @@ impl<F> SharingStarted<F> for Lazily {
 /// Runs the upstream while there is a subscriber, from its beginning each time.
 ///
 /// If it completes, subscribers stay, and it runs again only after it has been stopped for lack of them. If it
-/// fails, those that are present see that, and the next one restarts it.
+/// fails, those that are present see that, and the next one restarts it. The same goes for a panic, in a scope that
+/// outlives one: a supervisor or an [`OwnedScope`](crate::OwnedScope).
+///
+/// The flow must be `Clone`. A [`Subscription`] is not, so start from `as_flow()`.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct WhileSubscribed {
@@ -127,6 +131,7 @@ impl WhileSubscribed {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<F: Clone> SharingStarted<F> for WhileSubscribed {
     const RESTARTS: bool = true;
 
@@ -249,6 +254,7 @@ fn sharing<F, S, T, E>(
     upstream: F,
     mut started: S,
     target: Target<T, E::Shared>,
+    is_supervised: bool,
 ) -> impl Future<Output = ()>
 where
     F: Flow<Item = T, Error = E>,
@@ -260,6 +266,8 @@ where
     // From now, or a subscriber could come and go unseen before the job has started.
     let mut first_counts = Some(counts.subscribe());
     let site = Location::caller();
+    // Elsewhere a panic fails the scope, so there is nothing to restart in.
+    let survives_panics = S::RESTARTS && is_supervised;
     async move {
         let (mut upstream, target) = (Some(upstream), &target);
         let obeying = async {
@@ -272,12 +280,16 @@ where
                     }
                     let upstream =
                         (command == SharingCommand::Start).then(|| S::next_upstream(&mut upstream));
-                    failure_of(upstream.flatten(), target)
+                    failure_of(upstream.flatten(), target, survives_panics, site)
                 };
                 let failures =
                     commands.distinct_until_changed().map_latest(obey).filter_map(identity);
                 let Some(failure) = failures.first().await else { return };
-                target.writer.hub.fail(failure.raise::<E>().share(), S::RESTARTS);
+                match failure.as_failure().as_panic() {
+                    // Dropping the failure reports it.
+                    Some(panic) => target.writer.hub.restart_after(panic.clone()),
+                    None => _ = target.writer.hub.fail(failure.raise::<E>().share(), S::RESTARTS),
+                }
                 if !S::RESTARTS {
                     return;
                 }
@@ -294,8 +306,16 @@ where
 async fn failure_of<F: Flow<Item = T>, T: Clone, E>(
     upstream: Option<F>,
     target: &Target<T, E>,
+    counts_panics: bool,
+    site: Site,
 ) -> Option<Undelivered> {
-    settle(upstream?, |value| target.accept(value)).await.err()
+    let accept = |value| target.accept(value);
+    let mut framed = pin!(Framed::new(settle(upstream?, accept), Frame::new(Role::Plain, site)));
+    match poll_fn(|cx| framed.as_mut().poll_result(cx, Ok)).await {
+        Ok(ended) => ended.err(),
+        Err(panic) if counts_panics => Some(panic),
+        Err(panic) => panic.resume(),
+    }
 }
 
 #[track_caller]
@@ -306,7 +326,7 @@ pub(in crate::flow) fn launch<F: Shareable, P: Hosts<Never>>(
     target: Target<F::Item, SharedError<F>>,
 ) -> SharedFlow<F::Item, SharedError<F>> {
     let hub = target.writer.hub.clone();
-    let job = scope.launch(infallible::<P>(sharing(upstream, started, target)));
+    let job = scope.launch(infallible::<P>(sharing(upstream, started, target, P::SUPERVISES)));
     SharedFlow { hub, keep: Some(Arc::new(CancelOnDrop(job))) }
 }
 
@@ -318,7 +338,8 @@ pub(in crate::flow) fn launch_local<F: LocallyShareable, P: Hosts<Never>>(
     target: Target<F::Item, SharedError<F>>,
 ) -> SharedFlow<F::Item, SharedError<F>> {
     let hub = target.writer.hub.clone();
-    let job = scope.launch_local(infallible::<P>(sharing(upstream, started, target)));
+    let job =
+        scope.launch_local(infallible::<P>(sharing(upstream, started, target, P::SUPERVISES)));
     SharedFlow { hub, keep: Some(Arc::new(CancelOnDrop(job))) }
 }
 

@@ -179,6 +179,32 @@ async fn a_subscriber_outside_the_scope_does_not_take_a_panic_for_the_end() {
 }
 
 #[coscope::test]
+async fn after_a_panic_under_a_supervisor_the_next_subscriber_restarts_the_upstream() {
+    let (log, runs) = (Log::new(), Arc::new(AtomicU32::new(0)));
+    let owner = coscope::OwnedScope::with_context(log.handler());
+    let flaky = flow::iter([()]).map(move |()| match runs.fetch_add(1, Relaxed) {
+        0 | 1 => panic!("bug"),
+        run => run,
+    });
+    let shared = flaky.share_in(&owner, at_once(), 0);
+    for _ in 0..2 {
+        let message = panic_message(shared.subscribe().count()).await;
+        assert_eq!(message, r#"the upstream of a shared flow panicked: "bug""#);
+    }
+    assert_eq!(shared.subscribe().first().await, Some(2));
+    assert_eq!(log.texts(), ["handled bug"; 2]);
+}
+
+#[coscope::test]
+async fn a_panic_of_an_upstream_that_restarts_still_fails_a_plain_scope() {
+    let sharing = scope(async |s| {
+        let shared = flow::iter([1]).map(|_| -> u32 { panic!("bug") }).share_in(&s, at_once(), 0);
+        shared.subscribe().count().await
+    });
+    assert_eq!(panic_message(sharing).await, "bug");
+}
+
+#[coscope::test]
 async fn after_a_failure_the_next_subscriber_restarts_the_upstream() {
     scope(async |s| {
         let shared = flow::iter([1]).chain(flow::fail("broken")).share_in(&s, at_once(), 0);
