@@ -50,6 +50,29 @@ impl<P, F, T> Branch<P, F, T> {
     }
 }
 
+/// For a borrowed future with no group around it.
+impl<P, F: Future<Output = T>, T> Branch<P, F, T> {
+    #[inline]
+    pub(crate) fn poll_in_caller(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<T> {
+        let this = self.project();
+        let Some(body) = this.framed.parts().0.as_pin_mut() else { return Poll::Pending };
+        let polled = this.share.poll(|| body.poll(cx));
+        if polled.is_pending() {
+            current::keep_wait();
+        }
+        polled
+    }
+
+    #[cold]
+    pub(crate) fn unwind_in_caller(mut self: Pin<&mut Self>, cx: &mut Context<'_>) {
+        if let Poll::Ready(output) = self.as_mut().poll_in_caller(cx) {
+            let (mut body, frame, _) = self.project().framed.parts();
+            body.set(None);
+            current::drop_unread(frame.site(), Some(output));
+        }
+    }
+}
+
 impl<P, F, T> Part for Branch<P, F, T> {
     fn frame(self: Pin<&mut Self>) -> &mut Frame {
         self.project().framed.frame()

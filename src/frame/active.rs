@@ -7,10 +7,11 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::num::NonZeroU32;
 use std::ptr;
 use std::task::Waker;
 
-use super::{FrameState, Role, verdict, waits};
+use super::{FrameState, Role, waits};
 use crate::dispatch::default_env;
 use crate::job::{CancelCause, Env, Node, Noted, Running};
 use crate::sys::WakerId;
@@ -57,7 +58,7 @@ impl Link {
             return Self::Direct;
         };
         match frame.role {
-            Role::Branch | Role::Lent | Role::Lane | Role::Apart => Self::Direct,
+            role if role.takes_any_waker() => Self::Direct,
             Role::Collector => Self::Foreign,
             _ if poller.reaches_sets.get() => Self::Foreign,
             _ if frame.extras.relay.get().is_some_and(|relay| relay.is_proven()) => Self::Foreign,
@@ -66,38 +67,39 @@ impl Link {
     }
 }
 
+/// One is made for each poll of each frame. The fields that start as zero are kept together for that.
+#[repr(C)]
 pub(super) struct Active<'a> {
     pub(super) frame: &'a FrameState,
-    /// For [`Role::Task`].
-    pub(super) task: Option<Running<'a>>,
     /// The frame that it holds, if it is a holder.
     pub(super) poller: Option<&'a Active<'a>>,
     /// The frame that it inherits from, which is nearly always its poller.
     pub(super) owner: Option<&'a Active<'a>>,
-    pub(super) link: Link,
     /// What its body is being polled with.
     pub(super) waker: Cell<WakerId>,
-
-    /// Whether it, or a frame that it inherits from, is known to be cancelled.
-    is_marked: Cell<bool>,
     /// The nearest node through which another thread's cancellation would come.
     signal: Cell<*const Node>,
-    /// Whether a cancellation can come that neither of those shows: from a deadline with no timer, or
-    /// from beyond an unproven link.
-    pub(super) has_blind_spot: Cell<bool>,
+
+    /// For [`Role::Task`].
+    pub(super) task: Option<Running<'a>>,
+    /// What dumps will say, as are `call`, `has_waiting_frame` and `first_wait`. See `waits.rs`.
+    pub(super) wait: Cell<Noted>,
+    /// The first of this thread's open verdicts that is from inside it, counted from one. See `verdict.rs`.
+    pub(super) first_verdict: Cell<Option<NonZeroU32>>,
+    pub(super) call: Cell<u16>,
+    pub(super) has_waiting_frame: Cell<bool>,
+    pub(super) link: Link,
+    /// Whether it, or a frame that it inherits from, is known to be cancelled.
+    is_marked: Cell<bool>,
+    /// Whether it is known that `is_marked` or `signal` will show any cancellation. They show none that comes
+    /// from a deadline with no timer, or from beyond an unproven link.
+    pub(super) sees_all: Cell<bool>,
     /// Whether it is cancelled, and this poll is for holders in foreign sets.
     pub(super) reaches_sets: Cell<bool>,
     /// Whether a holder has said in this poll that it is not ready to be dropped.
     pub(super) has_answer: Cell<bool>,
     /// Whether one that may have said so has let go since.
     pub(super) doubts_answer: Cell<bool>,
-    /// The first of this thread's open verdicts that is from inside it. See `verdict.rs`.
-    pub(super) first_verdict: Cell<u32>,
-
-    /// What dumps will say. See `waits.rs`.
-    pub(super) wait: Cell<Noted>,
-    pub(super) call: Cell<u16>,
-    pub(super) has_waiting_frame: Cell<bool>,
     pub(super) first_wait: u8,
 }
 
@@ -106,7 +108,6 @@ impl<'a> Active<'a> {
     #[inline(always)]
     pub(super) fn simple(frame: &'a FrameState, poller: Option<&'a Self>, waker: WakerId) -> Self {
         let outer = poller.filter(|_| !frame.role.is_shield());
-        let has_blind_spot = outer.is_some_and(|outer| outer.has_blind_spot.get());
         Self {
             frame,
             task: None,
@@ -116,11 +117,11 @@ impl<'a> Active<'a> {
             waker: Cell::new(waker),
             is_marked: Cell::new(false),
             signal: Cell::new(outer.map_or(ptr::null(), |outer| outer.signal.get())),
-            has_blind_spot: Cell::new(has_blind_spot | (frame.deadline != NEVER)),
+            sees_all: Cell::new(false),
             reaches_sets: Cell::new(false),
             has_answer: Cell::new(false),
             doubts_answer: Cell::new(false),
-            first_verdict: Cell::new(verdict::NONE),
+            first_verdict: Cell::new(None),
             wait: Cell::default(),
             call: Cell::new(0),
             has_waiting_frame: Cell::new(false),
@@ -166,18 +167,11 @@ impl<'a> Active<'a> {
     pub(super) fn inherit(&self) {
         let frame = self.frame;
         let (mut is_marked, mut signal) = (frame.is_cancelled(), ptr::null());
-        let mut has_blind_spot = frame.deadline != NEVER && !frame.has_seen_to_deadline.get();
-        match self.owner.filter(|_| !frame.role.is_shield()) {
-            Some(_) if self.link == Link::Unproven => has_blind_spot = true,
-            Some(owner) => {
-                (is_marked, signal) = (is_marked | owner.is_marked.get(), owner.signal.get());
-                has_blind_spot |= owner.has_blind_spot.get();
-            }
-            None => {}
+        if let Some(owner) = self.owner.filter(|_| !self.is_shielded()) {
+            (is_marked, signal) = (is_marked | owner.is_marked.get(), owner.signal.get());
         }
         self.is_marked.set(is_marked);
         self.signal.set(self.node().map_or(signal, ptr::from_ref));
-        self.has_blind_spot.set(has_blind_spot);
     }
 
     /// Calls `inherit` on the frames from `changed` in to this one.

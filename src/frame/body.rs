@@ -74,36 +74,51 @@ pub(super) enum Progress {
 }
 
 impl FrameState {
-    /// Ready, with its failure if it has one, once the frame has ended.
+    /// See [`Frame::poll`](super::Frame::poll).
     #[inline(always)]
-    pub(super) fn poll(
+    pub(super) fn poll<B: Body, T>(
         &mut self,
         cx: &mut Context<'_>,
-        body: &mut impl AnyBody,
-    ) -> Poll<Option<Undelivered>> {
+        body: &mut B,
+        value: &mut Option<T>,
+        split: impl Fn(B::Output) -> Split<T>,
+    ) -> Poll<Ended<T>> {
         let waker = WakerId::of(cx.waker());
         active::innermost(
             #[inline(always)]
             |poller| {
-                let is_unusual = |it: &Active<'_>| it.waker.get() != waker || it.is_cancelled();
+                let is_unusual = |it: &Active<'_>| {
+                    (it.waker.get() != waker && !self.role.takes_any_waker()) || it.is_cancelled()
+                };
                 if !self.is_simple.get() || poller.is_some_and(is_unusual) {
-                    return self.poll_with_care(poller, cx, body);
+                    let polled =
+                        self.poll_with_care(poller, cx, &mut WithOutput { body, value, split });
+                    return polled.map(|failure| self.ending(failure, value));
                 }
                 self.phase.set(Phase::Running);
-                let active = Active::simple(self, poller, waker);
-                let progress = active.poll_once(cx, body);
+                // The value stays in registers unless the frame has to keep it.
+                let (active, mut output) = (Active::simple(self, poller, waker), None);
+                let progress = active
+                    .poll_once(cx, &mut WithOutput { body, value: &mut output, split: &split });
                 if self.is_simple.get() {
                     if progress == Progress::Discarded {
                         active.end();
-                        return Poll::Ready(None);
+                        return Poll::Ready(output.map(Ok));
                     }
                     if progress == Progress::Pending && !active.is_cancelled() {
-                        active.suspend(cx.waker());
+                        active.suspend(self, poller, cx.waker());
                         return Poll::Pending;
                     }
                 }
-                ready!(active.go_on(progress, cx, cx.waker(), body));
-                Poll::Ready(self.close(poller))
+                *value = output;
+                ready!(active.go_on(
+                    progress,
+                    cx,
+                    cx.waker(),
+                    &mut WithOutput { body, value, split }
+                ));
+                let failure = self.close(poller);
+                Poll::Ready(self.ending(failure, value))
             },
         )
     }
@@ -305,6 +320,11 @@ impl Active<'_> {
     fn begin_drop(&self) {
         self.waker.set(WakerId::NONE);
         self.reaches_sets.set(false);
+    }
+
+    #[inline]
+    pub(super) fn is_dropping(&self) -> bool {
+        self.waker.get() == WakerId::NONE
     }
 
     /// Polls a cancelled body for the sake of its holders.

@@ -5,7 +5,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::task::{Context as TaskContext, Poll, Waker};
 
-use super::active::{self, Active, innermost};
+use super::active::{self, Active, Link, innermost};
 use super::{Role, Verdict, waits};
 use crate::dispatch::{default_env, default_now, keep_open};
 use crate::job::{
@@ -40,12 +40,12 @@ pub(crate) fn is_stopping() -> bool {
 #[inline]
 pub(crate) fn is_active() -> bool {
     innermost(|active| match active {
-        Some(active) if active.has_blind_spot.get() => !look_around(active),
+        Some(active) if !active.sees_all.get() => !look_around(active),
         active => !active.is_some_and(Active::is_cancelled),
     })
 }
 
-#[cold]
+#[inline(never)]
 fn look_around(active: &Active<'_>) -> bool {
     let is_unwatched =
         |it: &&Active<'_>| it.frame.deadline != NEVER && !it.frame.has_seen_to_deadline.get();
@@ -56,6 +56,7 @@ fn look_around(active: &Active<'_>) -> bool {
         timeout.parent_for_inside();
         active.inherit_from(timeout);
     }
+    active.sees_all.set(active.up_to_shield().all(|it| it.link != Link::Unproven));
     active.up_to_shield().any(Active::is_cancelled)
 }
 
@@ -312,6 +313,17 @@ pub(crate) fn withdraw(kind: Waiting) {
 #[inline]
 pub(crate) fn note_also(wait: impl Into<Noted>) {
     innermost(|active| active.map(|active| waits::push(active.frame, wait.into())));
+}
+
+/// Keeps the wait of a future that has just suspended from being replaced by the next one's.
+#[inline]
+pub(crate) fn keep_wait() {
+    innermost(|active| {
+        active.map(|active| {
+            let noted = Some(active.wait.take()).filter(|&noted| noted != Noted::NOTHING);
+            waits::push(active.frame, noted.unwrap_or(Waiting::Foreign.into()));
+        })
+    });
 }
 
 /// For a body that polls its parts again, in the same poll of its frame.

@@ -94,15 +94,12 @@ impl FrameState {
 }
 
 impl Active<'_> {
-    /// Ends the pending poll of a frame that is still simple.
+    /// Ends the pending poll of a `frame` that is still simple. The caller has it, and its `poller`, at hand.
     #[inline(always)]
-    pub(super) fn suspend(&self, waker: &Waker) {
-        let frame = self.frame;
-        match self.poller {
-            Some(poller)
-                if !matches!(frame.role, Role::Context | Role::Apart)
-                    && !frame.role.always_holds() =>
-            {
+    pub(super) fn suspend(&self, frame: &FrameState, poller: Option<&Self>, waker: &Waker) {
+        match poller {
+            _ if frame.role.suspends_with_care() => self.suspend_with_care(waker, waker),
+            Some(poller) => {
                 self.add_waits();
                 self.pass_waits_to(poller);
                 if frame.holders.get() > 0 {
@@ -111,7 +108,11 @@ impl Active<'_> {
                     frame.hold.release()
                 }
             }
-            _ => self.suspend_with_care(waker, waker),
+            None if self.has_only_dull_waits() => {
+                self.forget_waits();
+                frame.hold.release();
+            }
+            None => self.suspend_with_care(waker, waker),
         }
     }
 

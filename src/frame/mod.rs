@@ -61,6 +61,7 @@ use std::task::{Context as TaskContext, Poll};
 
 use sync_wrapper::SyncWrapper;
 
+use self::active::Active;
 use self::body::WithOutput;
 pub(crate) use self::current::{Checkpoint, Enclosing, park};
 pub(crate) use self::drops::Drops;
@@ -226,6 +227,17 @@ impl FrameState {
         }
     }
 
+    /// Whether its body would see nothing different if the frame that is dropping it dropped the body itself.
+    /// That is so for the losers of most races.
+    #[inline]
+    fn can_be_dropped_in_dropper(&self) -> bool {
+        let is_bare = self.is_simple.get() && !self.has_extras.get() && self.holders.get() == 0;
+        let is_stopping = |it: &Active<'_>| it.is_dropping() && it.frame.is_cancelled();
+        is_bare
+            && !self.role.suspends_with_care()
+            && active::innermost(|it| it.is_some_and(is_stopping))
+    }
+
     /// The part of a drop that most frames do not need.
     #[inline(never)]
     fn leave(&mut self) {
@@ -366,9 +378,7 @@ impl Frame {
         value: &mut Option<T>,
         split: impl Fn(B::Output) -> Split<T>,
     ) -> Poll<Ended<T>> {
-        let state = self.state();
-        let polled = state.poll(cx, &mut WithOutput { body, value, split });
-        polled.map(|failure| state.ending(failure, value))
+        self.state().poll(cx, body, value, split)
     }
 
     /// Like [`poll`](Self::poll), for a frame that inherits from `owner` and not from its poller.
@@ -403,8 +413,12 @@ impl Frame {
 
     /// Like [`abandon`](Self::abandon), for a frame that may also be keeping its body's `value`.
     pub(crate) fn abandon_with<T>(&mut self, value: &mut Option<T>, drop_body: impl FnOnce()) {
-        let site = self.site();
-        self.abandon(|| (drop_body(), current::drop_unread(site, value.take())).0);
+        let (site, state) = (self.site(), &*self.state());
+        let drop_all = || (drop_body(), current::drop_unread(site, value.take())).0;
+        if state.can_be_dropped_in_dropper() {
+            return current::report_panic(site, drop_all);
+        }
+        self.abandon(drop_all);
     }
 
     /// Takes it out of the frame around it, as if it had been dropped, so that it can go on elsewhere.

@@ -12,6 +12,10 @@ const CANCELS: u16 = 1 << 3;
 const NODE: u16 = 1 << 4;
 /// It stays unstarted in cancelled code.
 const GATED: u16 = 1 << 5;
+/// A waker other than its poller's does not mean that another crate's set lies between.
+const ANY_WAKER: u16 = 1 << 6;
+/// It has something to see to when it suspends, even with no holder inside.
+const CAREFUL: u16 = 1 << 7;
 
 /// Tells apart the roles that have the same rules.
 const fn nth(number: u16) -> u16 {
@@ -38,28 +42,28 @@ pub(crate) enum Role {
     /// A group with a branch that is only borrowed, and so is polled in the caller's frame. Cancelled
     /// code enters it, since that branch may be a holder.
     LendingGroup = CANCELS,
-    Branch = PART,
+    Branch = PART | ANY_WAKER,
     /// A branch that is only borrowed.
-    Lent = 0,
+    Lent = ANY_WAKER,
     /// A flow's block, or the frame around the sides of a concurrent flow.
     Flow = CANCELS | GATED | nth(3),
     /// One of the flows that run side by side in such a frame.
-    Lane = PART | CANCELS,
+    Lane = PART | CANCELS | ANY_WAKER,
     /// A collector's work on one value, which the block's own timeouts and races must not cut short.
     Collector = HOLDS | nth(1),
-    Context = GATED,
+    Context = GATED | CAREFUL,
     /// A block that only passes cancellation on.
     Plain = GATED | nth(1),
     /// A stored future that whoever polls it neither cancels nor waits for.
-    Apart = SHIELDS | CANCELS,
+    Apart = SHIELDS | CANCELS | ANY_WAKER | CAREFUL,
 }
 
 macro_rules! rules {
-    ($($name:ident: $bit:ident,)*) => {
+    ($($name:ident: $bits:expr,)*) => {
         impl Role {$(
             #[inline(always)]
             pub(super) fn $name(self) -> bool {
-                self as u16 & $bit != 0
+                self as u16 & ($bits) != 0
             }
         )*}
     };
@@ -72,4 +76,6 @@ rules! {
     can_cancel: CANCELS,
     has_node: NODE,
     needs_live_caller: GATED,
+    takes_any_waker: ANY_WAKER,
+    suspends_with_care: HOLDS | CAREFUL,
 }

@@ -14,6 +14,7 @@
 //!   handle may be blocking its thread until the other end has seen that.
 
 use std::cell::RefCell;
+use std::num::NonZeroU32;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -31,9 +32,6 @@ use crate::sys::unwind;
 use crate::timer::{Clock, Timer, to_nanos};
 
 const PATIENCE: Duration = Duration::from_secs(1);
-
-/// For a frame inside which no verdict has been opened in this poll.
-pub(super) const NONE: u32 = u32::MAX;
 
 const_thread_local! {
     /// Those of the polls on this thread's stack, oldest first.
@@ -249,7 +247,9 @@ impl Active<'_> {
         open.0.state.lock().thread = this_thread();
         let Some(index) = with_open(|all| (all.len(), all.push(open)).0) else { return };
         for active in self.and_owners() {
-            active.first_verdict.set(active.first_verdict.get().min(index as u32));
+            active
+                .first_verdict
+                .set(NonZeroU32::new(active.verdicts_begin().min(index) as u32 + 1));
             if active.owner.is_none() || active.frame.role == Role::Guarded {
                 // The short way through a poll does not look at them.
                 active.frame.is_simple.set(false);
@@ -259,7 +259,12 @@ impl Active<'_> {
 
     #[inline(always)]
     pub(super) fn has_verdicts(&self) -> bool {
-        self.first_verdict.get() != NONE
+        self.first_verdict.get().is_some()
+    }
+
+    /// Where those from inside it begin, among this thread's open verdicts.
+    fn verdicts_begin(&self) -> usize {
+        self.first_verdict.get().map_or(usize::MAX, |first| first.get() as usize - 1)
     }
 
     /// For a frame whose body has failed. The frames around it are then failing too, even if they have to
@@ -267,7 +272,7 @@ impl Active<'_> {
     #[cold]
     pub(super) fn fail_verdicts(&self) {
         let fail = |all: &mut Vec<Open>| {
-            let inside = all.get(self.first_verdict.get() as usize..).unwrap_or_default();
+            let inside = all.get(self.verdicts_begin()..).unwrap_or_default();
             inside.iter().for_each(|open| open.0.state.lock().has_failed = true);
             !inside.is_empty()
         };
@@ -279,7 +284,7 @@ impl Active<'_> {
     /// For the outermost frame, at the end of its poll.
     #[inline(never)]
     pub(super) fn close_verdicts(&self) {
-        let first = self.first_verdict.get() as usize;
+        let first = self.verdicts_begin();
         // One at a time, because closing one may run a coroutine.
         while with_open(|all| (all.len() > first).then(|| all.pop())).flatten().is_some() {}
     }
@@ -299,7 +304,7 @@ impl Active<'_> {
 
     #[cold]
     pub(super) fn pass_verdicts_to(&self, node: &Node) {
-        let first = self.first_verdict.get() as usize;
+        let first = self.verdicts_begin();
         let passed = with_open(|all| all.split_off(first.min(all.len()))).unwrap_or_default();
         if passed.is_empty() {
             return;

@@ -6,8 +6,6 @@
 use std::cell::Cell;
 use std::ptr;
 
-use smallvec::SmallVec;
-
 use super::active::{self, Active};
 use super::{FrameState, Phase, Role};
 use crate::job::{Name, Noted, Waiting};
@@ -107,8 +105,11 @@ impl Active<'_> {
         if self.call.get() != 0 && self.node().is_none() {
             poller.call.set(self.call.get());
         }
-        let only = (len() == self.first_wait + 1).then(|| get(self.first_wait).1);
-        self.frame.last_wait.set(only.unwrap_or(Waiting::Foreign.into()));
+        // Only a part with a waker of its own can be skipped.
+        if self.waker.get() != poller.waker.get() {
+            let only = (len() == self.first_wait + 1).then(|| get(self.first_wait).1);
+            self.frame.last_wait.set(only.unwrap_or(Waiting::Foreign.into()));
+        }
     }
 
     /// For a frame that suspends, and that may have a node or need one.
@@ -136,14 +137,19 @@ impl Active<'_> {
         }
     }
 
-    /// Whether dumps or the watchdog would miss something worth knowing. A timeout around a socket, in
-    /// a task of tokio's, is not.
+    /// A timeout around a socket, in a task of tokio's, is not worth a place in dumps.
+    #[inline(always)]
+    pub(super) fn has_only_dull_waits(&self) -> bool {
+        use Waiting::{Cleanup, Deadline, Foreign, NeverPolled, Sibling};
+        let is_dull = |wait: Noted| {
+            matches!(wait.kind(), NeverPolled | Foreign | Deadline | Sibling | Cleanup)
+        };
+        self.call.get() == 0 && is_dull(self.wait.get()) && self.waits().all(is_dull)
+    }
+
+    /// Whether dumps or the watchdog would miss something worth knowing.
     #[inline]
     fn deserves_node(&self) -> bool {
-        let is_dull = |wait: Noted| {
-            let kinds = [Waiting::Foreign, Waiting::Deadline, Waiting::Sibling, Waiting::Cleanup];
-            wait == Noted::NOTHING || kinds.into_iter().any(|kind| wait.is(kind))
-        };
         let is_named = || {
             let additions = self.frame.extras.additions.take();
             let is_named = additions.get::<Name>().is_some();
@@ -151,7 +157,7 @@ impl Active<'_> {
             is_named || self.own_env().is_some_and(|env| env.is_named)
         };
         self.frame.cancellation.get().is_some_and(|cancellation| cancellation.is_own)
-            || (self.poller.is_none() && (self.call.get() != 0 || !self.waits().all(is_dull)))
+            || (self.poller.is_none() && !self.has_only_dull_waits())
             || (self.frame.role == Role::Context
                 && is_named()
                 && self.and_owners().all(|active| active.node().is_none()))
@@ -159,9 +165,8 @@ impl Active<'_> {
 
     fn move_waits_to_node(&self) {
         let node = self.open_node();
-        let (mut kept, mut deadline) =
-            (SmallVec::<[Noted; MOST_FOR_A_NODE]>::new(), Noted::NOTHING);
-        let mut otherwise = Waiting::Foreign;
+        let (mut kept, mut count) = ([Noted::NOTHING; MOST_FOR_A_NODE], 0);
+        let (mut deadline, mut otherwise) = (Noted::NOTHING, Waiting::Foreign);
         for wait in self.waits() {
             if wait.is(Waiting::Deadline) {
                 if deadline == Noted::NOTHING || wait.subject() < deadline.subject() {
@@ -169,15 +174,15 @@ impl Active<'_> {
                 }
             } else if wait.is(Waiting::Sibling) {
                 otherwise = Waiting::Sibling;
-            } else if wait != Noted::NOTHING && !kept.contains(&wait) {
-                match kept.get_mut(MOST_FOR_A_NODE - 1) {
-                    Some(last) => *last = Waiting::Foreign.into(),
-                    None => kept.push(wait),
-                }
+            } else if wait != Noted::NOTHING && kept.iter().take(count).all(|&it| it != wait) {
+                let is_full = count == MOST_FOR_A_NODE;
+                kept[count.min(MOST_FOR_A_NODE - 1)] =
+                    if is_full { Waiting::Foreign.into() } else { wait };
+                count += usize::from(!is_full);
             }
         }
         self.forget_waits();
-        let (first, more) = match &kept[..] {
+        let (first, more) = match &kept[..count] {
             _ if self.frame.phase.get() == Phase::Draining => (Waiting::BodyEnded.into(), &[][..]),
             [first, more @ ..] => (*first, more),
             [] => (otherwise.into(), &[][..]),

@@ -205,12 +205,20 @@ impl FairShare {
     pub(crate) fn poll<T>(&mut self, poll: impl FnOnce() -> Poll<T>) -> Poll<T> {
         let refund = self.is_greedy.then(coop::Refund::begin).flatten();
         let polled = poll();
-        if polled.is_ready() {
-            refund.inspect(coop::Refund::forgo);
-        } else if !coop::has_budget_remaining() {
+        if polled.is_pending() && !coop::has_budget_remaining() {
             self.is_greedy = true;
             note_running_out();
         }
+        if let Some(refund) = refund {
+            end_refund(refund, polled.is_ready());
+        }
         polled
+    }
+}
+
+#[cold]
+fn end_refund(refund: coop::Refund, has_made_progress: bool) {
+    if has_made_progress {
+        refund.forgo();
     }
 }

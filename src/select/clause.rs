@@ -11,6 +11,7 @@ use smallvec::SmallVec;
 use crate::block::only_borrows;
 use crate::channel::{Closed, Mode, Receiver, Receiving, SendFrom, Sender};
 use crate::combine::Branch;
+use crate::frame::current;
 use crate::job::Site;
 use crate::scope::policy::Plain;
 use crate::time::{Delay, delay};
@@ -23,9 +24,9 @@ pub(super) type ChannelUses = SmallVec<[(usize, bool); 8]>;
 pub trait Clause {
     type Output;
 
-    /// Whether a leaf is a future, which needs a cancel frame.
-    const HAS_FUTURE: bool = false;
-    /// Whether one of those is only borrowed.
+    /// Whether a leaf is a future that is not only borrowed. Then the select runs `IN_RACE`, to cancel it.
+    const OWNS_FUTURE: bool = false;
+    /// Whether a leaf is a future that is only borrowed.
     const LENDS: bool = false;
 
     fn leaves(&self) -> usize {
@@ -33,7 +34,11 @@ pub trait Clause {
     }
 
     /// Completes the leaf if it can. The select's claim is shut.
-    fn attempt(self: Pin<&mut Self>, leaf: usize, cx: &mut Context<'_>) -> Poll<Self::Output>;
+    fn attempt<const IN_RACE: bool>(
+        self: Pin<&mut Self>,
+        leaf: usize,
+        cx: &mut Context<'_>,
+    ) -> Poll<Self::Output>;
 
     /// Lets others complete the leaf. Ready if it should be attempted again instead.
     fn register(
@@ -46,7 +51,7 @@ pub trait Clause {
     }
 
     /// Withdraws every leaf. Ready when the futures, whose frame is cancelled, have unwound.
-    fn withdraw(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
+    fn withdraw<const IN_RACE: bool>(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
         Poll::Ready(())
     }
 
@@ -76,19 +81,40 @@ impl<F: Future> IntoClause for F {
 impl<F: Future<Output = T>, T> Clause for Branch<Plain, F, T> {
     type Output = T;
 
-    const HAS_FUTURE: bool = true;
+    const OWNS_FUTURE: bool = !only_borrows::<F>();
     const LENDS: bool = only_borrows::<F>();
 
-    fn attempt(self: Pin<&mut Self>, _: usize, cx: &mut Context<'_>) -> Poll<T> {
+    #[inline]
+    fn attempt<const IN_RACE: bool>(
+        self: Pin<&mut Self>,
+        _: usize,
+        cx: &mut Context<'_>,
+    ) -> Poll<T> {
+        if !IN_RACE {
+            return self.poll_in_caller(cx);
+        }
         match self.poll(cx) {
             Poll::Ready(Some(output)) => Poll::Ready(output),
             _ => Poll::Pending,
         }
     }
 
-    fn withdraw(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        self.poll(cx).map(drop)
+    #[inline]
+    fn withdraw<const IN_RACE: bool>(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if IN_RACE {
+            return self.poll(cx).map(drop);
+        }
+        if caller_is_unwinding(cx) {
+            self.unwind_in_caller(cx);
+        }
+        Poll::Ready(())
     }
+}
+
+/// Whether the caller is polling only for the sake of its holders, which may be in a borrowed future.
+#[inline]
+pub(super) fn caller_is_unwinding(cx: &Context<'_>) -> bool {
+    current::is_stopping() && current::must_stop(cx)
 }
 
 /// The clause that [`Receiver::on_recv`] makes.
@@ -107,7 +133,11 @@ impl<T> Clause for OnRecv<'_, T> {
     type Output = Result<T, Closed>;
 
     #[inline]
-    fn attempt(self: Pin<&mut Self>, _: usize, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    fn attempt<const IN_RACE: bool>(
+        self: Pin<&mut Self>,
+        _: usize,
+        cx: &mut Context<'_>,
+    ) -> Poll<Self::Output> {
         self.get_mut().0.poll(Mode::Attempt, cx)
     }
 
@@ -121,7 +151,7 @@ impl<T> Clause for OnRecv<'_, T> {
     }
 
     #[inline]
-    fn withdraw(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
+    fn withdraw<const IN_RACE: bool>(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
         self.get_mut().0.withdraw();
         Poll::Ready(())
     }
@@ -151,7 +181,11 @@ impl<T> Clause for OnSend<'_, T> {
     type Output = Result<(), Closed>;
 
     #[inline]
-    fn attempt(self: Pin<&mut Self>, _: usize, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    fn attempt<const IN_RACE: bool>(
+        self: Pin<&mut Self>,
+        _: usize,
+        cx: &mut Context<'_>,
+    ) -> Poll<Self::Output> {
         self.get_mut().0.poll_in(Mode::Attempt, cx)
     }
 
@@ -165,7 +199,7 @@ impl<T> Clause for OnSend<'_, T> {
     }
 
     #[inline]
-    fn withdraw(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
+    fn withdraw<const IN_RACE: bool>(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
         self.get_mut().0.withdraw();
         Poll::Ready(())
     }
@@ -195,11 +229,15 @@ pin_project! {
 impl Clause for OnTimeout {
     type Output = ();
 
-    fn attempt(self: Pin<&mut Self>, _: usize, cx: &mut Context<'_>) -> Poll<()> {
+    fn attempt<const IN_RACE: bool>(
+        self: Pin<&mut Self>,
+        _: usize,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
         self.project().delay.as_pin_mut().map_or(Poll::Ready(()), |delay| delay.poll(cx))
     }
 
-    fn withdraw(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
+    fn withdraw<const IN_RACE: bool>(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<()> {
         self.project().delay.set(None);
         Poll::Ready(())
     }

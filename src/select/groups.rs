@@ -77,16 +77,20 @@ impl<C: IntoClause> Clauses for Any<C> {
 impl<C: Clause> Clause for List<C> {
     type Output = (usize, C::Output);
 
-    const HAS_FUTURE: bool = C::HAS_FUTURE;
+    const OWNS_FUTURE: bool = C::OWNS_FUTURE;
     const LENDS: bool = C::LENDS;
 
     fn leaves(&self) -> usize {
         self.leaves.as_ref().map_or(self.clauses.len(), Vec::len)
     }
 
-    fn attempt(mut self: Pin<&mut Self>, leaf: usize, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    fn attempt<const IN_RACE: bool>(
+        mut self: Pin<&mut Self>,
+        leaf: usize,
+        cx: &mut Context<'_>,
+    ) -> Poll<Self::Output> {
         let (index, leaf) = self.locate(leaf);
-        self.at(index).attempt(leaf, cx).map(|output| (index, output))
+        self.at(index).attempt::<IN_RACE>(leaf, cx).map(|output| (index, output))
     }
 
     fn register(
@@ -99,9 +103,9 @@ impl<C: Clause> Clause for List<C> {
         self.at(index).register(leaf, ticket, cx)
     }
 
-    fn withdraw(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+    fn withdraw<const IN_RACE: bool>(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         let each = 0..self.clauses.len();
-        let unwinding = each.filter(|&index| self.at(index).withdraw(cx).is_pending());
+        let unwinding = each.filter(|&index| self.at(index).withdraw::<IN_RACE>(cx).is_pending());
         if unwinding.count() == 0 { Poll::Ready(()) } else { Poll::Pending }
     }
 
@@ -120,7 +124,11 @@ impl Clause for NoClause {
         0
     }
 
-    fn attempt(self: Pin<&mut Self>, _: usize, _: &mut Context<'_>) -> Poll<Absent> {
+    fn attempt<const IN_RACE: bool>(
+        self: Pin<&mut Self>,
+        _: usize,
+        _: &mut Context<'_>,
+    ) -> Poll<Absent> {
         Poll::Pending
     }
 }
@@ -147,7 +155,7 @@ macro_rules! eight {
         impl<$($C: Clause),*> Clause for Eight<$($C),*> {
             type Output = Selected<$($C::Output),*>;
 
-            const HAS_FUTURE: bool = $($C::HAS_FUTURE)||*;
+            const OWNS_FUTURE: bool = $($C::OWNS_FUTURE)||*;
             const LENDS: bool = $($C::LENDS)||*;
 
             #[inline]
@@ -156,10 +164,10 @@ macro_rules! eight {
             }
 
             #[inline]
-            fn attempt(self: Pin<&mut Self>, mut leaf: usize, cx: &mut Context<'_>) -> Poll<Self::Output> {
+            fn attempt<const IN_RACE: bool>(self: Pin<&mut Self>, mut leaf: usize, cx: &mut Context<'_>) -> Poll<Self::Output> {
                 let this = self.project();
                 $(match leaf.checked_sub(this.$field.leaves()) {
-                    None => return this.$field.attempt(leaf, cx).map(Selected::$Variant),
+                    None => return this.$field.attempt::<IN_RACE>(leaf, cx).map(Selected::$Variant),
                     Some(later) => leaf = later,
                 })*
                 Poll::Pending
@@ -175,9 +183,9 @@ macro_rules! eight {
             }
 
             #[inline]
-            fn withdraw(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+            fn withdraw<const IN_RACE: bool>(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
                 let this = self.project();
-                if $(this.$field.withdraw(cx).is_ready())&* { Poll::Ready(()) } else { Poll::Pending }
+                if $(this.$field.withdraw::<IN_RACE>(cx).is_ready())&* { Poll::Ready(()) } else { Poll::Pending }
             }
 
             fn channels(&self, uses: &mut ChannelUses) {

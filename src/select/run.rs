@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 use smallvec::SmallVec;
 
 use super::Clauses;
-use super::clause::Clause;
+use super::clause::{Clause, caller_is_unwinding};
 use crate::combine::{RaceBranches, Unread, race};
 use crate::frame::current;
 use crate::job::{Site, Waiting, budget};
@@ -70,7 +70,7 @@ fn run<Set: Clause<Output = T>, T>(set: Set, shuffle: bool) -> impl Future<Outpu
         is_decided: false,
         site: Location::caller(),
     };
-    if Set::HAS_FUTURE { Either::Left(race(selecting)) } else { Either::Right(selecting) }
+    if Set::OWNS_FUTURE { Either::Left(race(selecting)) } else { Either::Right(selecting) }
 }
 
 pin_project! {
@@ -90,16 +90,19 @@ pin_project! {
 
 impl<Set: Clause> Selecting<Set> {
     #[inline]
-    fn poll_winner(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Set::Output> {
+    fn poll_winner<const IN_RACE: bool>(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Set::Output> {
         let mut this = self.project();
         if let Some(leaf) = this.claim.as_ref().and_then(Claim::shut) {
-            return this.set.attempt(leaf, cx);
+            return this.set.attempt::<IN_RACE>(leaf, cx);
         }
         let order =
             (0..this.set.leaves()).map(|i| this.order.get(i).map_or(i, |&leaf| leaf as usize));
         let pauses = budget::pauses();
         for leaf in order.clone() {
-            let polled = this.set.as_mut().attempt(leaf, cx);
+            let polled = this.set.as_mut().attempt::<IN_RACE>(leaf, cx);
             // A clause that has paused is ready, and no later one may overtake it.
             if polled.is_ready() || budget::pauses() != pauses {
                 return polled;
@@ -119,6 +122,14 @@ impl<Set: Clause> Selecting<Set> {
         current::note(Waiting::Select.on((*this.channels).into()).with(cx.waker()));
         Poll::Pending
     }
+
+    /// When cancelled, a value that was handed over goes back as its clause is withdrawn.
+    fn give_up<const IN_RACE: bool>(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some(claim) = &self.claim {
+            claim.shut();
+        }
+        self.project().set.withdraw::<IN_RACE>(cx)
+    }
 }
 
 /// Such a select would keep calling itself to a rendezvous. Gives the number of clauses on channels.
@@ -135,15 +146,20 @@ fn refuse_both_ends(set: &impl Clause, site: Site) -> u32 {
     uses.len() as u32
 }
 
-/// Without futures among the clauses, nothing needs a frame.
+/// Unless it owns a future, it has nothing to cancel, and needs no frame.
 impl<Set: Clause> Future for Selecting<Set> {
     type Output = Set::Output;
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Set::Output> {
+        if Set::LENDS && caller_is_unwinding(cx) {
+            let _ = self.give_up::<false>(cx);
+            return Poll::Pending;
+        }
         ready!(budget::spend(cx));
-        let winner = ready!(self.as_mut().poll_winner(cx));
-        let _ = self.project().set.withdraw(cx);
+        let winner =
+            ready!(current::forgetting_waits_if_ready(|| self.as_mut().poll_winner::<false>(cx)));
+        let _ = self.project().set.withdraw::<false>(cx);
         Poll::Ready(winner)
     }
 }
@@ -155,15 +171,11 @@ impl<Set: Clause> Stream for Selecting<Set> {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Set::Output>> {
         if !self.is_decided && !current::is_stopping() {
             ready!(budget::spend(cx));
-            let winner = ready!(self.as_mut().poll_winner(cx));
+            let winner = ready!(self.as_mut().poll_winner::<true>(cx));
             *self.project().is_decided = true;
             return Poll::Ready(Some(winner));
         }
-        // When cancelled, a value that was handed over goes back as its clause is withdrawn.
-        if let Some(claim) = &self.claim {
-            claim.shut();
-        }
-        self.project().set.withdraw(cx).map(|()| None)
+        self.give_up::<true>(cx).map(|()| None)
     }
 }
 

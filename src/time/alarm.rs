@@ -14,21 +14,43 @@ use crate::frame::current;
 use crate::job::Waiting;
 use crate::sys::WakerId;
 use crate::sys::coop;
-use crate::sys::unwind::OnDrop;
 use crate::timer::{NEVER, Timer};
 
 /// The innermost alarm that this thread is polling inside.
-#[derive(Clone, Copy)]
 struct Shared {
-    waker: WakerId,
-    is_ringing: bool,
+    waker: Cell<WakerId>,
+    is_ringing: Cell<bool>,
     /// The earliest time that a timeout inside has asked for in this poll.
-    wake_by: u64,
+    wake_by: Cell<u64>,
 }
 
 thread_local! {
-    static SHARED: Cell<Shared> =
-        const { Cell::new(Shared { waker: WakerId::NONE, is_ringing: false, wake_by: NEVER }) };
+    static SHARED: Shared = const {
+        Shared { waker: Cell::new(WakerId::NONE), is_ringing: Cell::new(false), wake_by: Cell::new(NEVER) }
+    };
+}
+
+/// What [`SHARED`] was outside an alarm. Dropping it puts that back.
+struct Outer(WakerId, bool, u64);
+
+impl Outer {
+    #[inline(always)]
+    fn replace(waker: WakerId, is_ringing: bool) -> Self {
+        SHARED.with(|it| {
+            Self(
+                it.waker.replace(waker),
+                it.is_ringing.replace(is_ringing),
+                it.wake_by.replace(NEVER),
+            )
+        })
+    }
+}
+
+impl Drop for Outer {
+    #[inline(always)]
+    fn drop(&mut self) {
+        SHARED.with(|it| (it.waker.set(self.0), it.is_ringing.set(self.1), it.wake_by.set(self.2)));
+    }
 }
 
 pin_project! {
@@ -51,7 +73,7 @@ impl Alarm {
     /// Whether some deadline may have passed, so that the clock is worth reading.
     #[inline]
     pub(crate) fn is_ringing(&self) -> bool {
-        self.is_overdue || self.timer.has_fired() || SHARED.get().is_ringing
+        self.is_overdue || self.timer.has_fired() || SHARED.with(|it| it.is_ringing.get())
     }
 
     /// Calls `poll`. If that is pending, its waker is woken by the time that `deadline` gives, or that
@@ -63,22 +85,29 @@ impl Alarm {
         poll: impl FnOnce(&mut Context<'_>) -> Poll<T>,
         deadline: impl FnOnce() -> u64,
     ) -> Poll<T> {
-        let (waker, is_ringing) = (WakerId::of(cx.waker()), self.is_ringing());
-        let outer = SHARED.replace(Shared { waker, is_ringing, wake_by: NEVER });
-        let restore = OnDrop(|| SHARED.with(|it| it.set(outer)));
+        let waker = WakerId::of(cx.waker());
+        let is_nested = SHARED.with(|it| it.waker.get() == waker);
+        // It is set only if it has been polled elsewhere.
+        let is_set = self.is_overdue || self.timer.note().is_none();
+        let outer = (!is_nested || is_set).then(|| Outer::replace(waker, self.is_ringing()));
         let polled = poll(cx);
-        let inside = SHARED.get().wake_by;
-        drop(restore);
         if polled.is_pending() {
-            let at = inside.min(deadline());
-            if outer.waker == waker {
-                SHARED.with(|it| it.set(Shared { wake_by: outer.wake_by.min(at), ..outer }));
-                self.clear();
-            } else {
-                self.set(at, cx);
+            let at = SHARED.with(|it| it.wake_by.get()).min(deadline());
+            match outer {
+                None => SHARED.with(|it| it.wake_by.set(at)),
+                Some(outer) => self.set_or_pass_on(outer, at, cx),
             }
         }
         polled
+    }
+
+    fn set_or_pass_on(self: Pin<&mut Self>, mut outer: Outer, at: u64, cx: &Context<'_>) {
+        if outer.0 == WakerId::of(cx.waker()) {
+            outer.2 = outer.2.min(at);
+            return self.clear();
+        }
+        drop(outer);
+        self.set(at, cx);
     }
 
     #[inline]
@@ -104,7 +133,7 @@ impl Alarm {
         let this = self.project();
         if at != NEVER {
             current::with_clock(|clock| {
-                *this.is_overdue = clock.now() >= at;
+                *this.is_overdue = clock.has_passed(at);
                 if *this.is_overdue {
                     coop::wake_after_yield(cx.waker());
                 } else {

@@ -40,6 +40,14 @@ impl Clock {
         }
     }
 
+    /// Whether a timer for `at` would be due already. If the driver is to look by then, it may say no
+    /// without reading the clock: that driver is then late, and about to fire the timer.
+    #[inline]
+    pub(crate) fn has_passed(&self, at: u64) -> bool {
+        let is_seen_to = matches!(self, Self::Real) && driver::queue().next_check() <= at;
+        !is_seen_to && self.now() >= at
+    }
+
     pub(crate) fn instant(&self, nanos: u64) -> Instant {
         match self {
             Self::Real | Self::Tokio(_) => real::instant_at(nanos),

@@ -178,13 +178,23 @@ impl Group {
 
     /// Has `waker` woken once the group is cancelled, has drained or has mail; now, if it has.
     pub(crate) fn suspend(&self, waker: &Waker) {
-        let mut spare = Some(waker.clone());
-        let mut mail = self.0.group_part().mail.lock();
-        if mail.inbox.is_empty() && !self.0.state().is_notified() {
-            return mem::swap(&mut mail.owner, &mut spare);
+        // It is cloned, and the one that it replaces is dropped, outside the lock.
+        let mut spare = None;
+        loop {
+            let mut mail = self.0.group_part().mail.lock();
+            if !mail.inbox.is_empty() || self.0.state().is_notified() {
+                drop(mail);
+                return unwind::contain(|| waker.wake_by_ref());
+            }
+            if spare.is_some() {
+                return mem::swap(&mut mail.owner, &mut spare);
+            }
+            if mail.owner.as_ref().is_some_and(|owner| owner.will_wake(waker)) {
+                return;
+            }
+            drop(mail);
+            spare = Some(waker.clone());
         }
-        drop(mail);
-        spare.into_iter().for_each(unwind::wake);
     }
 
     /// Finishes it if it awaits no child. Otherwise the last to leave wakes the owner.
