@@ -183,7 +183,9 @@ impl<R> ResourceCell<R> {
 
     async fn returned(&self) -> Option<R> {
         poll_fn(|cx| {
-            self.releaser.register(cx.waker());
+            if self.is_lent() {
+                self.releaser.register(cx.waker());
+            }
             let mut place = self.place.lock();
             match std::mem::replace(&mut *place, Place::Lent) {
                 Place::Lent => (current::note(Waiting::Callback.on(1)), Poll::Pending).1,

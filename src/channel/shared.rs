@@ -17,6 +17,9 @@ pub(super) type OnClose = Box<dyn FnOnce(&Closed) + Send>;
 
 pub(crate) struct Shared<T> {
     state: Mutex<State<T>>,
+    /// Whether the last to have the lock was a select that found nothing. It spares the next one the lock. If it
+    /// is stale, that select only overlooks a send which nothing had ordered before it, until it waits.
+    was_idle: AtomicBool,
     undelivered: Option<Hook<T>>,
     /// Its lock is taken before the state's.
     on_close: Mutex<Vec<OnClose>>,
@@ -45,6 +48,7 @@ impl<T> Shared<T> {
     pub(super) fn new(capacity: usize, overflow: Overflow, undelivered: Option<Hook<T>>) -> Self {
         Self {
             state: Mutex::new(State::new(capacity, overflow)),
+            was_idle: AtomicBool::new(false),
             undelivered,
             on_close: Mutex::default(),
             has_closed: Latch::new(),
@@ -60,9 +64,16 @@ impl<T> Shared<T> {
         }
     }
 
+    #[inline(always)]
+    fn lock(&self) -> MutexGuard<'_, State<T>> {
+        let state = self.state.lock();
+        self.was_idle.store(false, Ordering::Relaxed);
+        state
+    }
+
     #[inline]
     pub(super) fn with<R>(&self, f: impl FnOnce(&mut State<T>, &mut Wakes) -> R) -> R {
-        Wakes::after(|wakes| f(&mut self.state.lock(), wakes))
+        Wakes::after(|wakes| f(&mut self.lock(), wakes))
     }
 
     /// Whether it refuses sends, as far as the running code may know yet.
@@ -72,7 +83,7 @@ impl<T> Shared<T> {
 
     /// What it was closed with, however the owners of its handles ended.
     pub(super) fn closed_with(&self) -> Option<Closed> {
-        self.state.lock().closed.clone()
+        self.lock().closed.clone()
     }
 
     #[cold]
@@ -127,7 +138,7 @@ impl<T> Shared<T> {
         if current::is_cancelled() {
             self.expect_cut_off();
         }
-        if self.state.lock().closed.is_none() {
+        if self.lock().closed.is_none() {
             self.add_verdict(Verdict::on_drop(), true);
         }
         self.close(closed);
@@ -221,13 +232,18 @@ impl<T> Shared<T> {
         mode: Mode<'_>,
         cx: &Context<'_>,
     ) -> Poll<Option<T>> {
+        if matches!(mode, Mode::Attempt) && place.is_none() && self.was_idle.load(Ordering::Relaxed)
+        {
+            return Poll::Pending;
+        }
         self.note_use();
-        let mut state = self.state.lock();
+        let mut state = self.lock();
         if place.is_none() && !matches!(mode, Mode::Register(_)) {
             if let Some(value) = state.take_quietly() {
                 return Poll::Ready(Some(value));
             }
             if matches!(mode, Mode::Attempt) && state.is_idle() {
+                self.was_idle.store(true, Ordering::Relaxed);
                 return Poll::Pending;
             }
         }
@@ -263,7 +279,7 @@ impl<T> Shared<T> {
         let mut locked = Some(state);
         let polled = with_waker(cx.waker(), |waker| {
             Wakes::after(|wakes| {
-                poll(&mut locked.take().unwrap_or_else(|| self.state.lock()), waker, wakes)
+                poll(&mut locked.take().unwrap_or_else(|| self.lock()), waker, wakes)
             })
         });
         if polled.is_pending() {
@@ -323,7 +339,7 @@ impl<T> Shared<T> {
 
     pub(super) fn on_close(&self, callback: OnClose) {
         let mut callbacks = self.on_close.lock();
-        if self.state.lock().closed.is_none() {
+        if self.lock().closed.is_none() {
             return callbacks.push(callback);
         }
         drop(callbacks);
@@ -393,7 +409,7 @@ impl<'a, T> Sending<'a, T> {
         cx: &Context<'_>,
     ) -> Poll<()> {
         self.channel.note_use();
-        let mut state = self.channel.state.lock();
+        let mut state = self.channel.lock();
         let has_ended = match (mode, self.place) {
             (Mode::Register(_), _) => false,
             (_, None) => state.put_quietly(value),

@@ -113,6 +113,21 @@ impl Queue {
         self.state.lock().waiting.len() >= BACKLOG
     }
 
+    /// If `should` says so, puts `task` behind those that wait and gives the first of them. Else gives it back.
+    #[inline]
+    fn exchange(
+        &self,
+        task: Runnable,
+        should: impl FnOnce(&VecDeque<Runnable>) -> bool,
+    ) -> Result<Runnable, Runnable> {
+        let waiting = &mut self.state.lock().waiting;
+        let Some(first) = should(waiting).then(|| waiting.pop_front()).flatten() else {
+            return Err(task);
+        };
+        waiting.push_back(task);
+        Ok(first)
+    }
+
     /// Runs `task`, then whichever its end woke, then those who wait. Gives one that needs a new turn, and
     /// whether this one was long.
     fn run_batch(
@@ -123,24 +138,39 @@ impl Queue {
         let turn = Turn::begin();
         for polls in 0..POLLS_PER_BATCH {
             worker.will_poll(task.node());
+            let family = task.family();
             let polled = task.poll_in_batch(polls > 0);
             BETWEEN_POLLS.set(Some(self.tokio.id()));
             let yielded = polled.settle();
-            if let Some(yielded) = yielded {
+            BETWEEN_POLLS.set(None);
+            if polls + 1 == POLLS_PER_BATCH || turn.is_over() {
+                // The rest is for other runners. One that this runner kept would wait for whatever runs here next.
+                release_next_task();
+                let yielded = yielded?;
                 if turn.is_over() || !self.has_backlog() {
-                    release_next_task();
                     return Some((yielded, turn.is_over()));
                 }
                 yielded.execute(WakeReason::Yield);
-            }
-            if polls + 1 == POLLS_PER_BATCH || turn.is_over() {
                 break;
             }
-            BETWEEN_POLLS.set(None);
-            task = NEXT_TASK.with(NextTask::take).or_else(|| self.pop(false))?;
+            task = match (yielded, NEXT_TASK.with(NextTask::take)) {
+                (None, None) => self.pop(false)?,
+                // A parent that ran after each of its children would mostly find the next one unfinished.
+                (None, Some(woken)) => {
+                    let has_sibling = |it: &VecDeque<Runnable>| {
+                        it.front().is_some_and(|it| it.family() == family)
+                    };
+                    self.exchange(woken, has_sibling).unwrap_or_else(|woken| woken)
+                }
+                (Some(yielded), woken) => {
+                    woken.into_iter().for_each(|woken| woken.execute(WakeReason::Wake));
+                    match self.exchange(yielded, |waiting| waiting.len() >= BACKLOG) {
+                        Ok(first) => first,
+                        Err(yielded) => return Some((yielded, false)),
+                    }
+                }
+            };
         }
-        // The rest is for other runners. One that this runner kept would wait for whatever runs here next.
-        release_next_task();
         None
     }
 }
@@ -173,7 +203,7 @@ impl TokioExecutor {
 
 impl Execute for TokioExecutor {
     fn execute(&self, task: Runnable, reason: WakeReason) {
-        let queue = &self.queues[crate::sys::thread_number() % self.queues.len()];
+        let queue = &self.queues[crate::sys::thread_number() & (self.queues.len() - 1)];
         let runs_next = reason == WakeReason::Wake && BETWEEN_POLLS.get() == Some(queue.tokio.id());
         let Some(task) =
             (if runs_next { NEXT_TASK.with(|next| next.replace(task)) } else { Some(task) })

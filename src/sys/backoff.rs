@@ -13,18 +13,24 @@ const LONGEST: Duration = Duration::from_micros(32);
 /// It spins, then yields, and then sleeps between tries, which lets a holder that was preempted run
 /// whatever its priority.
 ///
-/// A thread that collides again right after its last collision is doing little but fight for a
-/// cache line. It waits twice as long, so that the other core gets through a run of critical
-/// sections at full speed.
+/// After a first collision it tries again as soon as the lock is free. A thread that collides again right
+/// after that is doing little but fight for a cache line. It waits twice as long each time, so that
+/// the other core gets through a run of critical sections at full speed.
 #[cold]
 pub(super) fn back_off(is_locked: &AtomicBool) {
     const RIGHT_AFTER: Duration = Duration::from_micros(2);
+    const FIRST_SPINS: usize = 50;
     const YIELDS: usize = 8;
     thread_local!(static LAST: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) });
 
     let began = Instant::now();
     let recent = LAST.get().filter(|&(ended, _)| began - ended < RIGHT_AFTER);
-    let wait = recent.map_or(SHORTEST, |(_, wait)| (wait * 2).min(LONGEST));
+    let Some((_, last_wait)) = recent else {
+        let held = (0..FIRST_SPINS).take_while(|_| is_locked.load(Ordering::Relaxed));
+        held.for_each(|_| std::hint::spin_loop());
+        return LAST.set(Some((Instant::now(), Duration::ZERO)));
+    };
+    let wait = (last_wait * 2).clamp(SHORTEST, LONGEST);
     while began.elapsed() < wait {
         std::hint::spin_loop();
     }

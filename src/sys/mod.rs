@@ -62,9 +62,10 @@ pub(crate) fn cores() -> usize {
     *CORES
 }
 
-/// How many ways to split a structure that every thread uses, so that few threads share a part.
+/// How many ways to split a structure that every thread uses, so that few threads share a part. It is a
+/// power of two.
 pub(crate) fn shards() -> usize {
-    (cores() * 4).min(256)
+    (cores() * 4).next_power_of_two().min(256)
 }
 
 /// A waker that unparks `thread`.

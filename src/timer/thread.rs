@@ -15,7 +15,7 @@ use crate::sys;
 static QUEUES: std::sync::OnceLock<Box<[Arc<TimerQueue>]>> = std::sync::OnceLock::new();
 
 fn own(queues: &[Arc<TimerQueue>]) -> &Arc<TimerQueue> {
-    &queues[sys::thread_number() % queues.len()]
+    &queues[sys::thread_number() & (queues.len() - 1)]
 }
 
 /// This thread's queue. If the timer thread cannot start, this panics and the next call retries.

@@ -3,7 +3,7 @@
 use std::future::ready;
 use std::hint::black_box;
 
-use coscope::{Context, Job, in_parallel, is_active, with_context};
+use coscope::{Context, Job, is_active, with_context};
 use tokio_util::sync::CancellationToken;
 
 use super::{Feature, each};
@@ -24,13 +24,13 @@ pub(super) const FEATURES: &[Feature] = &[
     Feature::repeated(
         "job_current",
         // In a child, because a tokio task is not a job.
-        |run| run.time(|n| in_parallel(unchanging(n, || Job::current().expect("a job").id()))),
+        |run| run.time(|n| in_child(unchanging(n, || Job::current().expect("a job").id()))),
         "task::id",
         |run| run.time(|n| unchanging(n, tokio::task::id)),
     ),
     Feature::repeated(
         "is_active",
-        |run| run.time(|n| in_parallel(unchanging(n, is_active))),
+        |run| run.time(|n| in_child(unchanging(n, is_active))),
         "token",
         |run| {
             run.time(|n| {
@@ -40,6 +40,10 @@ pub(super) const FEATURES: &[Feature] = &[
         },
     ),
 ];
+
+async fn in_child(body: impl Future<Output = u64> + Send + 'static) -> u64 {
+    coscope::scope(|s| s.spawn(body)).await
+}
 
 struct Request(u64);
 
