@@ -223,7 +223,7 @@ impl<F: Future<Output = T> + Send + 'static, T: Send + 'static> Body for Trip<F,
         assert!(
             ended.is_some()
                 || !task.job().0.state().is_origin_of_cancellation()
-                || current::is_being_cancelled(),
+                || current::is_about_to_be_dropped(),
             "the block of `with_dispatcher` at {} was cancelled, because its dispatcher has closed",
             self.site,
         );

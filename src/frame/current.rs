@@ -12,7 +12,7 @@ use crate::job::{
     CancelCause, Cancelled, Context, Env, ErrorValue, JobId, Kind, Node, Noted, Origin, Runtime,
     Site, Undelivered, Waiting, budget, dispatched, unread_error,
 };
-use crate::sys::{WakerId, unwind};
+use crate::sys::{WakerId, tokio, unwind};
 use crate::timer::{Clock, NEVER};
 
 /// Whether the frame around the running code is cancelled. To act on it, use [`must_stop`].
@@ -68,6 +68,13 @@ pub(crate) fn is_being_cancelled() -> bool {
     innermost(|active| {
         active.is_some_and(|it| is_reached(it) || it.up_to_shield().filter(decides).any(is_reached))
     })
+}
+
+/// Whether code that finds its work cancelled should wait to be dropped, and not panic. Tokio's other workers
+/// cancel a runtime's coroutines while this one may still be polling their caller.
+#[cold]
+pub(crate) fn is_about_to_be_dropped() -> bool {
+    is_being_cancelled() || tokio::is_on_closing_worker()
 }
 
 /// Why the running code is cancelled.

@@ -448,7 +448,7 @@ impl Frame {
         by: Option<Cancellation>,
         cx: &TaskContext<'_>,
     ) -> Poll<T> {
-        if current::is_being_cancelled() || crate::sys::tokio::is_on_closing_worker() {
+        if current::is_about_to_be_dropped() {
             return park(cx);
         }
         let ending = match by {

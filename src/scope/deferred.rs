@@ -58,7 +58,7 @@ impl<T> Deferred<T> {
             _ => "failed".to_owned(),
         };
         assert!(
-            current::is_being_cancelled(),
+            current::is_about_to_be_dropped(),
             "{} has no value, because it {ending}. Await its `outcome()` to handle that",
             **self,
         );

@@ -389,3 +389,35 @@ fn the_exit_waits_for_a_runtime_that_ends_on_a_thread_which_nobody_joins() {
         stderr.inspect(|stderr| assert_eq!(stderr, expected, "{ending}"));
     }
 }
+
+#[test]
+fn a_task_that_is_still_polled_as_its_runtime_ends_waits_to_be_dropped() {
+    for is_hop in [true, false] {
+        let (started, start) = mpsc::channel();
+        let (polled, poll) = mpsc::channel();
+        let runtime = runtime(2);
+        runtime.spawn(async move {
+            let (alive, ended) = mpsc::channel::<()>();
+            let work = async move { (pending::<()>().await, alive).0 };
+            let mut waiting = match is_hop {
+                true => coscope::in_parallel(work).boxed(),
+                false => scope(|s| s.spawn(work)).boxed(),
+            };
+            assert!(poll!(&mut waiting).is_pending());
+            started.send(()).unwrap();
+            // The other worker ends the runtime, and with it the work.
+            assert!(ended.recv().is_err());
+            // It finishes a moment after it is dropped, and nothing here can wait for that.
+            for _ in 0..20 {
+                std::thread::sleep(ms(1));
+                assert!(poll!(&mut waiting).is_pending());
+            }
+            polled.send(()).unwrap();
+        });
+        within_time_limit(move || {
+            start.recv().unwrap();
+            runtime.shutdown_background();
+            assert_eq!(poll.recv(), Ok(()));
+        });
+    }
+}
