@@ -13,6 +13,7 @@ export const complaints = () => errors.join("\n");
 export const timeoutsSet = () => timeouts;
 export const panicked = message => end(message);
 
+// An export whose name is one word is a helper.
 export const names = async () => Object.keys(await load()).filter(name => name.includes("_"));
 
 // Gives "ok", or what went wrong. A panic traps, and the latest message is kept until that has happened.
@@ -24,6 +25,12 @@ export async function run(name) {
     end = text => (message = text, realTimeout(() => resolve(message), 100));
     after(0).then(tests[name]).then(() => resolve(message ?? "ok"), error => resolve(message ?? String(error)));
   });
+}
+
+export async function jitterOfAnotherVisitor() {
+  const other = await import("/pkg/coscope_browser_tests.js?another");
+  await other.default();
+  return other.jitter();
 }
 
 export function runInWorker(name) {

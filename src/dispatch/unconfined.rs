@@ -27,7 +27,7 @@ impl Execute for Unconfined {
     fn execute(&self, runnable: Runnable, _: WakeReason) {
         let task = Task::new(runnable);
         match defer::is_waking_deferred().then(Handle::try_current) {
-            Some(Ok(tokio)) => drop(tokio.spawn(async { run_inline(task) })),
+            Some(Ok(tokio)) => _ = tokio.spawn(async { run_inline(task) }),
             _ => run_inline(task),
         }
     }

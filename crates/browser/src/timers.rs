@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use coscope::retry::Backoff;
 use coscope::test::{current_time, run_test};
 use coscope::time::{self, Ticker};
 use coscope::{OwnedScope, delay, scope, with_timeout, yield_now};
@@ -13,6 +14,8 @@ use crate::{Log, ms, promise};
 extern "C" {
     #[wasm_bindgen(js_name = timeoutsSet)]
     fn timeouts_set() -> u32;
+    #[wasm_bindgen(js_name = jitterOfAnotherVisitor)]
+    async fn jitter_of_another_visitor() -> JsValue;
 }
 
 #[wasm_bindgen]
@@ -60,6 +63,17 @@ pub async fn a_test_runs_in_virtual_time_and_leaves_the_page_working() {
     }));
     scope(async |s| drop(s.launch(log.note_later("on the page")))).await;
     log.is(&["3600", "on the page"]);
+}
+
+#[wasm_bindgen]
+pub fn jitter() -> f64 {
+    Backoff::fixed(1, Duration::from_secs(3600)).with_jitter().wait(0).unwrap().as_secs_f64()
+}
+
+/// Or all of a server's clients would come back at once.
+#[wasm_bindgen]
+pub async fn visitors_do_not_jitter_alike() {
+    assert_ne!(jitter_of_another_visitor().await.as_f64().unwrap(), jitter());
 }
 
 #[wasm_bindgen]
