@@ -26,10 +26,11 @@ static UNCONFINED: Unconfined = Unconfined("unconfined");
 impl Execute for Unconfined {
     fn execute(&self, runnable: Runnable, _: WakeReason) {
         let task = Task::new(runnable);
-        match defer::is_waking_deferred().then(Handle::try_current) {
-            Some(Ok(tokio)) => _ = tokio.spawn(async { run_inline(task) }),
-            _ => run_inline(task),
+        #[cfg(not(target_family = "wasm"))]
+        if let Some(Ok(tokio)) = defer::is_waking_deferred().then(Handle::try_current) {
+            return drop(tokio.spawn(async { run_inline(task) }));
         }
+        run_inline(task);
     }
 
     fn name(&self) -> &str {

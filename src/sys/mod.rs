@@ -45,7 +45,7 @@ pub(crate) use {
 
 pub(crate) const HAS_THREADS: bool = cfg!(not(target_family = "wasm"));
 
-/// For public items that block a thread or start one. In the browser they do not exist.
+/// For items that block a thread or start one. In the browser they do not exist.
 macro_rules! with_threads {
     ($($item:item)*) => {$(
         #[cfg(not(target_family = "wasm"))]

@@ -1,6 +1,7 @@
 //! Children, failures, cancellation and cleanup, with futures that are not `Send`.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use coscope::cleanup::finally_local;
 use coscope::{
@@ -9,7 +10,7 @@ use coscope::{
     with_timeout, yield_now,
 };
 use futures_util::FutureExt;
-use js_sys::Promise;
+use js_sys::{Array, Promise};
 use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::{JsFuture, spawn_local};
 
@@ -41,6 +42,23 @@ pub async fn a_rejected_promise_cancels_the_siblings_and_reaches_the_caller() {
     });
     assert_eq!(result.await, Err("refused".into()));
     log.is(&["inner", "outer"]);
+}
+
+/// The example of `docs/browser.md`.
+async fn load_both(stats: Promise, alerts: Promise) -> Result<Array, JsValue> {
+    let both = try_scope(async |s| -> Result<_, JsValue> {
+        let stats = s.spawn(JsFuture::from(stats));
+        let alerts = s.spawn(JsFuture::from(alerts));
+        Ok(Array::of2(&stats.await, &alerts.await))
+    });
+    with_timeout(Duration::from_secs(2), both).await.map_err(|_| "no answer")?
+}
+
+#[wasm_bindgen]
+pub async fn the_guides_example_gives_both_values() {
+    let [one, two] = [1, 2].map(JsValue::from);
+    let both = load_both(Promise::resolve(&one), Promise::resolve(&two)).await;
+    assert_eq!(both.unwrap().to_vec(), [one, two]);
 }
 
 #[wasm_bindgen]

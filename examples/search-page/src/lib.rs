@@ -1,5 +1,5 @@
 //! Search as you type, in a browser: wait for a pause, abort a request that is out of date, and retry one
-//! that fails. `examples/README.md` says how to build and serve it.
+//! that fails. `docs/browser.md` says how to build and serve it.
 
 use std::time::Duration;
 

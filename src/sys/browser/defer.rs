@@ -3,11 +3,3 @@
 pub(crate) fn noting_deferrals(poll: impl FnOnce()) {
     poll();
 }
-
-pub(crate) fn is_waking_deferred() -> bool {
-    false
-}
-
-pub(crate) fn is_task_waker(_: &std::task::Waker) -> bool {
-    false
-}

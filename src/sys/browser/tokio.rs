@@ -22,10 +22,6 @@ impl Handle {
     pub(crate) fn id(&self) -> Id {
         Id
     }
-
-    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + 'static) {
-        super::spawn_local(task);
-    }
 }
 
 pub(crate) fn side_runtime() -> &'static Handle {
