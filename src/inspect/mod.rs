@@ -8,10 +8,12 @@ mod cycles;
 #[cfg(feature = "serde")]
 mod json;
 mod locks;
+mod look;
 mod registry;
 mod snapshot;
 mod stall;
 mod timings;
+mod wait;
 mod warnings;
 mod watchdog;
 #[cfg(not(target_family = "wasm"))]
@@ -21,13 +23,14 @@ pub(crate) use calls::Call;
 pub use calls::Function;
 pub(crate) use census::{CENSUS, Census, Outsiders, WorkerProgress};
 pub(crate) use channels::{End, Users};
-pub use coroutine::{Coroutine, CoroutineState, Wait};
+pub use coroutine::{Coroutine, CoroutineState};
 pub(crate) use cycles::cycle_in_test;
 pub(crate) use locks::{Holders, LockKind, LockOwner, Seat};
 pub(crate) use snapshot::snapshot;
 pub(crate) use stall::{Polling, Stall};
 pub(crate) use timings::launch_sites;
 pub use timings::{LaunchSite, Timings};
+pub use wait::Wait;
 pub use warnings::Warnings;
 #[cfg(feature = "tower")]
 pub(crate) use warnings::{Notice, current_warnings};

@@ -89,6 +89,10 @@ impl Warnings {
 
     /// For a cycle of waits among locks, semaphores, channels, jobs and scopes, with no timeout around
     /// any and no other branch that could end.
+    ///
+    /// A channel's end, an owned guard or a guard of a `static` may have been passed on. So a cycle through one is a
+    /// warning only if no other coroutine, tokio task or thread is left to have it. Until then it is an event at
+    /// the level `DEBUG`, of the kind `possible_cycle`.
     pub fn cycle_after(self, cycle: Duration) -> Self {
         Self { cycle, ..self }
     }
@@ -108,6 +112,11 @@ impl Warnings {
     /// Applies these to the whole process, from now on.
     pub fn install(self) {
         *SETTINGS.lock().unwrap_or_else(PoisonError::into_inner) = self;
+    }
+
+    /// Of those that need a look at the tree.
+    pub(super) fn soonest(self) -> Duration {
+        self.unwinding.min(self.cycle).min(self.unpolled).min(self.failed_scope)
     }
 
     pub(super) fn installed() -> Self {
@@ -192,6 +201,11 @@ impl Warning {
     /// Says that what was warned of goes on.
     pub(super) fn renew(kind: &'static str, site: Site) {
         given().entry((kind, site)).and_modify(|latest| latest.seen = Instant::now());
+    }
+
+    /// For what may be healthy.
+    pub(super) fn mention(self, message: fmt::Arguments<'_>) {
+        unwind::contain(|| tracing::debug!(target: "coscope", kind = self.kind, "{message}"));
     }
 
     pub(super) fn give(self, message: fmt::Arguments<'_>) {

@@ -36,6 +36,13 @@ async fn once_a_bystander_has_ended() {
 }
 
 async fn empty_mailboxes() {
+    exchange(async |mailbox| _ = mailbox.recv().await).await;
+}
+
+/// Each of two coroutines has used its ends and waits for the other. The second does so in `last`.
+pub(crate) async fn exchange<F: Future<Output = ()> + Send>(
+    last: impl FnOnce(Receiver<()>) -> F + Send + 'static,
+) {
     let ((to_a, of_a), (to_b, of_b)) = (channel::rendezvous(), channel::rendezvous());
     scope(async |s| {
         s.launch(async move {
@@ -45,7 +52,7 @@ async fn empty_mailboxes() {
         s.launch(async move {
             of_b.recv().await.unwrap();
             to_a.send(()).await.unwrap();
-            _ = of_b.recv().await;
+            last(of_b).await;
         });
     })
     .await;

@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time::sleep;
 
+use crate::deadlocked::exchange;
 use crate::{Program, ms, programs};
 
 /// Many times what the warnings wait for.
@@ -155,25 +156,6 @@ async fn guards_inside_other_crates_combinators() {
         FuturesUnordered::from_iter(turns).count().await;
     };
     scope(async |s| drop(s.launch(work))).await;
-}
-
-/// Each of two coroutines has used its ends and waits for the other, which leaves by `last`.
-async fn exchange<F: Future<Output = ()> + Send>(
-    last: impl FnOnce(Receiver<()>) -> F + Send + 'static,
-) {
-    let ((to_a, of_a), (to_b, of_b)) = (channel::rendezvous(), channel::rendezvous());
-    scope(async |s| {
-        s.launch(async move {
-            to_b.send(()).await.unwrap();
-            while of_a.recv().await.is_ok() {}
-        });
-        s.launch(async move {
-            of_b.recv().await.unwrap();
-            to_a.send(()).await.unwrap();
-            last(of_b).await;
-        });
-    })
-    .await;
 }
 
 async fn ways_out_that_only_another_crate_knows_of() {

@@ -82,6 +82,29 @@ fn a_scope_that_waits_after_any_other_value_is_healthy() {
     assert_silent(impatient(), join((ok, inner_err, alone)).map(drop));
 }
 
+#[cfg(feature = "tower")]
+#[test]
+fn a_cycle_that_cannot_be_proved_is_only_on_the_page() {
+    use tower_service::Service;
+
+    async fn page() -> String {
+        let request = axum::http::Request::get("/?format=live").body(()).unwrap();
+        coscope::debug::DumpService.call(request).await.unwrap().into_body()
+    }
+    assert_silent(impatient(), async {
+        let (owner, mutex) = (OwnedScope::new(), Arc::new(Mutex::new(())));
+        owner.launch(scope(async |s| {
+            let _held = mutex.clone().lock_owned().await;
+            s.launch(async move { drop(mutex.lock().await) }).join().await;
+        }));
+        // This coroutine might have the guard.
+        while !page().await.contains(r#""kind":"possible_cycle""#) {
+            sleep(ms(20)).await;
+        }
+        owner.cancel_and_join().await;
+    });
+}
+
 /// Takes a permit, and a second when there is none.
 async fn take_two(semaphore: Arc<Semaphore>) {
     let _first = semaphore.acquire().await;

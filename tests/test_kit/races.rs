@@ -1,6 +1,7 @@
-//! Ten planted races, each of which needs one to three precise switches in a long run.
+//! Ten planted races, each of which needs one to three precise switches.
 //!
-//! `cargo test --test test_kit median -- --ignored --nocapture` prints how many runs each takes to find.
+//! `cargo test --test test_kit median -- --ignored --nocapture` prints how many runs each takes to find,
+//! in several settings.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -340,14 +341,15 @@ fn the_length_of_a_test_does_not_hide_a_race_on_a_lock() {
 #[ignore = "it takes some minutes"]
 fn the_search_halves_the_median_number_of_runs() {
     let unseen = [SHORT, LONG].map(|it| Setting { is_unseen: true, ..it });
-    let others = [Setting { length: 0, ..SHORT }, Setting { shares_a_lock: true, ..LONG }];
+    let others = [Setting { length: 0, ..SHORT }, Setting { shares_a_lock: true, ..SHORT }];
     for setting in [[SHORT, LONG], others, unseen].concat() {
         SETTING.set(setting);
         let [random, search] = [runs_at_random, runs_of_the_search].map(|count| RACES.map(count));
         println!("{setting:?}\n  random {random:?}: {}", median(random));
         println!("  search {search:?}: {}", median(search));
-        // With no work at all, half of them fail in the first few runs either way.
-        if !setting.is_unseen && setting.length > 0 {
+        assert!(search.iter().all(|&runs| runs < MOST_RUNS));
+        // Random schedules are quick enough at the others.
+        if setting.length > u32::from(setting.is_unseen) {
             assert!(2 * median(search) <= median(random));
         }
     }

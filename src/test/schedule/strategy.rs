@@ -8,29 +8,39 @@ use super::{Ready, Schedule};
 /// A seed's digits above these give the length of the run that its priorities change in; zero has none.
 const PLAIN_SEEDS: u64 = 1_000_000_000;
 const LONGEST_RUN: u64 = 100_000;
+/// In a run with fewer choices, priorities find little that their first few tries do not, and get fewer turns.
+const SHORT_RUN: u64 = 256;
+const FIRST_TRIES: u64 = 4;
 
 /// Gives each run of a test a seed, in the light of the runs before it.
 #[derive(Default)]
 pub(in crate::test) struct Seeds {
     runs: u64,
-    /// How many have had no focus.
-    unfocused: u64,
+    random: u64,
+    by_priority: u64,
     /// The most that any run has had.
     choices: u64,
     survey: Survey,
 }
 
 impl Seeds {
-    /// Every other run has a focus, while that has new orders. The rest are random and by priority in turn.
+    /// Every other run has a focus, while that has new orders. The rest are random or by priority.
     pub(in crate::test) fn next(&mut self) -> u64 {
         self.runs += 1;
         let choices = self.choices.clamp(1, LONGEST_RUN - 1);
         let focused = self.runs.is_multiple_of(2).then(|| self.survey.next_seed(choices));
-        focused.flatten().unwrap_or_else(|| {
-            let number = self.unfocused;
-            self.unfocused += 1;
-            number % 2 * choices * PLAIN_SEEDS + number / 2 % PLAIN_SEEDS
-        })
+        if let Some(seed) = focused.flatten() {
+            return seed;
+        }
+        let random_for_each = if choices < SHORT_RUN { 8 } else { 1 };
+        let later_tries = self.by_priority.saturating_sub(FIRST_TRIES - 1);
+        let (count, length) =
+            match self.random > self.by_priority + later_tries * (random_for_each - 1) {
+                true => (&mut self.by_priority, choices),
+                false => (&mut self.random, 0),
+            };
+        *count += 1;
+        length * PLAIN_SEEDS + (*count - 1) % PLAIN_SEEDS
     }
 
     pub(in crate::test) fn learn(&mut self, from: &Schedule) {
