@@ -326,10 +326,7 @@ pub(crate) fn note_also(wait: impl Into<Noted>) {
 #[inline]
 pub(crate) fn keep_wait() {
     innermost(|active| {
-        active.map(|active| {
-            let noted = Some(active.wait.take()).filter(|&noted| noted != Noted::NOTHING);
-            waits::push(active.frame, noted.unwrap_or(Waiting::Foreign.into()));
-        })
+        active.map(|active| waits::push(active.frame, active.wait.take().or_foreign()))
     });
 }
 

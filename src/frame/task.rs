@@ -29,7 +29,9 @@ impl<R, T, S: Fn(R) -> Split<T> + Copy + Send> Drive<R> for InFrame<S> {
         body: &mut impl Body<Output = R>,
         deliver: impl FnOnce(Ended<T>),
     ) -> Poll<()> {
-        let (node, mut frame, mut value) = (task.node(), FrameState::of_task(task), None);
+        let (node, mut frame, mut value) =
+            (task.node(), FrameState::new(Role::Task, task.node().site()), None);
+        frame.restore_from(task);
         let body = &mut WithOutput { body, value: &mut value, split: self.0 };
         node.record_running();
         let active = Active::of_task(&frame, task, WakerId::of(cx.waker()));
@@ -42,7 +44,7 @@ impl<R, T, S: Fn(R) -> Split<T> + Copy + Send> Drive<R> for InFrame<S> {
         };
         if is_pending {
             task.has_started();
-            active.record_waits();
+            active.record_waits_of(node);
             if active.has_verdicts() {
                 active.close_verdicts();
             }
@@ -77,15 +79,13 @@ impl<R, T, S: Fn(R) -> Split<T> + Copy + Send> Drive<R> for InFrame<S> {
 impl FrameState {
     /// A task has no room for a whole frame, so it keeps only what must last between polls.
     #[inline(always)]
-    fn of_task(task: Running<'_>) -> Self {
-        let (node, frame) = (task.node(), Self::new(Role::Task, task.node().site()));
-        let (holders, rare) = node.restore_frame();
-        frame.id.set(node.id().short());
-        frame.holders.set(holders);
+    fn restore_from(&self, task: Running<'_>) {
+        let (holders, rare) = task.node().restore_frame();
+        self.id.set(task.node().id().short());
+        self.holders.set(holders);
         if let Some(rare) = rare.and_then(|rare| rare.downcast::<RefCell<Rare>>().ok()) {
-            frame.extras_to_fill().rare.get_or_init(|| rare);
+            self.extras_to_fill().rare.get_or_init(|| rare);
         }
-        frame
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use std::ptr;
 
 use super::active::{self, Active};
 use super::{FrameState, Phase, Role};
-use crate::job::{Name, Noted, Waiting};
+use crate::job::{Name, Node, Noted, Waiting};
 use crate::sys::sync::const_thread_local;
 use crate::timer::NEVER;
 
@@ -91,8 +91,7 @@ impl Active<'_> {
     pub(super) fn add_waits(&self) {
         let (frame, noted) = (self.frame, self.wait.get());
         if noted != Noted::NOTHING || !self.has_waiting_frame.get() {
-            let own = if noted == Noted::NOTHING { Waiting::Foreign.into() } else { noted };
-            push(frame, own);
+            push(frame, noted.or_foreign());
         }
         if frame.deadline != NEVER {
             push(frame, Waiting::Deadline.until(frame.deadline));
@@ -112,14 +111,24 @@ impl Active<'_> {
         }
     }
 
-    /// For a frame that suspends, and that may have a node or need one.
+    /// For the frame of `task`, which suspends.
+    #[inline(always)]
+    pub(super) fn record_waits_of(&self, task: &Node) {
+        if len() != self.first_wait {
+            return self.record_waits_with_blocks();
+        }
+        task.record_waits(self.wait.get().or_foreign(), &[], self.call.get(), Noted::NOTHING);
+    }
+
+    #[inline(never)]
+    fn record_waits_with_blocks(&self) {
+        self.add_waits();
+        self.move_waits_to_node();
+    }
+
+    /// For a block's frame that suspends, and that may have a node or need one.
     #[inline]
     pub(super) fn record_waits(&self) {
-        if let Some(task) = self.task.filter(|_| len() == self.first_wait) {
-            let noted = Some(self.wait.get()).filter(|&noted| noted != Noted::NOTHING);
-            let own = noted.unwrap_or(Waiting::Foreign.into());
-            return task.node().record_waits(own, &[], self.call.get(), Noted::NOTHING);
-        }
         self.add_waits();
         if self.frame.role == Role::Cleanup {
             // It goes before the cleanup's own waits.

@@ -117,6 +117,13 @@ impl Noted {
         self.0 >> KIND_SHIFT & 0b1111 == kind as u64
     }
 
+    /// A future that suspends and notes nothing is not coscope's.
+    #[inline]
+    pub(crate) fn or_foreign(self) -> Self {
+        if self == Self::NOTHING { Waiting::Foreign.into() } else { self }
+    }
+
+    #[inline]
     pub(crate) fn kind(self) -> Waiting {
         Waiting::ALL[(self.0 >> KIND_SHIFT) as usize & 0b1111]
     }

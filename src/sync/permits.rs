@@ -17,7 +17,7 @@ use crate::frame::{Verdict, current};
 use crate::inspect::{Holders, LockKind, LockOwner, Seat, keep_watch};
 use crate::job::budget::Subject;
 use crate::job::{Noted, Waiting};
-use crate::sys::sync::Mutex;
+use crate::sys::sync::{Mutex, MutexGuard};
 use crate::wait::{Key, NeedsWaker, WaitList, WakerSource, Wakes, block_on, with_waker};
 
 pub(super) struct Permits(Mutex<State>, Subject);
@@ -135,6 +135,14 @@ impl State {
         share
     }
 
+    #[inline]
+    fn take_back(&mut self, share: Share) {
+        self.free += share.count;
+        if share.is_reader() {
+            self.holders.remove_reader(share.seat());
+        }
+    }
+
     /// `verdict` is that of an earlier holder, for one that never took its share. Gives a verdict to drop.
     #[inline]
     fn release(
@@ -143,10 +151,7 @@ impl State {
         verdict: &mut Option<Verdict>,
         wakes: &mut Wakes,
     ) -> Option<Verdict> {
-        self.free += share.count;
-        if share.is_reader() {
-            self.holders.remove_reader(share.seat());
-        }
+        self.take_back(share);
         let taking_poll = self.taking_poll.take();
         if let Some(next) = self.waiters.first().filter(|next| next.share.count <= self.free) {
             let is_convoy = next.is_late
@@ -236,13 +241,21 @@ impl Permits {
 
     #[inline]
     pub(super) fn release(&self, share: Share) {
+        let mut state = self.0.lock();
+        if state.waiters.waiting() == 0 && !state.is_doubled && state.taking_poll.is_none() {
+            return state.take_back(share);
+        }
+        Self::release_to_line(state, share);
+    }
+
+    #[inline(never)]
+    fn release_to_line(state: MutexGuard<'_, State>, share: Share) {
         let mut verdict = None;
-        let (_past, has_line) = self.with(|state, wakes| {
+        let (_past, has_line) = Wakes::after(|wakes| {
+            let mut state = state;
             let is_last = !std::mem::take(&mut state.is_doubled);
-            (
-                is_last.then(|| state.release(share, &mut verdict, wakes)),
-                state.waiters.waiting() > 0,
-            )
+            let past = is_last.then(|| state.release(share, &mut verdict, wakes));
+            (past, state.waiters.waiting() > 0)
         });
         if has_line {
             // Whoever was served may never be polled.
@@ -313,19 +326,10 @@ impl Acquire<'_> {
             Ok(Progress::InLine(wait))
         })
     }
-}
 
-impl Future for Acquire<'_> {
-    type Output = Share;
-
-    #[inline]
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Share> {
-        if self.place.is_none() {
-            ready!(self.permits.1.spend(cx));
-        }
-        let (own, mut is_cleared) =
-            (LockOwner::new(current::coroutine_id(), self.is_movable), false);
-        let mut past = Past::default();
+    #[inline(never)]
+    fn poll_in_line(&mut self, own: LockOwner, cx: &Context<'_>) -> Poll<Share> {
+        let (mut past, mut is_cleared) = (Past::default(), false);
         loop {
             match with_waker(cx.waker(), |waker| self.advance(own, is_cleared, &mut past, waker)) {
                 Progress::Acquired(share) => return Poll::Ready(share),
@@ -340,6 +344,22 @@ impl Future for Acquire<'_> {
             }
             is_cleared = true;
         }
+    }
+}
+
+impl Future for Acquire<'_> {
+    type Output = Share;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Share> {
+        let own = LockOwner::new(current::coroutine_id(), self.is_movable);
+        if self.place.is_none() {
+            ready!(self.permits.1.spend(cx));
+            if let Some(share) = self.permits.0.lock().try_acquire(self.wanted, own) {
+                return Poll::Ready(share);
+            }
+        }
+        self.poll_in_line(own, cx)
     }
 }
 
