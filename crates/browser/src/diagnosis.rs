@@ -1,5 +1,6 @@
 //! Dumps, warnings and panics.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use coscope::debug::{self, Warnings};
@@ -51,11 +52,15 @@ pub async fn polls_are_timed_and_recorded() {
 pub async fn a_deadlock_is_reported_on_the_console() {
     Warnings::none().cycle_after(ms(20)).install();
     let (locks, screen) = (Rc::new([Mutex::new(()), Mutex::new(())]), OwnedScope::new());
+    let holders = Rc::new(Cell::new(0));
     for (name, first) in [("left", 0), ("right", 1)] {
-        let locks = locks.clone();
+        let (locks, holders) = (locks.clone(), holders.clone());
         screen.with(Name::new(name)).launch(async move {
             let _held = locks[first].lock().await;
-            promise(20).await;
+            holders.set(holders.get() + 1);
+            while holders.get() < 2 {
+                promise(1).await;
+            }
             drop(locks[1 - first].lock().await);
         });
     }
