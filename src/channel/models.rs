@@ -9,7 +9,7 @@ use loom::thread::spawn;
 use super::{Builder, Receiver, bounded, oneshot};
 use crate::select::Selected::{First, Second};
 use crate::select::select;
-use crate::sys::sync::{model, waiting};
+use crate::sys::sync::{model, publishes, waiting};
 
 /// Explores `body` with no buffer, and with a buffer of one.
 fn at_both_capacities(preemptions: usize, body: fn(usize)) {
@@ -144,6 +144,24 @@ fn a_sender_that_waits_for_the_close_hears_of_it() {
         let leaving = spawn(|| drop(receiver));
         assert!(block_on(sender.closed()).is_cancelled());
         leaving.join().unwrap();
+    });
+}
+
+#[test]
+fn whoever_drops_the_last_sender_sees_what_the_others_did() {
+    model(3, || {
+        let (sender, receiver) = bounded::<u8>(1);
+        let other = sender.clone();
+        publishes(|| drop(other), || (drop(sender), receiver.is_closed()).1);
+    });
+}
+
+#[test]
+fn whoever_drops_the_last_receiver_sees_what_the_others_did() {
+    model(3, || {
+        let (sender, receiver) = bounded::<u8>(1);
+        let other = receiver.clone();
+        publishes(|| drop(other), || (drop(receiver), sender.is_closed()).1);
     });
 }
 

@@ -5,6 +5,8 @@ mod branches;
 mod fan_out;
 mod group;
 mod join;
+#[cfg(all(test, coscope_loom))]
+mod models;
 mod race;
 mod set;
 

@@ -6,14 +6,13 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use crate::frame::{Frame, current};
 use crate::job::Waiting;
 use crate::job::budget::Turn;
 use crate::sys::coop;
-use crate::sys::sync::{AtomicWaker, Mutex};
+use crate::sys::sync::{AtomicU8, AtomicWaker, Mutex, Ordering};
 
 /// Dumps show what this many of the parts that were not polled wait for.
 const SHOWN: usize = 8;

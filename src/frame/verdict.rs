@@ -17,7 +17,6 @@ use std::cell::RefCell;
 use std::num::NonZeroU32;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Wake, Waker, ready};
 use std::thread;
 use std::time::Duration;
@@ -27,7 +26,7 @@ use smallvec::SmallVec;
 use super::active::{Active, innermost};
 use super::{Role, current};
 use crate::job::{CancelCause, Dispatcher, Kind, Node, Waiting, budget, dispatched};
-use crate::sys::sync::{Mutex, const_thread_local};
+use crate::sys::sync::{Mutex, Ordering, const_thread_local, counter};
 use crate::sys::unwind;
 use crate::timer::{Clock, Timer, to_nanos};
 
@@ -99,8 +98,10 @@ impl Drop for Open {
 /// Verdicts that a node keeps.
 struct Passed(Vec<Open>);
 
-/// How many of those there are, which is nearly always none.
-static PASSED: AtomicUsize = AtomicUsize::new(0);
+counter! {
+    /// How many of those there are, which is nearly always none.
+    static PASSED;
+}
 
 impl Drop for Passed {
     fn drop(&mut self) {
@@ -189,7 +190,8 @@ impl Verdict {
             return Poll::Ready(());
         }
         let (mut waker, mut timer) = (Some(cx.waker().clone()), None);
-        if self.0.state.lock().timer.is_none() {
+        // Loom has no clock, so a model shows that nothing depends on the patience running out.
+        if !cfg!(coscope_loom) && self.0.state.lock().timer.is_none() {
             let at = Clock::Real.now() + to_nanos(PATIENCE);
             let timer = timer.insert(Box::pin(Timer::new(0)));
             Clock::Real.arm(timer.as_mut(), at, self.0.clone().into());

@@ -12,6 +12,8 @@ mod dependents;
 mod env;
 mod failure;
 mod handle;
+#[cfg(all(test, coscope_loom))]
+mod models;
 mod options;
 mod outcome;
 mod raw;

@@ -47,7 +47,7 @@ struct Gate {
 
 impl Gate {
     fn claim(&self) -> bool {
-        !self.claimed.swap(true, Ordering::AcqRel)
+        !self.claimed.swap(true, Ordering::SeqCst)
     }
 }
 

@@ -9,9 +9,12 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, Ordering};
 
+#[cfg(not(coscope_loom))]
 use super::backoff::back_off;
+#[cfg(coscope_loom)]
+use super::sync::back_off;
+use super::sync::{AtomicBool, Ordering};
 
 #[derive(Default)]
 pub(crate) struct Mutex<T> {
@@ -23,6 +26,7 @@ pub(crate) struct Mutex<T> {
 unsafe impl<T: Send> Sync for Mutex<T> {}
 
 impl<T> Mutex<T> {
+    #[cfg(not(coscope_loom))]
     #[inline]
     pub(crate) const fn new(value: T) -> Self {
         Self { is_locked: AtomicBool::new(false), value: UnsafeCell::new(value) }

@@ -14,8 +14,10 @@ pub(crate) mod defer;
 pub(crate) mod exit;
 pub(crate) mod give_way;
 pub(crate) mod list;
-#[cfg(not(coscope_loom))]
+#[cfg(any(test, not(coscope_loom)))]
 mod lock;
+#[cfg(all(test, coscope_loom))]
+mod models;
 #[cfg(all(feature = "test-util", not(target_family = "wasm")))]
 pub(crate) mod paused;
 pub(crate) mod pinned;

@@ -5,7 +5,9 @@ use loom::sync as imp;
 #[cfg(not(coscope_loom))]
 use std::sync as imp;
 
-pub(crate) use imp::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering, fence};
+pub(crate) use imp::atomic::{
+    AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize, Ordering, fence,
+};
 
 #[cfg(coscope_loom)]
 pub(crate) use modelled::*;
@@ -37,7 +39,18 @@ macro_rules! lazy {
     };
 }
 
-pub(crate) use {const_thread_local, lazy};
+/// A static `AtomicUsize` that starts at zero, and under loom does so in each execution.
+macro_rules! counter {
+    ($(#[$doc:meta])* static $name:ident;) => {
+        #[cfg(not(coscope_loom))]
+        $(#[$doc])*
+        static $name: $crate::sys::sync::AtomicUsize = $crate::sys::sync::AtomicUsize::new(0);
+        #[cfg(coscope_loom)]
+        loom::lazy_static!(static ref $name: $crate::sys::sync::AtomicUsize = Default::default(););
+    };
+}
+
+pub(crate) use {const_thread_local, counter, lazy};
 
 #[cfg(coscope_loom)]
 mod modelled {
@@ -67,7 +80,24 @@ mod modelled {
     pub(crate) fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
         let mut builder = loom::model::Builder::new();
         builder.preemption_bound.get_or_insert(preemptions);
+        builder.max_branches = 10_000;
         builder.check(body);
+    }
+
+    /// For the model of the spin lock.
+    #[cfg(test)]
+    pub(crate) fn back_off(_: &super::AtomicBool) {
+        loom::thread::yield_now();
+    }
+
+    /// Checks that what another thread wrote before it called `give` can be read here, if `has_taken`.
+    #[cfg(test)]
+    pub(crate) fn publishes(give: impl FnOnce() + 'static, has_taken: impl FnOnce() -> bool) {
+        let cell = std::rc::Rc::new(loom::cell::Cell::new(0));
+        let written = cell.clone();
+        let giver = loom::thread::spawn(move || (written.set(1), give()).1);
+        assert!(!has_taken() || cell.get() == 1);
+        giver.join().unwrap();
     }
 
     /// Puts `future` in line, with a waker that tells nobody.

@@ -10,7 +10,7 @@ use loom::thread::{JoinHandle, spawn};
 
 use super::wheel::NANOS_PER_TICK;
 use super::{Timer, TimerQueue};
-use crate::sys::sync::{AtomicUsize, Ordering::Relaxed, model};
+use crate::sys::sync::{AtomicUsize, Ordering::Relaxed, model, publishes};
 
 const SOON: u64 = NANOS_PER_TICK;
 const LATER: u64 = 2 * NANOS_PER_TICK;
@@ -112,5 +112,14 @@ fn a_timer_that_is_armed_again_while_it_fires_waits_for_its_new_time() {
         firing.join().unwrap();
         assert_eq!(wakes.take(), 0);
         assert_eq!((queue.fire_due(LATER), wakes.take()), ((1, None), 1));
+    });
+}
+
+/// Its owner may then free it without taking the lock.
+#[test]
+fn a_timer_that_has_fired_shows_all_that_came_before() {
+    with_queue(|queue, _| {
+        let ((timer, _), queue) = (armed(queue, SOON), queue.clone());
+        publishes(move || _ = queue.fire_due(SOON), || timer.has_fired());
     });
 }

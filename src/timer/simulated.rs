@@ -56,7 +56,7 @@ impl VirtualClock {
 
     #[inline]
     pub(crate) fn now(&self) -> u64 {
-        self.now.load(Ordering::Acquire)
+        self.now.load(Ordering::SeqCst)
     }
 
     pub(super) fn queue(&self, ground: Ground) -> &Arc<TimerQueue> {
@@ -68,7 +68,7 @@ impl VirtualClock {
     }
 
     pub(crate) fn move_to(&self, time: u64) {
-        self.now.fetch_max(time, Ordering::AcqRel);
+        self.now.fetch_max(time, Ordering::SeqCst);
     }
 
     /// Fires the timers that are due. Gives whether there was one, and when to look again.

@@ -35,7 +35,7 @@ fn drive(queues: &[Arc<TimerQueue>]) {
     loop {
         let next = queues.iter().filter_map(|queue| queue.fire_due(now()).1).min();
         match next {
-            _ if HAS_NEWS.swap(false, Ordering::AcqRel) => {}
+            _ if HAS_NEWS.swap(false, Ordering::SeqCst) => {}
             Some(next) => thread::park_timeout(Duration::from_nanos(next.saturating_sub(now()))),
             None => thread::park(),
         }
@@ -62,7 +62,7 @@ struct Driver(Thread);
 
 impl Wake for Driver {
     fn wake(self: Arc<Self>) {
-        HAS_NEWS.swap(true, Ordering::AcqRel);
+        HAS_NEWS.swap(true, Ordering::SeqCst);
         self.0.unpark();
     }
 }

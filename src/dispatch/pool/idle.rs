@@ -77,6 +77,8 @@ pub(super) struct Idle<A> {
     spinning: AtomicBool,
     /// Set under the lock, so that whoever takes a slot afterwards sees it.
     monitor_asleep: AtomicBool,
+    /// It has no timeout, because no slot has been used for a while.
+    monitor_fast_asleep: AtomicBool,
 }
 
 impl<A: From<usize>> Idle<A> {
@@ -93,6 +95,7 @@ impl<A: From<usize>> Idle<A> {
             searching: AtomicUsize::new(0),
             spinning: AtomicBool::new(false),
             monitor_asleep: AtomicBool::new(true),
+            monitor_fast_asleep: AtomicBool::new(false),
         }
     }
 
@@ -231,10 +234,6 @@ impl<A: From<usize>> Idle<A> {
         }
     }
 
-    pub(super) fn has_slot_in_use(&self) -> bool {
-        self.lists.lock().free_slots.len() < self.slots
-    }
-
     /// Whether a slot is free, or its holder has nothing to run.
     pub(super) fn has_spare_slot(&self) -> bool {
         self.free.load(Ordering::Relaxed) + self.searching.load(Ordering::Relaxed) > 0
@@ -273,5 +272,26 @@ impl<A: From<usize>> Idle<A> {
     #[inline]
     pub(super) fn take_monitor_asleep(&self) -> bool {
         self.monitor_is_asleep() && self.monitor_asleep.swap(false, Ordering::Relaxed)
+    }
+
+    /// The monitor wakes up if a slot is in use, and else falls fast asleep if the pool `was_unused`.
+    pub(super) fn monitor_has_dozed(&self, was_unused: bool) {
+        self.monitor_fast_asleep.store(was_unused, Ordering::Relaxed);
+        // The lock orders the store before whoever takes a slot next.
+        if self.lists.lock().free_slots.len() < self.slots {
+            self.monitor_fast_asleep.store(false, Ordering::Relaxed);
+            self.take_monitor_asleep();
+        }
+    }
+
+    pub(super) fn monitor_is_fast_asleep(&self) -> bool {
+        self.monitor_fast_asleep.load(Ordering::Relaxed) && self.monitor_is_asleep()
+    }
+
+    /// For whoever has put a free slot to use. Returns whether it must wake the monitor.
+    #[inline]
+    pub(super) fn take_monitor_fast_asleep(&self) -> bool {
+        let flag = &self.monitor_fast_asleep;
+        flag.load(Ordering::Relaxed) && flag.swap(false, Ordering::Relaxed)
     }
 }

@@ -23,7 +23,6 @@ mod worker;
 mod models;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
@@ -52,7 +51,6 @@ static POOL: LazyLock<Pool> = LazyLock::new(|| {
         idle: CachePadded::new(Idle::new(slots)),
         predictor: Predictor::new(),
         monitor: OnceLock::new(),
-        monitor_is_fast_asleep: AtomicBool::new(false),
         workers: Arc::new(()),
     }
 });
@@ -79,8 +77,6 @@ struct Pool {
     idle: CachePadded<Idle<Assignment>>,
     predictor: Predictor,
     monitor: OnceLock<Thread>,
-    /// It has no timeout, because no slot has been used for a while.
-    monitor_is_fast_asleep: AtomicBool,
     /// Each worker thread holds a clone.
     workers: Arc<()>,
 }
@@ -187,8 +183,7 @@ impl Pool {
     /// Called by whoever has put a free slot to use.
     #[inline]
     fn stir_monitor(&'static self) {
-        let is_fast_asleep = &self.monitor_is_fast_asleep;
-        if is_fast_asleep.load(Ordering::Relaxed) && is_fast_asleep.swap(false, Ordering::Relaxed) {
+        if self.idle.take_monitor_fast_asleep() {
             self.monitor.wait().unpark();
         }
     }

@@ -1,4 +1,4 @@
-//! Loom models of how the pool sleeps and wakes: the rules in `idle.rs`, and lending a slot.
+//! Loom models of how the pool sleeps and wakes: the rules in `idle.rs`, reliefs, and lending a slot.
 //!
 //! Run them with `RUSTFLAGS="--cfg coscope_loom" cargo test --lib`.
 
@@ -130,6 +130,36 @@ fn the_monitor_never_sleeps_while_a_slot_is_held() {
         let woken = pool.idle.take_monitor_asleep();
         assert_eq!(monitor(), woken);
         assert!(!pool.idle.monitor_is_asleep());
+    });
+}
+
+#[test]
+fn the_monitor_never_stays_fast_asleep_while_a_slot_is_held() {
+    model(3, || {
+        let pool = Pool::new(1);
+        let monitor = thread(&pool, |pool| {
+            pool.idle.monitor_has_dozed(true);
+            pool.idle.monitor_is_fast_asleep()
+        });
+        pool.idle.claim().unwrap();
+        let woken = pool.idle.take_monitor_fast_asleep();
+        assert!(!monitor() || woken);
+        assert!(!pool.idle.monitor_is_fast_asleep());
+    });
+}
+
+/// The monitor goes by the lengths when it decides whether to call a relief.
+#[test]
+fn a_relief_and_a_worker_share_injected_work_and_hide_none() {
+    model(3, || {
+        let pool = Pool::new(1);
+        pool.injected.push(0, ());
+        let relief = thread(&pool, |pool| pool.injected.take_one(0));
+        let mut batch = VecDeque::new();
+        pool.injected.take_any(&mut 0, &mut batch);
+        pool.injected.push(0, ());
+        batch.extend(relief());
+        assert_eq!(batch.len() + pool.injected.len(), 2);
     });
 }
 

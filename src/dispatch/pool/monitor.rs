@@ -1,7 +1,6 @@
 //! The thread that rescues work from slots whose holders are stuck. It sleeps with the pool.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -65,13 +64,8 @@ fn doze(pool: &'static Pool) {
     while pool.idle.monitor_is_asleep() {
         let before = turns();
         thread::park_timeout(DOZE);
-        pool.monitor_is_fast_asleep.store(turns() == before, Ordering::Relaxed);
-        // Its lock orders the store before whoever takes a slot next.
-        if pool.idle.has_slot_in_use() {
-            pool.monitor_is_fast_asleep.store(false, Ordering::Relaxed);
-            pool.idle.take_monitor_asleep();
-        }
-        while pool.monitor_is_fast_asleep.load(Ordering::Relaxed) && pool.idle.monitor_is_asleep() {
+        pool.idle.monitor_has_dozed(turns() == before);
+        while pool.idle.monitor_is_fast_asleep() {
             thread::park();
         }
     }

@@ -5,6 +5,7 @@
 mod life;
 mod limit;
 mod subscribers;
+mod verdicts;
 
 use std::collections::VecDeque;
 use std::future::{pending, poll_fn};
