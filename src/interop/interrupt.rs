@@ -31,6 +31,7 @@ use crate::sys::unwind::{self, Payload};
 /// # coscope::run_blocking(async {
 /// let silent_server = TcpListener::bind("127.0.0.1:0")?;
 /// let mut socket = TcpStream::connect(silent_server.local_addr()?)?;
+/// # if cfg!(windows) { socket.set_read_timeout(Some(Duration::from_secs(1)))? }
 /// let read = interruptible(Dispatcher::io(), move |interrupt| -> io::Result<usize> {
 ///     let closer = socket.try_clone()?;
 ///     let _hook = interrupt.on_cancel(move || _ = closer.shutdown(Shutdown::Both))?;
@@ -40,6 +41,9 @@ use crate::sys::unwind::{self, Payload};
 /// # io::Result::Ok(())
 /// # }).unwrap();
 /// ```
+///
+/// On Windows, shutting a socket down does not end a read that is under way. There, share the socket
+/// in an `Arc`, and have the hook follow `shutdown` with `CancelIoEx`.
 ///
 /// # Cancellation
 /// The caller waits for the function to return. If it was interrupted, which means that a hook ran

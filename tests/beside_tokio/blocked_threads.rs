@@ -1,10 +1,8 @@
 //! A child that blocks its thread holds up no more than a task of tokio's would.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier, mpsc};
-use std::time::Instant;
 
-use coscope::{Dispatcher, OwnedScope, blocking, join, run_blocking, scope, yield_now};
+use coscope::{OwnedScope, blocking, join, run_blocking, scope, yield_now};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::runtime::Handle;
@@ -35,8 +33,11 @@ fn children_in_block_in_place_do_not_keep_the_pool_from_the_one_that_they_wait_f
 #[test]
 #[cfg(target_os = "linux")]
 fn no_more_children_compute_than_there_are_slots_while_others_sleep_and_after() {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::time::Instant;
+
     own_process::run_with(&TWO_SLOTS, || {
-        let owner = OwnedScope::with_context(Dispatcher::cpu());
+        let owner = OwnedScope::with_context(coscope::Dispatcher::cpu());
         let peak_of_computations = || {
             let counts = Arc::new([0, 0].map(AtomicUsize::new));
             let compute = |counts: Arc<[AtomicUsize; 2]>| async move {

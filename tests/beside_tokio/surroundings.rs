@@ -110,6 +110,7 @@ fn a_signal_is_heard_on_a_runtime_without_a_reactor() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Windows starts no thread while such a destructor runs")]
 fn run_blocking_works_in_a_thread_locals_destructor() {
     struct Flush(std::sync::mpsc::Sender<u8>);
 

@@ -15,7 +15,7 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use crate::support::{Log, ms, own_process};
-use crate::{HOUR, eventually, forever};
+use crate::{eventually, forever};
 
 struct Recorder(Log);
 
@@ -83,7 +83,7 @@ mod on_linux {
         #[coscope::traced]
         async fn report(_: Log) {
             delay(ms(300)).await;
-            sleep(HOUR);
+            sleep(crate::HOUR);
         }
         assert_warns(Warnings::new(), report, &["kind=\"blocked\"", "in report", "blocking"]);
     }

@@ -2,6 +2,7 @@
 
 use std::process::{self, Command};
 use std::sync::{Arc, Barrier, mpsc};
+use std::time::Duration;
 use std::{fs, thread};
 
 use coscope::{
@@ -106,12 +107,14 @@ fn work_for_a_pool_with_no_thread_at_all_is_dropped_and_reported() {
 
 #[test]
 fn a_refused_timer_thread_fails_its_caller_after_cleanup_and_is_retried() {
+    // A time that has passed by the first poll needs no timer.
+    const LONG: Duration = Duration::from_secs(3600);
     run_with(HUGE_STACKS, || {
         run_blocking(async {});
         let log = Log::new();
-        let sleep = finally(delay(ms(1)), log.after(0, "cleaned up"));
+        let sleep = finally(delay(LONG), log.after(0, "cleaned up"));
         let messages = with_room_for(0, || {
-            let limited = with_timeout(ms(1), std::future::pending::<()>());
+            let limited = with_timeout(LONG, std::future::pending::<()>());
             [panic_of(|| run_blocking(sleep)), panic_of(|| run_blocking(limited))]
         });
         for message in messages {

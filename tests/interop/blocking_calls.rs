@@ -2,7 +2,8 @@
 
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::mpsc;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use coscope::{
@@ -66,6 +67,7 @@ fn every_wait_reports_the_interruption() {
     assert_eq!(results, [Ok(()), Err(Interrupted), Err(Interrupted)]);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_hook_shuts_a_socket_that_is_being_read() {
     let silent_server = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -79,16 +81,39 @@ fn a_hook_shuts_a_socket_that_is_being_read() {
     assert_eq!(read.unwrap(), 0);
 }
 
-#[cfg(unix)]
+/// There a shutdown refuses later reads, but does not end one that is under way.
+#[cfg(windows)]
+#[test]
+fn a_hook_shuts_a_socket_and_cancels_its_read() {
+    use std::os::windows::io::AsRawSocket;
+
+    // SAFETY: this is its signature, and without `overlapped` it reads no memory of ours.
+    #[allow(unsafe_code, reason = "the standard library cannot cancel a read")]
+    unsafe extern "system" {
+        safe fn CancelIoEx(handle: usize, overlapped: Option<&u8>) -> i32;
+    }
+
+    let silent_server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let socket = Arc::new(TcpStream::connect(silent_server.local_addr().unwrap()).unwrap());
+    let read = result_of_interrupted(move |interrupt, ready| -> io::Result<usize> {
+        let closer = socket.clone();
+        let _hook = interrupt.on_cancel(move || {
+            closer.shutdown(Shutdown::Both).unwrap();
+            CancelIoEx(closer.as_raw_socket() as usize, None);
+        })?;
+        ready();
+        (&*socket).read(&mut [0; 8])
+    });
+    assert!(matches!(read, Ok(0) | Err(_)), "{read:?}");
+}
+
 #[test]
 fn a_hook_kills_a_child_process_whose_output_is_being_read() {
-    use std::os::unix::process::ExitStatusExt;
-    use std::process::{Command, Stdio};
-    use std::sync::{Arc, Mutex};
-
     let status = result_of_interrupted(|interrupt, ready| {
-        let mut child = Command::new("sleep").arg("100").stdout(Stdio::piped()).spawn()?;
-        let mut output = child.stdout.take().unwrap();
+        // Each waits for input, and succeeds at the end of it.
+        let mut command = Command::new(if cfg!(windows) { "cmd" } else { "cat" });
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+        let (_input, mut output) = (child.stdin.take(), child.stdout.take().unwrap());
         let child = Arc::new(Mutex::new(child));
         let victim = child.clone();
         let _hook = interrupt.on_cancel(move || victim.lock().unwrap().kill().unwrap())?;
@@ -96,7 +121,11 @@ fn a_hook_kills_a_child_process_whose_output_is_being_read() {
         output.read_to_end(&mut Vec::new())?;
         child.lock().unwrap().wait()
     });
-    assert_eq!(status.unwrap().signal(), Some(9));
+    let status = status.unwrap();
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&status), Some(9));
+    #[cfg(windows)]
+    assert_eq!(status.code(), Some(1));
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod support;
 
 mod blocking_calls;
 mod continuations;
-#[cfg(all(feature = "signal", unix))]
+#[cfg(feature = "signal")]
 mod signals;
 #[cfg(feature = "tokio-util")]
 mod tokens;

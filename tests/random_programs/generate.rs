@@ -71,6 +71,8 @@ impl Generator {
 
     fn leaf(&mut self, rules: Rules) -> Op {
         match self.0.u8(..100) {
+            // A scope that cannot return an error carries it as a panic.
+            0..12 if cfg!(panic = "abort") => Op::Spin,
             0..7 => Op::Fail,
             7..12 => Op::Panic,
             12..18 => Op::Spin,

@@ -2,6 +2,7 @@
 #![allow(dead_code, reason = "each suite uses a part of it")]
 
 pub(crate) mod own_process;
+mod runner;
 pub(crate) mod work;
 
 use std::panic::resume_unwind;

@@ -1,8 +1,8 @@
 //! Running the calling test again in a new process, for state that a process has only once.
 
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 
-use super::within_time_limit;
+use super::{runner, within_time_limit};
 
 const CASE: &str = "COSCOPE_TEST_CASE";
 
@@ -19,7 +19,11 @@ pub(crate) fn start(
         }
         return None;
     }
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    let mut command = runner::command(std::env::current_exe().unwrap());
+    if cfg!(panic = "abort") {
+        // Otherwise the harness starts yet another process, and has no thread with the test's name.
+        command.args(["-Zunstable-options", "--force-run-in-process"]);
+    }
     command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
     command.env_remove("COSCOPE_CPU_THREADS").env_remove("COSCOPE_IO_THREADS");
     // Printing a backtrace can take long enough to be warned of, and hangs without address space.
@@ -38,6 +42,7 @@ pub(crate) fn finish(mut child: Child) -> String {
     let errors = String::from_utf8_lossy(&output.stderr).into_owned();
     let passed = output.status.success() && report.contains(" 1 passed");
     assert!(passed, "{}{report}{errors}", output.status);
+    eprint!("{errors}");
     errors
 }
 

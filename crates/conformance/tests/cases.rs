@@ -1,19 +1,30 @@
 //! The runner, on the recorded cases and on files that it must reject.
 
-use std::path::Path;
-use std::process::Command;
+#[path = "../../../tests/support/runner.rs"]
+mod runner;
+
+use std::path::{Path, PathBuf};
 
 /// Gives whether the runner succeeded, and all that it printed. Each case limits its own time.
-fn run(file: &Path) -> (bool, String) {
-    let mut runner = Command::new(env!("CARGO_BIN_EXE_coscope-conformance"));
-    let output = runner.args(["--schedules", "20"]).arg(file).output().unwrap();
+fn run_under(schedules: &str, file: &Path) -> (bool, String) {
+    let mut runner = runner::command(env!("CARGO_BIN_EXE_coscope-conformance"));
+    let output = runner.args(["--schedules", schedules]).arg(file).output().unwrap();
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
-fn run_text(name: &str, text: &str) -> (bool, String) {
+/// Seeded schedules are the same on every platform, so an emulator is told to try fewer.
+fn run(file: &Path) -> (bool, String) {
+    run_under(std::env::var("COSCOPE_SCHEDULES").as_deref().unwrap_or("20"), file)
+}
+
+fn save(name: &str, text: &str) -> PathBuf {
     let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     std::fs::write(&file, text).unwrap();
-    run(&file)
+    file
+}
+
+fn run_text(name: &str, text: &str) -> (bool, String) {
+    run(&save(name, text))
 }
 
 const GOOD: &str = r#"{"id":"good","steps":[["delay",5]],"expect":[[5,"done"]]}"#;
@@ -60,7 +71,7 @@ fn a_trace_that_depends_on_the_schedule_fails_with_a_seed() {
     let racy = r#"{"id":"racy","channels":[[1,"drop_latest"]],"steps":[
         ["scope",[["launch","a",[["send",0,1]]],["launch","b",[["send",0,2]]]]],["recv","r",0]],
         "expect":[[0,"done"],[0,"r got 1"],[0,"sent 1"],[0,"sent 2"]]}"#;
-    let (ok, printed) = run_text("racy.jsonl", &racy.replace('\n', ""));
+    let (ok, printed) = run_under("20", &save("racy.jsonl", &racy.replace('\n', "")));
     assert!(!ok && printed.contains(":1: under seed"), "{printed}");
 }
 

@@ -71,6 +71,7 @@ fn so_is_the_collector_of_a_channel_or_a_listener() {
 }
 
 #[test]
+#[cfg_attr(panic = "abort", ignore = "it unwinds with no message")]
 fn a_panic_of_a_shared_upstream_is_the_scopes_only_failure() {
     within_time_limit(|| {
         for _ in 0..200 {
