@@ -7,7 +7,6 @@ mod clients;
 mod disconnect;
 mod exits;
 mod graceful;
-#[cfg(feature = "postgres")]
 mod postgres;
 mod sqlite;
 

@@ -141,11 +141,13 @@ async fn every_cut_leaves_the_database_consistent(cut: Cut) {
 }
 
 #[test]
+#[ignore = "needs the server that `.ci/postgres` starts"]
 fn a_transaction_cancelled_at_any_suspension_ends_whole() {
     everywhere(|| every_cut_leaves_the_database_consistent(Cut::Cancel));
 }
 
 #[test]
+#[ignore = "needs the server that `.ci/postgres` starts"]
 fn a_transaction_dropped_at_any_suspension_ends_whole() {
     everywhere(|| every_cut_leaves_the_database_consistent(Cut::ForeignDrop));
 }
