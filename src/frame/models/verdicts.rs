@@ -83,7 +83,7 @@ fn a_verdict_stays_open_while_a_failure_leaves_an_inner_scope() {
 
 #[test]
 fn a_waiter_does_not_take_a_lock_from_a_failed_holder() {
-    follows_only_success(1, 2, |s, ending, commit| {
+    follows_only_success(0, 2, |s, ending, commit| {
         let mutex = Arc::new(sync::Mutex::new(()));
         let guard = mutex.clone().lock_owned().now_or_never().unwrap();
         s.launch(async move {
