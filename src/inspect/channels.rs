@@ -10,7 +10,7 @@ use super::registry::Registry;
 use crate::job::JobId;
 
 const NOBODY: u64 = 0;
-/// The end has several handles, or is used outside any coroutine.
+/// The end has several handles or users, or is used outside any coroutine.
 const UNKNOWN: u64 = u64::MAX;
 
 static CHANNELS: Registry<Watched> = Registry::new();
@@ -50,8 +50,9 @@ impl Users {
     pub(crate) fn note(&self, end: End, user: Option<JobId>, waits_at: Option<u64>) {
         let (own, other, user) = (end as usize, 1 - end as usize, user.map_or(UNKNOWN, JobId::get));
         self.noted[own].store(LOOK.load(Relaxed) - u32::from(waits_at.is_none()), Relaxed);
-        if self.ends[own].load(Relaxed) != user {
-            self.ends[own].store(user, Relaxed);
+        let known = self.ends[own].load(Relaxed);
+        if known != user && known != UNKNOWN {
+            self.ends[own].store(if known == NOBODY { user } else { UNKNOWN }, Relaxed);
             self.noted[other].store(0, Relaxed);
         }
         if let Some(tag) = waits_at {
@@ -95,7 +96,7 @@ pub(super) fn begin_look() {
     LOOK.fetch_add(2, Relaxed);
 }
 
-/// The task that was last seen with the only handle of this end of `channel`.
+/// The one task that has been seen with the only handle of this end of `channel`.
 pub(super) fn user(channel: u64, end: End) -> Option<JobId> {
     let user = CHANNELS.get(channel)?.ends[end as usize].load(Relaxed);
     JobId::new(user).filter(|_| user != UNKNOWN)

@@ -75,7 +75,10 @@ pub(crate) fn wake_after_reactor(waker: &Waker) {
     }
     if try_id().is_some() {
         if OF_TASKS.load(Ordering::Relaxed) == 0 {
-            spawn(poll_fn(|cx| Poll::Ready(note_task_waker(cx.waker()))));
+            spawn(poll_fn(|cx| {
+                note_task_waker(cx.waker());
+                Poll::Ready(())
+            }));
         }
         hasten_reactor();
     }

@@ -169,10 +169,32 @@ async fn ways_out_that_only_another_crate_knows_of() {
     .await;
 }
 
+/// The main job and a client share one handle.
+async fn shared_sender() {
+    let ((sender, receiver), (done, finished)) = (channel::rendezvous(), channel::rendezvous());
+    let sender = Arc::new(sender);
+    scope(async |s| {
+        s.launch(stage(receiver, done));
+        sender.send(()).await.unwrap();
+        delay(LULL / 4).await;
+        let shared = sender.clone();
+        s.launch(async move {
+            finished.recv().await.unwrap();
+            shared.send(()).await.unwrap();
+            drop(shared);
+            while finished.recv().await.is_ok() {}
+        });
+        delay(LULL).await;
+        drop(sender);
+    })
+    .await;
+}
+
 pub(crate) fn all() -> Vec<Program> {
     programs![&[];
         ways_out_that_only_another_crate_knows_of,
         worker_pool,
+        shared_sender,
         pipeline,
         actor_whose_reply_comes_from_tokio,
         ring_that_keeps_turning,
