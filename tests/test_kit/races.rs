@@ -293,6 +293,29 @@ fn a_switch_far_into_a_long_run_is_found_and_replayed() {
     });
 }
 
+#[test]
+fn a_seed_still_replays_when_the_test_has_moved_in_its_file() {
+    async fn update(count: &Shared) {
+        work(40).await;
+        count.set(count.get().await + 1).await;
+    }
+    macro_rules! test {
+        () => {
+            async || {
+                let [count] = Shared::all();
+                scope(async |s| {
+                    (s.launch(update(count)), s.launch(work(9).then(|()| update(count))))
+                })
+                .await;
+                assert_eq!(count.get().await, 2, "raced");
+            }
+        };
+    }
+    SETTING.set(LONG);
+    let message = assert_fails(&["raced"], || explore_schedules(20, test!()));
+    assert_fails(&["raced"], || Test::new().seed(seed_in(&message)).run(test!()()));
+}
+
 fn seed_in(message: &str) -> u64 {
     let (_, rest) = message.split_once("COSCOPE_SEED=").unwrap();
     rest.split_once(')').unwrap().0.parse().unwrap()

@@ -9,8 +9,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
-use super::holds::Who;
-
 /// A focus is on the objects that are used least, up to this many operations or keys.
 const MOST_OPERATIONS: u32 = 24;
 const MOST_KEYS: usize = 10;
@@ -26,6 +24,16 @@ const LENGTH_BITS: u32 = 5;
 
 fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
+}
+
+/// Stands for a coroutine by its place in the tree. Its launch site would change when the test is edited.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Lineage(u64);
+
+impl Lineage {
+    pub(super) fn child(self, nth: u32) -> Self {
+        Self(hash((self, nth)))
+    }
 }
 
 /// Stands for "the nth object that this coroutine uses", which stays the same from one run to the next.
@@ -53,13 +61,13 @@ impl Filter {
 #[derive(Default)]
 pub(super) struct Uses {
     /// By coroutine and subject, with the number of operations.
-    counts: HashMap<(Who, u32), (Key, u32)>,
-    objects: HashMap<Who, u32>,
+    counts: HashMap<(Lineage, u32), (Key, u32)>,
+    objects: HashMap<Lineage, u32>,
 }
 
 impl Uses {
     /// Gives the operation's key, and how many that has had.
-    pub(super) fn add(&mut self, who: Who, subject: u32) -> (Key, u32) {
+    pub(super) fn add(&mut self, who: Lineage, subject: u32) -> (Key, u32) {
         let (key, count) = self.counts.entry((who, subject)).or_insert_with(|| {
             let nth = self.objects.entry(who).and_modify(|nth| *nth += 1).or_default();
             (Key(hash((who, nth))), 0)
@@ -96,8 +104,8 @@ impl Focus {
     }
 
     /// Chooses one of those that have stopped, whatever their order.
-    pub(super) fn choose<T: Copy>(&mut self, mut stopped: Vec<(Who, T)>) -> T {
-        stopped.sort_by_cached_key(|&(who, _)| hash(who));
+    pub(super) fn choose<T: Copy>(&mut self, mut stopped: Vec<(Lineage, T)>) -> T {
+        stopped.sort_by_key(|&(who, _)| who);
         let count = stopped.len() as u64;
         let chosen = (self.number % count + self.path % count) % count;
         (self.number, self.path) = (self.number / count, hash((self.path, chosen)));

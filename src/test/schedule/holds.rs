@@ -8,7 +8,7 @@ use super::{Coroutine, Ready, source};
 use crate::job::{Job, Name, Node, Site};
 
 /// A coroutine, by what stays the same from one run to the next.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Who {
     /// `None` for the test's body.
     pub(super) site: Option<Site>,

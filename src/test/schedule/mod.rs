@@ -17,7 +17,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 use smallvec::SmallVec;
 
-use self::focus::{Focus, Uses};
+use self::focus::{Focus, Lineage, Uses};
 use self::holds::{Hold, Log, Who};
 pub(super) use self::reduce::reduce;
 pub(super) use self::strategy::Seeds;
@@ -58,8 +58,11 @@ struct State {
     log: Option<Log>,
 }
 
+#[derive(Default)]
 struct Coroutine {
     who: Who,
+    lineage: Lineage,
+    children: u32,
     steps: u64,
     /// Whether its next turn goes on with an operation, and so is no step.
     was_preempted: bool,
@@ -173,21 +176,25 @@ impl Drop for Running {
 
 impl State {
     fn index_of(&mut self, node: Option<&Node>) -> usize {
-        *self.known.entry(node.map(Node::id)).or_insert_with(|| {
-            let site = node.map(Node::site);
-            let nth = *self.launches.entry(site).and_modify(|count| *count += 1).or_insert(1);
-            let who = Who { site, nth };
-            self.coroutines.push(Coroutine {
-                who,
-                steps: 0,
-                was_preempted: false,
-                has_stopped: false,
-                passed_over: 0,
-            });
-            self.strategy.add_coroutine();
-            self.log.iter_mut().for_each(|log| log.add_coroutine(who, node));
-            self.coroutines.len() - 1
-        })
+        self.known.get(&node.map(Node::id)).copied().unwrap_or_else(|| self.add(node))
+    }
+
+    fn add(&mut self, node: Option<&Node>) -> usize {
+        let (site, index) = (node.map(Node::site), self.coroutines.len());
+        let nth = *self.launches.entry(site).and_modify(|count| *count += 1).or_insert(1);
+        // One with no coroutine above it counts as a child of the first, which is the test's body.
+        let mut above = std::iter::successors(node.and_then(Node::parent), Node::parent);
+        let parent = above.find_map(|it| self.known.get(&Some(it.id())).copied()).unwrap_or(0);
+        let lineage = self.coroutines.get_mut(parent).map_or_else(Lineage::default, |parent| {
+            parent.children += 1;
+            parent.lineage.child(parent.children)
+        });
+        let who = Who { site, nth };
+        self.known.insert(node.map(Node::id), index);
+        self.coroutines.push(Coroutine { who, lineage, ..Coroutine::default() });
+        self.strategy.add_coroutine();
+        self.log.iter_mut().for_each(|log| log.add_coroutine(who, node));
+        index
     }
 
     fn ready(&mut self, queued: Queued<'_>) -> Ready {
@@ -208,7 +215,8 @@ impl State {
             (Strategy::Priorities(priorities), _) => {
                 let (stopped, others): (Ready, Ready) =
                     ready.iter().copied().partition(|&(it, _)| self.coroutines[it].has_stopped);
-                let by_who = stopped.iter().map(|&(it, place)| (self.coroutines[it].who, place));
+                let by_who =
+                    stopped.iter().map(|&(it, place)| (self.coroutines[it].lineage, place));
                 match (starved, &mut self.focus) {
                     (Some(place), _) if stopped.iter().any(|it| it.1 == place) => place,
                     (_, Some(focus)) if others.is_empty() => focus.choose(by_who.collect()),
@@ -254,7 +262,7 @@ impl State {
             (queued.len() > 0, if needs_them { self.ready(queued) } else { Ready::new() })
         });
         self.choices += u64::from(has_rivals);
-        let operation = self.uses.add(self.coroutines[own].who, subject);
+        let operation = self.uses.add(self.coroutines[own].lineage, subject);
         if has_rivals && self.focus.as_ref().is_some_and(|focus| focus.stops_at(operation)) {
             self.coroutines[own].has_stopped = true;
             return true;
