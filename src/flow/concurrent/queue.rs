@@ -286,6 +286,7 @@ impl<T> Port<'_, T> {
         Self { refuses, ..self }
     }
 
+    #[inline(never)]
     fn overflow(&mut self, item: T, source: Source<'_, T>, cx: &Context<'_>) -> Handled {
         let queue = &mut *self.queue;
         let held = match queue.overflow {
@@ -330,6 +331,7 @@ impl<T> Port<'_, T> {
         self.wait(key, cx, true)
     }
 
+    #[inline(never)]
     fn wait(&mut self, key: Key, cx: &Context<'_>, at_front: bool) -> Handled {
         current::note(Waiting::Sibling);
         let line = &mut self.queue.waiting;

@@ -50,8 +50,9 @@ impl<A, R> ScopedCallback<A, R> {
     pub(crate) fn offer<T>(self, closure: &mut Closure<'_, A, R>, run: impl FnOnce() -> T) -> T {
         let listed = Listed { id: Cell::new(self.id), outer: INNERMOST.get() };
         let offer = Offer { listed, closure };
-        let outer = INNERMOST.replace(ptr::from_ref(&offer).cast());
-        let _unlist = OnDrop(|| INNERMOST.set(outer));
+        let outer = INNERMOST.with(|it| it.replace(ptr::from_ref(&offer).cast()));
+        // `LocalKey::set` is not inlined.
+        let _unlist = OnDrop(|| INNERMOST.with(|it| it.set(outer)));
         run()
     }
 

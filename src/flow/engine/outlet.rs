@@ -16,7 +16,7 @@ pub(in crate::flow) enum Outlet {
 
 impl Outlet {
     /// Makes a call on the sink, and keeps note of its answer.
-    #[inline]
+    #[inline(always)]
     pub(in crate::flow) fn note(&mut self, call: impl FnOnce() -> Handled) -> Handled {
         *self = Self::Panicked;
         let handled = call();

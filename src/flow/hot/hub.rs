@@ -252,6 +252,11 @@ impl<T, E> Emit<'_, T, E> {
         })
     }
 
+    #[cold]
+    fn leave_line(&self, key: Key) {
+        self.hub.with(|state, after| state.log.withdraw(key, after));
+    }
+
     #[inline(never)]
     fn join_line(&mut self, cx: &Context<'_>) -> Poll<()> {
         // What tells that it is cancelled. It is looked up outside the lock, as a waker is cloned.
@@ -284,7 +289,7 @@ impl<T, E> Drop for Emit<'_, T, E> {
     #[inline]
     fn drop(&mut self) {
         if let Some(key) = self.place {
-            self.hub.with(|state, after| state.log.withdraw(key, after));
+            self.leave_line(key);
         }
     }
 }

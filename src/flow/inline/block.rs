@@ -354,7 +354,7 @@ impl<S> Server<'_, S> {
                     && self.frame.is_current()
                     && !self.frame.is_cancelled() =>
             {
-                self.emit(Held::new(item, None), cx)
+                self.emit(item, None, cx)
             }
             request => self.serve_the_rest(request, cx),
         }
@@ -362,11 +362,11 @@ impl<S> Server<'_, S> {
 
     /// The turn of other coroutines comes after the value, so that it need not be kept.
     #[inline(always)]
-    fn emit<T>(&mut self, item: Held<T>, cx: &mut Context<'_>) -> Reply
+    fn emit<T>(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Reply
     where
         S: Sink<T>,
     {
-        match self.outlet.note(|| item.emit(self.sink, cx)) {
+        match self.outlet.note(|| self.sink.emit(item, source, cx)) {
             Poll::Ready(Ok(())) if budget::try_spend() => Reply::Done,
             Poll::Ready(Ok(())) => renew_or_yield(cx).into(),
             handled => self.reply(handled, cx),
@@ -400,7 +400,10 @@ impl<S> Server<'_, S> {
                     Some(Between { can_cancel: true, shields: false, .. }) => {
                         self.emit_whole(Some(item), cx)
                     }
-                    Some(_) => self.emit(item, cx),
+                    Some(_) => {
+                        let (item, origin) = item.into_parts();
+                        self.emit(item, origin.as_ref(), cx)
+                    }
                 };
             }
             (None, _) if self.collector.as_mut().is_some_and(|it| it.frame.is_under_way()) => {
