@@ -10,7 +10,7 @@ use std::task::Poll;
 use futures_util::TryFutureExt;
 
 use super::shield::Shielded;
-use super::{Finally, raise};
+use super::{Diverges, Finally, raise};
 use crate::frame::current;
 use crate::job::{Outcome, Waiting, erase};
 use crate::sys::send::Send;
@@ -20,8 +20,8 @@ use crate::sys::unwind;
 /// Acquires a resource, lends it to `body`, and releases it, whatever happens in between.
 ///
 /// `acquire` and `release` cannot be cancelled, so `release` runs exactly once if `acquire`
-/// succeeded, and otherwise not at all. It is told how the body ended, and may fail, as a commit
-/// does. The first error or panic is the result, and a later one goes to the failure handler.
+/// succeeded, and otherwise not at all. It is told how the body ended, and returns `()`, or a `Result` if it
+/// may fail, as a commit does. The first error or panic is the result, and a later one goes to the failure handler.
 ///
 /// ```
 /// use coscope::using;
@@ -65,7 +65,7 @@ where
     R: Send + 'static,
     E: Debug + Send + 'static,
     Body: Future<Output = Result<T, E>>,
-    Release: Future<Output = Result<(), E>> + Send + 'static,
+    Release: Future<Output: Released<E>> + Send + 'static,
 {
     let cell = ResourceCell::new();
     let for_acquire = cell.clone();
@@ -110,11 +110,30 @@ where
     R: Send + 'static,
     E: Debug + Send + 'static,
     Body: Future<Output = Result<T, E>>,
-    Release: Future<Output = Result<(), E>> + Send + 'static,
+    Release: Future<Output: Released<E>> + Send + 'static,
 {
     let cell = ResourceCell::new();
     let for_wait = cell.clone();
     lend(cell, wait.map_ok(move |resource| for_wait.fill(resource)), body, release)
+}
+
+#[diagnostic::on_unimplemented(
+    message = "this release must return `()` or `Result<(), {E}>`, and not `{Self}`"
+)]
+pub trait Released<E>: Sized {
+    fn into_result(self) -> Result<(), E> {
+        Ok(())
+    }
+}
+
+impl<E> Released<E> for () {}
+
+impl<E> Released<E> for Diverges {}
+
+impl<E> Released<E> for Result<(), E> {
+    fn into_result(self) -> Self {
+        self
+    }
 }
 
 /// `acquire` fills `cell`.
@@ -129,7 +148,7 @@ where
     R: Send + 'static,
     E: Debug + Send + 'static,
     Body: Future<Output = Result<T, E>>,
-    Release: Future<Output = Result<(), E>> + Send + 'static,
+    Release: Future<Output: Released<E>> + Send + 'static,
 {
     let for_release = cell.clone();
     let work = acquire.and_then(|()| async move {
@@ -143,7 +162,7 @@ where
     });
     Finally::new(work, move |outcome| async move {
         match for_release.returned().await {
-            Some(resource) => release(resource, outcome).await,
+            Some(resource) => release(resource, outcome).await.into_result(),
             None => Ok(()),
         }
     })

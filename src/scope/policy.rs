@@ -51,6 +51,8 @@ impl sealed::Policy for Supervised {
 #[diagnostic::on_unimplemented(
     message = "this scope cannot `launch` a future that returns `{R}`",
     note = "children of `scope` return `()`, and those of `try_scope` return `Result<(), E>` with the scope's own `E`",
+    note = "those of a supervisor or an `OwnedScope` return `()` or any `Result<(), E>`",
+    note = "for a `Result` inside another, as from `with_timeout`, launch `async {{ call.await? }}`",
     note = "use `spawn` for a child that returns a value"
 )]
 pub trait Launches<R>: sealed::Policy {
@@ -60,8 +62,9 @@ pub trait Launches<R>: sealed::Policy {
 
 /// A scope with this policy can `spawn` a future whose output is `R`.
 #[diagnostic::on_unimplemented(
-    message = "this scope cannot `spawn` a future that returns `{R}`",
-    note = "children of `try_scope` return `Result<T, E>` with the scope's own `E`, and those of a supervisor return any `Result`"
+    message = "this child or branch must return a `Result`, with the right error type, and not `{R}`",
+    note = "children of `try_scope` and branches of `try_join` return `Result<T, E>` with one `E`, and children of a supervisor any `Result`",
+    note = "a handle from `spawn` gives a plain value: await it, or use `join` in place of `try_join`"
 )]
 pub trait Spawns<R>: sealed::Policy {
     /// What the child gives when it succeeds.

@@ -11,6 +11,7 @@ use futures_util::task::AtomicWaker;
 use tokio::runtime::{Builder, Runtime, RuntimeFlavor};
 pub(crate) use tokio::runtime::{EnterGuard, Handle, Id};
 pub(crate) use tokio::task::spawn_local;
+pub(crate) use tokio::time::Instant as TokioInstant;
 use tokio::time::Sleep;
 
 use super::give_way::give_way;

@@ -31,8 +31,8 @@ pub fn delay(duration: Duration) -> Delay {
 /// # Cancellation
 /// It stops waiting, and its timer is removed.
 #[doc(alias = "sleep_until")]
-pub async fn delay_until(instant: Instant) {
-    Delay { timer: Timer::new(to_nanos(instant.saturating_duration_since(now()))) }.await;
+pub async fn delay_until(instant: impl Into<Instant>) {
+    Delay { timer: Timer::new(to_nanos(instant.into().saturating_duration_since(now()))) }.await;
 }
 
 pin_project! {

@@ -6,7 +6,8 @@ use crate::frame::current;
 use crate::sys::Instant;
 use crate::timer::to_nanos;
 
-/// What [`with_timeout`](crate::with_timeout) takes: a [`Duration`] or an [`Instant`].
+/// What [`with_timeout`](crate::with_timeout) takes: a [`Duration`] or an [`Instant`], which may be
+/// tokio's.
 #[diagnostic::on_unimplemented(
     message = "a timeout takes a `Duration` or an `Instant`, and not `{Self}`"
 )]
@@ -30,5 +31,12 @@ impl TimeLimit for Instant {
             let left = self.saturating_duration_since(clock.instant(now));
             (left, Some(now.saturating_add(to_nanos(left))))
         })
+    }
+}
+
+#[cfg(not(target_family = "wasm"))]
+impl TimeLimit for crate::sys::tokio::TokioInstant {
+    fn resolve(self) -> (Duration, Option<u64>) {
+        self.into_std().resolve()
     }
 }

@@ -139,3 +139,11 @@ async fn a_lease_that_escapes_in_the_value_panics_and_is_released() {
     assert!(panic_message(escaping).await.contains("do not return the lease"));
     assert_eq!(log.timed(), ["released@5"]);
 }
+
+#[coscope::test]
+async fn a_release_that_cannot_fail_returns_nothing() {
+    let log = Log::new();
+    let released = log.after(5, "released");
+    let used = using(async { Ok(1) }, async |_| fail_after(10, "body").await, |_, _| released);
+    assert_eq!((used.await, log.timed()), (Err("body"), vec!["released@15".to_owned()]));
+}

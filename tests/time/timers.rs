@@ -153,6 +153,15 @@ async fn a_wait_for_an_instant_ends_then_whenever_it_is_first_polled() {
     assert!(with_timeout(CENTURY, time::delay_until(start + ENDLESS[0])).await.is_err());
 }
 
+#[tokio::test(start_paused = true)]
+async fn tokios_instant_serves_as_a_limit_and_as_the_end_of_a_wait() {
+    let start = tokio::time::Instant::now();
+    time::delay_until(start + ms(100)).await;
+    assert_eq!(start.elapsed(), ms(100));
+    assert!(with_timeout(start + ms(250), delay(CENTURY)).await.is_err());
+    assert_eq!(start.elapsed(), ms(250));
+}
+
 const TICKERS: [fn(Duration) -> Ticker; 2] = [Ticker::fixed_rate, Ticker::fixed_delay];
 
 #[coscope::test]
