@@ -1,5 +1,7 @@
 //! Channels whose one end is a child of a scope.
 
+use std::sync::Arc;
+
 use futures_util::future::{FutureExt, lazy};
 
 use super::error::Cause;
@@ -67,9 +69,9 @@ impl<P> Spawner<P> {
     /// Launches a child that receives from a new mailbox, which is given as a capacity or a
     /// [`Builder`].
     ///
-    /// Dropping the last sender closes the mailbox, which is how an actor is asked to end. When the
-    /// child has finished the mailbox is cancelled, and sends fail. A lazy child starts at the first
-    /// send.
+    /// Dropping the last sender closes the mailbox, which is how an actor is asked to end. So does the
+    /// [shutdown](crate::OwnedScope::shutdown) of its `OwnedScope`, once the other children have ended. When the
+    /// child has finished the mailbox is cancelled, and sends fail. A lazy child starts at the first send.
     #[track_caller]
     pub fn actor<T, R, Fut>(
         &self,
@@ -84,8 +86,9 @@ impl<P> Spawner<P> {
     {
         let (sender, receiver) = mailbox.into().build();
         sender.0.expect_cut_off();
-        let for_child = receiver.clone();
-        let job = self.launch(lazy(|_| actor(for_child)).flatten());
+        let (for_child, channel) = (receiver.clone(), Arc::downgrade(&receiver.shared));
+        let close = move || _ = channel.upgrade().map(|it| it.close(Closed::by_sender(None)));
+        let job = self.for_actor(close).launch(lazy(|_| actor(for_child)).flatten());
         if job.state() == JobState::New {
             sender.0.start_on_first_use(job.clone());
         }

@@ -4,11 +4,15 @@ use std::fmt::Debug;
 use std::future::poll_fn;
 use std::panic::Location;
 use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::future::{Either, select};
 
 use crate::block::{Framed, raise};
 use crate::frame::{Frame, Role, current};
 use crate::job::{Failure, erase};
-use crate::retry::{Backoff, Rules, Tries};
+use crate::retry::{Backoff, Rules, Tries, ends_before};
+use crate::scope::{draining, end_of_drain};
 use crate::sys::send::Send;
 use crate::time::delay;
 
@@ -18,6 +22,11 @@ use crate::time::delay;
 /// A run has unwound, with its children and its cleanup, before the wait for the next begins. Its failure
 /// goes to the [`FailureHandler`](crate::FailureHandler), and dumps show the count and the last one. When the
 /// policy gives up, that failure is this future's own, and so fails a `try_scope`.
+///
+/// No wait outlasts a [drain](crate::OwnedScope::shutdown). The next run begins at once if the drain starts
+/// during the wait, or would end before it. That happens once, and for another such wait it gives up.
+///
+/// The closures of the policy take a [`Failure`], which may be a panic, and not an `E`.
 ///
 /// ```
 /// use coscope::children::restarting;
@@ -59,6 +68,7 @@ where
 {
     let (site, mut tries) = (Location::caller(), Tries::new(policy.into()));
     async move {
+        let mut has_hurried = false;
         loop {
             tries.begin();
             *tries.has_progressed() = true;
@@ -71,13 +81,22 @@ where
                 Ok(value) => return Ok(value),
                 Err(failure) => failure,
             };
-            let Some(wait) = tries.wait_after(failure.as_failure()) else {
+            let drain = end_of_drain();
+            let fit = |wait| match drain.is_none_or(|end| ends_before(wait, end)) {
+                true => Some(wait),
+                false => (!std::mem::replace(&mut has_hurried, true)).then_some(Duration::ZERO),
+            };
+            let Some(wait) = tries.fitted_wait_after(failure.as_failure(), fit) else {
                 return raise(Err(failure));
             };
             let summary = failure.as_failure().summary();
             current::with_coroutine(|job| job.map(|job| job.record_restart(summary)));
             drop(failure);
-            delay(wait).await;
+            if drain.is_some() {
+                delay(wait).await;
+            } else if let Either::Right(_) = select(pin!(delay(wait)), pin!(draining())).await {
+                has_hurried = true;
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use super::{default_env, look_for_end, standalone};
 use crate::job::{
     self, Body, CancelCause, Dispatcher, Drive, Edge, Ended, Env, Execute, Job, Kind, NewTask,
-    NodeOptions, Runnable, Running, WakeReason,
+    NodeOptions, Runnable, Running, Waiting, WakeReason,
 };
 use crate::sys::{coop, unwind};
 use crate::timer::{Clock, HoldReason, IgnoredByClock, Pause};
@@ -36,7 +36,8 @@ impl<F: Fn(Task) + Send + Sync + 'static> Executor for F {
 
 /// One step of a coroutine, for an [`Executor`] to run.
 ///
-/// Dropping it cancels the coroutine, which then unwinds on [`Dispatcher::io`].
+/// Dropping it cancels the coroutine, which then unwinds on [`Dispatcher::io`]. If that has never run, the
+/// failure handler is told.
 #[doc(alias = "Runnable")]
 pub struct Task(Option<Runnable>, Option<Pause>);
 
@@ -108,8 +109,13 @@ impl Drive<()> for OneStep {
 impl Drop for Task {
     fn drop(&mut self) {
         let Some(runnable) = self.0.take() else { return };
-        if runnable.node().kind() != Kind::Orphan {
-            runnable.node().cancel(CancelCause::Shutdown);
+        let node = runnable.node();
+        let is_new = node.kind().is_job() && node.doing().waits[0].kind() == Waiting::NeverPolled;
+        if is_new && !node.state().must_start() && node.nearest_cancelled().is_none() {
+            node.report_closed_dispatcher();
+        }
+        if node.kind() != Kind::Orphan {
+            node.cancel(CancelCause::Shutdown);
         }
         Self::new(runnable).run_on_pool(Dispatcher::io());
     }

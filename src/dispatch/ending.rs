@@ -56,9 +56,7 @@ fn end_if_dropping_tasks(runtime: &Runtime) {
 }
 
 fn cancel_unless_cleanup(node: &Node) {
-    if !node.is_cancelled()
-        && !node.lineage().any(|above| above.state().is_shielded() || above.kind() == Kind::Orphan)
-    {
+    if node.nearest_cancelled().is_none() && !node.is_behind_shield() {
         // Its scope first, or that would return as if the work had been done.
         let executor = |node: &Node| node.shared_env().map(|env| env.executor.clone());
         let is_its_scope = |parent: &Node| {
@@ -82,8 +80,8 @@ pub(super) fn unwind_tasks(runtime: &Arc<Runtime>, is_doomed: impl Fn(&Env) -> b
         if !node.state().has_body_ended() && is_doomed(&env) {
             cancel_unless_cleanup(node);
         }
-        let is_unwinding = node.is_cancelled() || node.kind() == Kind::Orphan;
-        let is_left = is_unwinding && !node.is_finished() && Arc::ptr_eq(&env.runtime, runtime);
+        let is_left =
+            node.is_unwinding() && !node.is_finished() && Arc::ptr_eq(&env.runtime, runtime);
         left.extend(is_left.then(|| node.clone()));
         !is_left
     });

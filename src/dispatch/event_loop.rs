@@ -30,6 +30,25 @@ pub(super) fn home() -> Option<Executor> {
     this_threads_home().map(|home| Executor::Shared(home))
 }
 
+/// What the end of its loop cancels on account of `task`. `None` for cleanup, which goes on.
+pub(super) fn job_to_cancel(task: &Node) -> Option<Node> {
+    // A hop's caller cannot go on without its value. One that is not a child of any scope panics instead.
+    let job = task.lineage().find(|above| above.kind().is_job() && above.kind() != Kind::Main);
+    (!task.is_behind_shield()).then(|| job.unwrap_or_else(|| task.clone()))
+}
+
+pub(super) fn run_without_loop(runnable: Runnable) {
+    match job_to_cancel(runnable.node()) {
+        None => Task::new(runnable).run_on_pool(Dispatcher::io()),
+        Some(job) => {
+            if job != *runnable.node() {
+                job.cancel(CancelCause::Shutdown);
+            }
+            drop(Task::new(runnable));
+        }
+    }
+}
+
 enum Turn {
     /// The future that the loop was given, which waits in line like any task.
     Main,
@@ -68,7 +87,7 @@ impl Execute for Queue {
         // A local task must not leave its thread, so it is leaked.
         if line.closed && runnable.node().kind() != Kind::Local {
             drop(line);
-            return drop(Task::new(runnable));
+            return run_without_loop(runnable);
         }
         let was_idle = line.turns.is_empty();
         line.turns.push_back(Turn::Task(runnable));

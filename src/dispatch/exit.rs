@@ -18,7 +18,7 @@ use crate::sys::unwind::{self, OnDrop};
 const PATIENCE: Duration = Duration::from_millis(50);
 
 static CURRENT_THREAD_RUNTIMES: Mutex<Vec<Weak<Runtime>>> = Mutex::new(Vec::new());
-/// Whether the main thread has been in `run_blocking`, and is not now.
+/// Whether the main thread has used coscope's own runtime, and is not in `run_blocking` now.
 static HAS_LEFT_MAIN: AtomicBool = AtomicBool::new(false);
 /// A forked process inherits the hook, but not the threads that would do the work.
 static HOOKED_IN: OnceLock<u32> = OnceLock::new();
@@ -35,9 +35,21 @@ pub(super) fn watch(runtime: &Arc<Runtime>) {
     runtimes.push(Arc::downgrade(runtime));
 }
 
+fn is_main_thread() -> bool {
+    thread::current().name() == Some("main")
+}
+
+/// For a thread that uses coscope's own runtime outside `run_blocking`, as a GUI's does.
+pub(super) fn note_plain_thread() {
+    if is_main_thread() {
+        install_hook();
+        HAS_LEFT_MAIN.store(true, Ordering::Relaxed);
+    }
+}
+
 /// Calls `run`, which is a `run_blocking`. On the main thread it then waits for cleanup.
 pub(crate) fn as_possible_main<T>(run: impl FnOnce() -> T) -> T {
-    if thread::current().name() != Some("main") {
+    if !is_main_thread() {
         return run();
     }
     install_hook();

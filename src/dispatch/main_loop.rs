@@ -3,10 +3,15 @@
 use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Wake, Waker};
+use std::thread;
+use std::time::{Duration, Instant};
 
-use super::{EventLoop, Park, Task};
-use crate::job::{Dispatcher, Execute, Executor, WakeReason};
+use super::ending::{Calls, wait_for_cleanup};
+use super::event_loop::{home, job_to_cancel, run_without_loop};
+use super::{EventLoop, Park, Queued, pool, standalone};
+use crate::job::{CancelCause, Dispatcher, Execute, Executor, Node, WakeReason};
 use crate::job::{Root, Runnable, Runtime};
 use crate::sys::sync::{Mutex, lazy};
 use crate::sys::unwind;
@@ -15,11 +20,16 @@ lazy! {
     static INSTALLED: Mutex<Option<Executor>> = Mutex::new(None);
 }
 
+static HAS_HAD_LOOP: AtomicBool = AtomicBool::new(false);
+
 /// Makes this thread's event loop the home of [`Dispatcher::main`] and of `_local` children. It
 /// works with any GUI toolkit that lets another thread wake its loop.
 ///
-/// Dropping it cancels the local children that are left, and blocks until their cleanup has run. A
-/// coroutine that is dispatched to `main` afterwards is cancelled, and unwinds on
+/// Dropping it cancels the coroutines on `main` and the local children, and blocks until they have cleaned up.
+/// It also serves cleanup elsewhere that has been set off by then. Only for local children does it wait longer
+/// than [`exit_grace`](crate::PoolBuilder::exit_grace).
+///
+/// Until another loop is installed, a job that goes to `main` is cancelled, and cleanup that does runs on
 /// [`Dispatcher::io`].
 ///
 /// ```
@@ -67,6 +77,7 @@ impl MainLoop {
             return Err(InstallError("another thread has installed one"));
         }
         *installed = Some(event_loop.executor());
+        HAS_HAD_LOOP.store(true, Ordering::Relaxed);
         Ok(Self(event_loop))
     }
 
@@ -79,10 +90,45 @@ impl MainLoop {
 
 impl Drop for MainLoop {
     fn drop(&mut self) {
+        let (began, mut left) = (Instant::now(), cancel_work_on_main());
+        while let Some(last) = left.last().filter(|_| began.elapsed() < pool::exit_grace()) {
+            self.run_pending();
+            if last.is_finished() {
+                left.pop();
+            } else if Queued::here(|turns| turns.len() == 0) {
+                thread::park_timeout(Duration::from_millis(1));
+            }
+        }
         self.0.finish_local_tasks(Root::of_process(), &mut Park::default());
+        if left.iter().any(|node| !node.is_finished()) {
+            wait_for_cleanup(&standalone(), began, Calls::WithinGrace);
+        }
         let uninstalled = INSTALLED.lock().take();
         drop(uninstalled);
     }
+}
+
+/// Gives that work, and any other that is unwinding, and so may yet need the loop.
+fn cancel_work_on_main() -> Vec<Node> {
+    let (home, mut doomed, mut unwinding) = (home(), Vec::new(), Vec::new());
+    Node::walk(Root::of_process().children(), |node| {
+        let Some(env) = node.kind().is_dispatched().then(|| node.shared_env()).flatten() else {
+            return true;
+        };
+        let is_on_main = [&MAIN, &IMMEDIATE].iter().any(|&it| env.executor == Executor::Static(it));
+        if node.is_unwinding() {
+            unwinding.push(node.clone());
+        } else if is_on_main || (home.is_some() && node.home() == home.as_ref()) {
+            job_to_cancel(node)
+                .map_or_else(|| unwinding.push(node.clone()), |job| doomed.push(job));
+        } else {
+            return true;
+        }
+        false
+    });
+    unwinding.extend(doomed.iter().cloned());
+    Node::cancel_all(doomed, CancelCause::Shutdown);
+    unwinding
 }
 
 impl fmt::Debug for MainLoop {
@@ -103,16 +149,19 @@ impl fmt::Display for InstallError {
 
 impl Error for InstallError {}
 
-/// Stands for whichever loop is installed when an environment is made.
+/// Stands for whichever loop is installed when a task is dispatched.
 struct Main(&'static str);
 
 static MAIN: Main = Main("main");
 static IMMEDIATE: Main = Main("main (immediate)");
 
 impl Execute for Main {
-    /// Only for an environment that was made while a panic was already unwinding.
-    fn execute(&self, runnable: Runnable, _: WakeReason) {
-        drop(Task::new(runnable));
+    fn execute(&self, runnable: Runnable, reason: WakeReason) {
+        let installed = INSTALLED.lock().clone();
+        match installed {
+            Some(queue) => queue.execute(runnable, reason),
+            None => run_without_loop(runnable),
+        }
     }
 
     fn name(&self) -> &str {
@@ -120,27 +169,22 @@ impl Execute for Main {
     }
 
     fn stand_in(&self, runtime: &Runtime) -> Option<Executor> {
-        Some(runtime.stand_in.clone().unwrap_or_else(installed))
-    }
-}
-
-fn installed() -> Executor {
-    let installed = INSTALLED.lock().clone();
-    installed.unwrap_or_else(|| {
         assert!(
-            std::thread::panicking(),
+            runtime.stand_in.is_some()
+                || HAS_HAD_LOOP.load(Ordering::Relaxed)
+                || thread::panicking(),
             "`Dispatcher::main()` has no loop to run on: call `coscope::MainLoop::install` on the \
              UI thread first, and keep what it returns"
         );
-        Executor::Static(&MAIN)
-    })
+        runtime.stand_in.clone()
+    }
 }
 
 impl Dispatcher {
     /// Runs coroutines on the UI thread, which [`MainLoop::install`] names. For futures that are
     /// not `Send`, call `launch_local` on that thread.
     ///
-    /// Giving it a coroutine or a scope panics if no loop is installed, except under
+    /// Giving it a coroutine or a scope panics if no loop has ever been installed, except under
     /// [`run_test`](crate::test::run_test).
     pub fn main() -> Self {
         Executor::Static(&MAIN).into()

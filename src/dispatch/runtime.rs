@@ -42,7 +42,11 @@ pub(crate) fn standalone() -> Arc<Runtime> {
 /// else of the tokio application around it, or else coscope's own.
 pub(crate) fn default_env() -> Arc<Env> {
     Runtime::entered().map(Runtime::base_env).or_else(hosted_env).unwrap_or_else(|| {
-        thread_local!(static ENV: Arc<Env> = standalone().base_env());
+        thread_local!(static ENV: Arc<Env> = {
+            #[cfg(not(target_family = "wasm"))]
+            super::exit::note_plain_thread();
+            standalone().base_env()
+        });
         ENV.try_with(Arc::clone).unwrap_or_else(|_| standalone().base_env())
     })
 }

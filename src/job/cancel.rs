@@ -2,9 +2,13 @@
 //!
 //! A node is marked before its children are read, and a child is attached under the lock that
 //! they are read under. So a new child is either seen here, or sees the mark and is born cancelled.
+//!
+//! It passes over a background child, which the cleanup of the others may need. A scope's frame cancels that
+//! when it has nothing else left to wait for. Where no frame will, the last of the others does.
 
 use smallvec::SmallVec;
 
+use super::dependents::cancel_background_after_others;
 use super::raw::Scheduled;
 use super::state::Reach;
 use super::{CancelCause, Cancelled, Kind, Node, WakeReason};
@@ -33,16 +37,21 @@ impl Sweep {
 
     /// Marks the whole subtree first, so that nothing that is woken finds it half cancelled.
     fn finish(mut self) {
+        let mut frameless = Vec::new();
         while let Some(node) = self.to_visit.pop() {
             node.for_each_child(|child| {
-                if !child.state().is_shielded() {
+                if !child.state().is_shielded() && !child.state().goes_last() {
                     self.mark(child, Reach::Descendant);
                 }
             });
+            if node.kind() == Kind::Owned {
+                frameless.push(node);
+            }
         }
         for scheduled in self.to_schedule {
             scheduled.dispatch(WakeReason::Wake);
         }
+        frameless.iter().for_each(Node::cancel_background_last);
     }
 }
 
@@ -78,23 +87,51 @@ impl Node {
         sweep.finish();
     }
 
+    /// Cancels `nodes` and their descendants, and the background ones when the others have finished.
+    pub(crate) fn cancel_all(nodes: Vec<Node>, cause: CancelCause) {
+        let mut sweep = Sweep::new(cause.into());
+        let first = nodes.iter().filter(|node| !node.state().goes_last());
+        first.for_each(|node| sweep.mark(node, Reach::Origin));
+        sweep.finish();
+        cancel_background_after_others(nodes, move |node| node.cancel(cause));
+    }
+
     /// Cancels the nearest jobs below this node, and leaves the blocks between alone.
     pub(crate) fn cancel_child_jobs(&self) {
-        let mut sweep = Sweep::new(CancelCause::Requested.into());
+        let mut jobs = Vec::new();
         Node::walk(self.children(), |node| {
             let state = node.state();
             if state.kind().is_job() && !state.is_shielded() {
-                sweep.mark(node, Reach::Origin);
+                jobs.push(node.clone());
             }
             state.kind() == Kind::Block && !state.is_shielded()
         });
-        sweep.finish();
+        Self::cancel_all(jobs, CancelCause::Requested);
+    }
+
+    /// This node if it is cancelled, or else an ancestor whose cancellation will reach it.
+    pub(crate) fn nearest_cancelled(&self) -> Option<Node> {
+        let decides = |node: &Node| node.is_cancelled() || node.state().is_shielded();
+        let own = self.is_cancelled().then(|| self.clone());
+        own.or_else(|| self.lineage().find(decides).filter(Node::is_cancelled))
     }
 
     /// Whether this node is cancelled, or a sweep that will reach it has begun.
+    ///
+    /// Its caller has met an effect of that sweep, and will stop. So a background child that it is in has
+    /// nothing more to offer the others, and is cancelled now.
     pub(crate) fn is_being_cancelled(&self) -> bool {
-        let decides = |node: &Node| node.is_cancelled() || node.state().is_shielded();
-        self.is_cancelled() || self.lineage().find(decides).is_some_and(|node| node.is_cancelled())
+        let Some(above) = self.nearest_cancelled() else { return false };
+        let between = self.lineage().take_while(|node| *node != above);
+        for background in between.filter(|node| node.state().is_background()) {
+            background.cancel_from_above(above.cancellation());
+        }
+        true
+    }
+
+    /// Whether it is cleanup, or is inside that or another shield.
+    pub(crate) fn is_behind_shield(&self) -> bool {
+        self.lineage().any(|above| above.state().is_shielded() || above.kind() == Kind::Orphan)
     }
 
     /// Lets the cancellation of a subscriber's parent reach it, also if that has come already.

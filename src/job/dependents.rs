@@ -1,9 +1,11 @@
 //! Children that do not keep their scope going: lazy ones that nobody has started, and background ones.
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use super::{CancelCause, Finished, Node, Snapshot};
+use super::{CancelCause, Finished, Kind, Node, Snapshot};
+use crate::sys::unwind::OnDrop;
 
 /// Waits for some of a scope's children without finishing the scope.
 #[derive(Default)]
@@ -15,11 +17,56 @@ impl Snapshot {
     pub(crate) fn keeps_scope_going(self) -> bool {
         !self.is_unstarted() && !self.is_background()
     }
+
+    /// Whether a cancellation of its scope reaches it only after the other children have finished.
+    #[inline]
+    pub(crate) fn goes_last(self) -> bool {
+        self.is_background() && !self.is_unstarted()
+    }
+}
+
+/// Calls `cancel` on the background children among `nodes`, when the others have finished.
+pub(super) fn cancel_background_after_others(
+    nodes: Vec<Node>,
+    cancel: impl Fn(&Node) + Send + Sync + 'static,
+) {
+    let (background, mut others): (Vec<_>, Vec<_>) =
+        nodes.into_iter().partition(|node| node.state().is_background());
+    if background.is_empty() {
+        return;
+    }
+    let when_all_have_finished = Arc::new(OnDrop(move || {
+        background.iter().inspect(|node| node.word().owe_poll_if_woken()).for_each(&cancel);
+    }));
+    others.retain(|node| node.state().is_awaited());
+    for other in others {
+        let share = when_all_have_finished.clone();
+        other.call_when_finished(Box::new(|_| drop(share)));
+    }
+}
+
+impl Node {
+    /// Whether it is cleanup, is cancelled, or will be once the others in its scope have finished.
+    pub(crate) fn is_unwinding(&self) -> bool {
+        let state = self.state();
+        state.is_cancelled()
+            || state.kind() == Kind::Orphan
+            || (state.goes_last() && self.parent().is_some_and(|scope| scope.is_cancelled()))
+    }
+
+    /// For a scope that is cancelled, and that no frame polls.
+    pub(super) fn cancel_background_last(&self) {
+        if self.lock().extra.as_ref().is_some_and(|extra| extra.has_new_dependents) {
+            let why = self.cancellation();
+            let cancel = move |node: &Node| node.cancel_from_above(why.clone());
+            cancel_background_after_others(self.children(), cancel);
+        }
+    }
 }
 
 impl Children {
     /// Ready when `scope` has no child that `counts`.
-    pub(crate) fn poll_none_left(
+    fn poll_none_left(
         &mut self,
         scope: &Node,
         counts: fn(Snapshot) -> bool,
@@ -78,7 +125,11 @@ impl Children {
             for child in scope.children() {
                 child.cancel_if_unstarted();
                 if child.state().is_background() {
-                    child.cancel(CancelCause::OnlyBackgroundLeft);
+                    child.word().owe_poll_if_woken();
+                    match scope.is_cancelled() {
+                        true => child.cancel_from_above(scope.cancellation()),
+                        false => child.cancel(CancelCause::OnlyBackgroundLeft),
+                    }
                 }
             }
         }

@@ -47,7 +47,7 @@ impl Env {
         if has_dispatcher { Self::new(context, self.runtime.clone()) } else { self.having(context) }
     }
 
-    /// For a `context` with the same dispatcher. Looking that up again would panic if its loop has gone.
+    /// For a `context` with the same dispatcher, whose executor need not be looked up again.
     fn having(&self, context: Context) -> Arc<Self> {
         Self::on_executor(context, self.executor.clone(), self.runtime.clone())
     }

@@ -33,6 +33,7 @@ enum Fault {
     RuntimeGone(&'static str),
     /// It was born cancelled, for this reason.
     Refused(CancelCause),
+    DispatcherClosed,
 }
 
 /// An error or a panic that no caller could receive, or work that was lost, as a [`FailureHandler`] sees it.
@@ -57,7 +58,7 @@ impl Failure {
         match &self.fault {
             Fault::Error(error) => (error.as_ref() as &dyn Any).downcast_ref(),
             Fault::Panic(_, payload) => payload.downcast_ref(),
-            Fault::RuntimeGone(_) | Fault::Refused(_) => None,
+            Fault::RuntimeGone(_) | Fault::Refused(_) | Fault::DispatcherClosed => None,
         }
     }
 
@@ -111,6 +112,7 @@ impl fmt::Display for Fault {
             Self::Error(error) => write!(f, "failed: {:?}", error.as_ref()),
             Self::Panic(panic, _) => write!(f, "panicked: {:?}", panic.message()),
             Self::RuntimeGone(fate) => write!(f, "was {fate} unfinished: its runtime is gone"),
+            Self::DispatcherClosed => f.write_str("never ran: its dispatcher had closed"),
             Self::Refused(cause) => f.write_str(match cause {
                 CancelCause::ScopeFinished => "never ran: its scope had finished",
                 CancelCause::Shutdown => "never ran: its scope was shut down",
@@ -276,6 +278,10 @@ impl Node {
 
     pub(crate) fn report_unfinished(&self, fate: &'static str) {
         drop(Undelivered::new(Fault::RuntimeGone(fate), self.origin(self.shared_env().as_deref())));
+    }
+
+    pub(crate) fn report_closed_dispatcher(&self) {
+        drop(Undelivered::new(Fault::DispatcherClosed, self.origin(self.shared_env().as_deref())));
     }
 
     /// For a job that was born cancelled, in the environment of whoever should hear of it.

@@ -170,8 +170,8 @@ impl Job {
 
     /// Cancels the job and its descendants, and does not wait for them.
     ///
-    /// They all read as cancelled when this returns, unless another thread is still in the middle of
-    /// cancelling them. Each stops at its next suspension outside cleanup and `non_cancellable`
+    /// They all read as cancelled when this returns, unless they are in the [background](crate::Spawner::launch_background)
+    /// or another thread is still in the middle of cancelling them. Each stops at its next suspension outside cleanup and `non_cancellable`
     /// blocks, and then runs its cleanup. The job's parent and siblings are not affected. A
     /// lazy job that never started has finished when this returns, unless it is borrowed, or local
     /// to another thread: only its own scope or thread can drop that.

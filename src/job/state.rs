@@ -38,7 +38,7 @@ const CANCELLED: u64 = 1 << 7;
 /// Its cancellation began here, and did not come from above.
 const ORIGIN: u64 = 1 << 8;
 const FAILED: u64 = 1 << 9;
-/// Its first poll happens even if it is cancelled.
+/// Its next poll happens even if it is cancelled.
 const MUST_START: u64 = 1 << 10;
 /// Its next poll drops its future, whatever holds it.
 const ABANDONED: u64 = 1 << 11;
@@ -284,6 +284,14 @@ impl State {
     #[inline]
     pub(super) fn clear_must_start(&self) {
         self.clear(MUST_START);
+    }
+
+    /// For a background child that is about to be cancelled, so that it takes what was last sent to it.
+    pub(super) fn owe_poll_if_woken(&self) {
+        // A borrowed child may share its scope's waker, and then its wakes do not show here.
+        let is_owed =
+            |it: Snapshot| !it.is_cancelled() && (it.is_scheduled() || it.kind() == Kind::Borrowed);
+        self.update(|state| is_owed(state).then_some((state.0 | MUST_START, ())));
     }
 
     /// Gives up a task's `Runnable` after a poll, unless it was woken meanwhile.

@@ -47,4 +47,5 @@ mod tries;
 pub use backoff::Backoff;
 pub use rules::Rules;
 pub use tries::Tries;
+pub(crate) use tries::ends_before;
 use tries::ends_in_time;

@@ -83,9 +83,24 @@ impl<R> Tries<R> {
     where
         R: Rules<E>,
     {
+        self.fitted_wait_after(error, Some)
+    }
+
+    /// Like `wait_after`, but `fit` has the last word on the wait that the policy asks for.
+    pub(crate) fn fitted_wait_after<E>(
+        &mut self,
+        error: &E,
+        fit: impl FnOnce(Duration) -> Option<Duration>,
+    ) -> Option<Duration>
+    where
+        R: Rules<E>,
+    {
         let retries = self.grant().filter(|_| !current::is_cancelled())?;
         let Backoff { limits, rules } = &mut self.backoff;
-        let wait = rules.revise(error, retries, limits.wait(retries)).filter(ends_in_time)?;
+        let wait = rules
+            .revise(error, retries, limits.wait(retries))
+            .and_then(fit)
+            .filter(ends_in_time)?;
         rules.announce(error, wait);
         Some(wait)
     }
@@ -110,8 +125,11 @@ impl<R> Tries<R> {
 
 /// Whether a wait that begins now leaves any time before the deadline.
 pub(super) fn ends_in_time(wait: &Duration) -> bool {
-    let deadline = current::deadline();
-    deadline == NEVER || current::now().saturating_add(wait_nanos(*wait)) < deadline
+    ends_before(*wait, current::deadline())
+}
+
+pub(crate) fn ends_before(wait: Duration, deadline: u64) -> bool {
+    deadline == NEVER || current::now().saturating_add(wait_nanos(wait)) < deadline
 }
 
 impl<R> fmt::Debug for Tries<R> {

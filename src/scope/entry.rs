@@ -69,8 +69,8 @@ pub(crate) fn on_this_thread<T>(run: impl FnOnce(&EventLoop) -> T) -> T {
         tokio::block_in_place(|| current::leave(|| run(&event_loop)))
     });
     finished.expect(
-        "cannot block a thread that other coroutines depend on: `.await` the future here, or move \
-         the call into `coscope::blocking`",
+        "cannot block a thread that other coroutines depend on: `.await` the future here; in a UI \
+         callback, launch it in an `OwnedScope`; or move the call into `coscope::blocking`",
     )
 }
 

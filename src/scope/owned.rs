@@ -5,18 +5,19 @@ use std::future::poll_fn;
 use std::ops::Deref;
 use std::panic::Location;
 use std::pin::Pin;
-use std::task::Poll;
 use std::time::Duration;
 
+use super::drain::UntilDrain;
 use super::job::note_wait;
 use super::policy::Supervised;
 use super::{Spawner, Stragglers};
 use crate::block::with_timeout;
 use crate::frame::{adopt, current};
 use crate::job::{
-    CancelCause, Children, Context, Edge, Finished, Group, Job, Kind, Node, NodeOptions, Snapshot,
+    CancelCause, Children, Context, Edge, Finished, Group, Job, Kind, Node, NodeOptions,
 };
 use crate::sys::sync::Mutex;
+use crate::timer::to_nanos;
 
 /// A supervisor for the background work of a component. Keep it in a field, and launch through it
 /// as a [`Spawner`]; dropping it cancels its children.
@@ -51,6 +52,8 @@ pub struct OwnedScope {
     group: Group,
     /// A node whose end is the signal to drain.
     open: Mutex<Option<Group>>,
+    /// The children that have called `shutdown`, and so must not wait for each other.
+    callers: Mutex<Vec<Node>>,
 }
 
 impl OwnedScope {
@@ -72,12 +75,12 @@ impl OwnedScope {
             Group::new(None, &NodeOptions::new(kind, Edge::subscriber(false), site, Some(env)))
         };
         let open = at_root(Kind::Block, &base);
-        let signals = UntilDrain { own: open.node().clone(), outer: UntilDrain::around_caller() };
+        let signals = UntilDrain::new(open.node().clone());
         let env = base.with(context + Context::of(signals));
         let group = at_root(Kind::Owned, &env);
         let mut spawner = Spawner::new(Some(group.node().clone()), true);
         spawner.drain = Some(open.node().clone());
-        Self { spawner, group, open: Mutex::new(Some(open)) }
+        Self { spawner, group, open: Mutex::new(Some(open)), callers: Mutex::default() }
     }
 
     /// A handle for a child that launches siblings. It does not keep the scope alive.
@@ -93,14 +96,21 @@ impl OwnedScope {
     /// Waits until no child is left. Background children are cancelled once the others have ended. The scope
     /// stays open, and can launch more.
     ///
+    /// # Panics
+    /// If the caller is in one of those children.
+    ///
     /// # Cancellation
     /// The children are not affected.
     pub async fn join(&self) {
+        self.refuse_own_child();
         let (node, mut children) = (self.group.node(), Children::default());
         poll_fn(|cx| note_wait(children.poll_all_ended(node, cx), node, cx)).await;
     }
 
     /// [Cancels](Self::cancel) the scope now, and gives a future that waits until no child is left.
+    ///
+    /// # Panics
+    /// If it is awaited in the cleanup of one of those children.
     ///
     /// # Cancellation
     /// The children go on unwinding.
@@ -109,20 +119,32 @@ impl OwnedScope {
         self.finish()
     }
 
+    fn refuse_own_child(&self) {
+        assert!(
+            self.calling_child().is_none() || current::is_being_cancelled(),
+            "a child of the `OwnedScope` at {} is joining that scope, and would wait for itself: join it \
+             from outside, or call `shutdown`",
+            self.group.node().site()
+        );
+    }
+
     /// For a scope that is cancelled.
     async fn finish(&self) {
+        self.refuse_own_child();
         self.group.node().hand_over(None);
         Job(self.group.node().clone()).join().await;
     }
 
     /// Shuts the scope down in phases, and returns as soon as no child is left:
     ///
-    /// 1. [`draining`] returns in every descendant. Launches from outside the scope are refused, and reported
+    /// 1. [`draining`](crate::draining) returns in every descendant. Launches from outside the scope are refused, and reported
     ///    to the failure handler. Those from inside it still run, so a request can finish its follow-up work.
-    /// 2. The children have `drain` to end by themselves. Background children are not waited for.
-    /// 3. Those that are left are cancelled, and have `cleanup` to unwind.
+    /// 2. The children have `drain` to end by themselves. Background children are not waited for. Once only
+    ///    [actors](Spawner::actor) are left, each in turn has its mailbox closed and is awaited, from the newest.
+    /// 3. Those that are left are cancelled, background children last, and have `cleanup` to unwind.
     ///
-    /// To stop components in order, give each a scope and shut them down one after another.
+    /// To stop components in order, give each a scope and shut them down one after another. A child may call
+    /// this on its own scope, and is then itself neither awaited nor cancelled.
     ///
     /// ```
     /// use coscope::{OwnedScope, delay, draining, finally};
@@ -145,80 +167,60 @@ impl OwnedScope {
     /// # Cancellation
     /// The scope stays in the phase that it had reached.
     pub async fn shutdown(&self, drain: Duration, cleanup: Duration) -> Result<(), Stragglers> {
-        let (node, mut children) = (self.group.node(), Children::default());
+        let (node, caller) = (self.group.node(), self.calling_child());
+        let is_inside = caller.is_some();
+        self.callers.lock().extend(caller);
+        let left = || {
+            let mut children = node.children();
+            let callers = if is_inside { self.callers.lock().clone() } else { Vec::new() };
+            children.retain(|child| child.state().is_awaited() && !callers.contains(child));
+            children
+        };
+        let working = || left().into_iter().filter(|it| it.state().keeps_scope_going()).collect();
+
         let open = self.open.lock().take();
-        open.inspect(|open| open.node().cancel(CancelCause::Shutdown));
-        let drained = poll_fn(|cx| {
-            note_wait(children.poll_none_left(node, Snapshot::keeps_scope_going, cx), node, cx)
-        });
-        let _ = with_timeout(drain, drained).await;
-        let left = node.children().into_iter().filter(|it| it.state().keeps_scope_going());
-        let cut = Stragglers::among(left.collect());
-        node.cancel(CancelCause::Shutdown);
-        let _ = with_timeout(cleanup, self.finish()).await;
-        let left = Stragglers::among(node.children());
+        if let Some(open) = open {
+            open.set_deadline(current::now().saturating_add(to_nanos(drain)));
+            open.node().cancel(CancelCause::Shutdown);
+        }
+        let _ = with_timeout(drain, self.wait_for(working)).await;
+        let cut = Stragglers::among(working());
+
+        if is_inside {
+            Node::cancel_all(left(), CancelCause::Shutdown);
+            let _ = with_timeout(cleanup, self.wait_for(left)).await;
+        } else {
+            node.cancel(CancelCause::Shutdown);
+            let _ = with_timeout(cleanup, self.finish()).await;
+        }
+        let unwinding = left();
+        // Background children cannot wait for the others any longer.
+        let unshielded = unwinding.iter().filter(|child| !child.state().is_shielded());
+        unshielded.for_each(|child| child.cancel_from_above(CancelCause::Shutdown.into()));
+        let left = Stragglers::among(unwinding);
         match cut {
             Ok(()) => left,
             Err(cut) => Err(cut.and(left)),
         }
     }
-}
 
-/// The signals to drain: that of the scope around the running code, and then those of the scopes that it was
-/// made in. Each is a node that is cancelled by `Shutdown`, or else because its scope was dropped.
-struct UntilDrain {
-    own: Node,
-    outer: Vec<Node>,
-}
-
-pub(super) fn is_shutting_down(signal: &Node) -> bool {
-    signal.is_cancelled() && signal.state().cause() == CancelCause::Shutdown
-}
-
-impl UntilDrain {
-    /// Leaves out those that can no longer fire, or a scope that makes its successor would keep them all.
-    fn around_caller() -> Vec<Node> {
-        Context::with_current(|context| {
-            let all =
-                context.get().into_iter().flat_map(|Self { own, outer }| outer.iter().chain([own]));
-            match all.clone().find(|signal| is_shutting_down(signal)) {
-                Some(fired) => vec![fired.clone()],
-                None => all.filter(|signal| !signal.is_cancelled()).cloned().collect(),
+    /// Waits until `left` gives no child. An actor may be needed by the others, and by a newer actor.
+    async fn wait_for(&self, left: impl Fn() -> Vec<Node>) {
+        let mut children = left();
+        while !children.is_empty() {
+            let is_actor = |child: &Node| self.closer_of(child).is_some();
+            if !children.iter().all(is_actor) {
+                children.retain(|child| !is_actor(child));
             }
-        })
-    }
-}
-
-/// Waits until the [`OwnedScope`] that the caller runs in begins to [shut
-/// down](OwnedScope::shutdown), or is dropped. It also returns when an `OwnedScope` in which that one was
-/// made shuts down. Outside any, it waits for ever.
-///
-/// The scope is looked up in this call, so the future can be handed to other code, such as axum's
-/// `with_graceful_shutdown`; and again where it is first polled, so it can be launched as it is.
-///
-/// # Cancellation
-/// It stops waiting.
-pub fn draining() -> impl Future<Output = ()> + Send + 'static {
-    fn here() -> Vec<(Finished, bool)> {
-        Context::with_current(|context| {
-            let Some(UntilDrain { own, outer }) = context.get() else { return Vec::new() };
-            let all = outer.iter().chain([own]);
-            all.map(|signal| (Finished::new(signal.clone()), signal == own)).collect()
-        })
-    }
-
-    let (mut signals, mut has_looked_again) = (here(), false);
-    poll_fn(move |cx| {
-        if !std::mem::replace(&mut has_looked_again, true) {
-            signals.extend(here());
+            while let Some(child) = children.pop() {
+                self.closer_of(&child).inspect(|close| close());
+                let mut finished = Finished::new(child);
+                poll_fn(|cx| note_wait(Pin::new(&mut finished).poll(cx), self.group.node(), cx))
+                    .await;
+            }
+            children = left();
         }
-        // A scope may outlive the one that it was made in.
-        let has_fired = |(signal, is_own): &mut (Finished, bool)| {
-            Pin::new(&mut *signal).poll(cx).is_ready()
-                && (*is_own || is_shutting_down(signal.node()))
-        };
-        if signals.iter_mut().any(has_fired) { Poll::Ready(()) } else { Poll::Pending }
-    })
+    }
 }
 
 impl Default for OwnedScope {

@@ -9,6 +9,7 @@ use super::Spawner;
 use super::policy::Supervised;
 use crate::block::with_timeout;
 use crate::frame::current::{self, base_env};
+use crate::inspect::{Wait, snapshot};
 use crate::job::{CancelCause, Env, Finished, Job, Node};
 
 /// The opt-in to [`global_scope`]: nothing but [`shutdown`] waits for what is launched there.
@@ -51,11 +52,10 @@ pub fn shutdown(grace: Duration) -> impl Future<Output = Result<(), Stragglers>>
     });
     async {
         let _ = drained.await;
-        let left = unowned(&base_env());
+        let mut left = unowned(&base_env());
         let stragglers = Stragglers::among(left.clone());
-        for node in left.iter().filter(|node| !node.state().is_shielded()) {
-            node.cancel(CancelCause::Shutdown);
-        }
+        left.retain(|node| !node.state().is_shielded());
+        Node::cancel_all(left, CancelCause::Shutdown);
         stragglers
     }
 }
@@ -70,6 +70,8 @@ fn unowned(env: &Env) -> Vec<Node> {
 
 /// The jobs that had not finished when [`shutdown`] or [`OwnedScope::shutdown`](crate::OwnedScope::shutdown)
 /// ran out of time. One that was cancelled then may have finished since.
+///
+/// It displays those that are still running first, each with what it is waiting for at that moment.
 #[derive(Debug)]
 pub struct Stragglers(Vec<Job>);
 
@@ -104,12 +106,39 @@ impl Stragglers {
 impl fmt::Display for Stragglers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 10;
-        f.write_str("still running at shutdown:")?;
-        self.0.iter().take(SHOWN).try_for_each(|job| write!(f, "\n  {job}"))?;
+        let count = self.0.len();
+        write!(f, "{count} job{} outlasted the shutdown:", if count == 1 { "" } else { "s" })?;
+        let (finished, running): (Vec<_>, Vec<_>) =
+            self.0.iter().partition(|job| job.is_finished());
+        running.into_iter().chain(finished).take(SHOWN).try_for_each(|job| describe(f, job))?;
         match self.0.len().saturating_sub(SHOWN) {
             0 => Ok(()),
             more => write!(f, "\n  and {more} more"),
         }
+    }
+}
+
+fn describe(f: &mut fmt::Formatter<'_>, job: &Job) -> fmt::Result {
+    write!(f, "\n  {job} ")?;
+    let tree = snapshot(vec![job.0.clone()], |_| true);
+    // Those above it may only be waiting for their children.
+    let descent = tree.iter().enumerate().take_while(|(index, one)| one.depth == *index);
+    let Some((_, innermost)) = descent.last().filter(|_| !job.is_finished()) else {
+        let has_completed = !job.is_cancelled();
+        return f.write_str(if has_completed {
+            "has finished"
+        } else {
+            "was cancelled, and has cleaned up"
+        });
+    };
+    f.write_str("is still running")?;
+    let waits = &innermost.waits;
+    let Some(wait) = waits.iter().find(|wait| **wait != Wait::Cleanup).or(waits.first()) else {
+        return Ok(());
+    };
+    match innermost.id == job.id() {
+        true => write!(f, ", and waits for {wait}"),
+        false => write!(f, ", and in it {innermost} waits for {wait}"),
     }
 }
 

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::Deferred;
-use super::owned::is_shutting_down;
+use super::drain::is_shutting_down;
 use super::policy::{Launches, Plain, Spawns, sealed::Policy};
 use crate::dispatch::LocalHome;
 use crate::frame::{InFrame, current};
@@ -152,8 +152,8 @@ impl<P: Policy> Spawner<P> {
 
     /// Like [`launch`](Self::launch), for a child that serves the others and may never end, such as a
     /// heartbeat. It is cancelled, and awaited, once the scope's body and its ordinary children have ended.
-    /// Its failure counts like any other child's, and it does not hold up a
-    /// [drain](crate::OwnedScope::shutdown).
+    /// That holds also if the scope is cancelled, so their cleanup can use it. Its failure counts like any
+    /// other child's, and it does not hold up a [drain](crate::OwnedScope::shutdown).
     ///
     /// ```
     /// use coscope::{delay, scope};
@@ -278,7 +278,7 @@ impl<P: Policy> Spawner<P> {
     #[inline]
     pub(super) fn report_if_refused(&self, child: &Node) {
         // Only now that it is attached: either the drain waits for it, or we see the signal.
-        if self.drain.as_ref().is_some_and(is_shutting_down) && !self.has_caller_inside() {
+        if self.drain.as_ref().is_some_and(is_shutting_down) && self.calling_child().is_none() {
             child.cancel(CancelCause::Shutdown);
         }
         if child.is_cancelled() {
@@ -286,9 +286,10 @@ impl<P: Policy> Spawner<P> {
         }
     }
 
-    fn has_caller_inside(&self) -> bool {
-        let is_scope = |above: Node| Some(&above) == self.node.as_ref();
-        current::with_nearest_node(|caller| caller.is_some_and(|it| it.lineage().any(is_scope)))
+    /// The child of this scope that the running code is in.
+    pub(super) fn calling_child(&self) -> Option<Node> {
+        let is_child = |node: &Node| node.parent() == self.node;
+        current::with_nearest_node(|caller| caller?.lineage().find(is_child))
     }
 
     #[cold]

@@ -351,6 +351,20 @@ fn global_jobs_outlive_run_blocking_and_are_cancelled_when_the_process_exits() {
 }
 
 #[test]
+fn the_exit_of_a_main_with_no_runtime_waits_for_the_cleanup_of_its_scope() {
+    let stderr = own_process::run_with(&[], || {
+        as_main(|| {
+            let cleanup = flush(Log::new()).map(|()| eprintln!("flushed"));
+            coscope::OwnedScope::new().launch(finally(pending::<()>(), async {
+                coscope::delay(ms(200)).await;
+                cleanup.await;
+            }));
+        });
+    });
+    stderr.inspect(|stderr| assert_eq!(stderr, "flushed\n"));
+}
+
+#[test]
 fn the_exit_names_a_blocking_call_that_outlasts_the_grace() {
     let stderr = own_process::run_with(&[], || {
         PoolBuilder::new().exit_grace(ms(30)).install().unwrap();

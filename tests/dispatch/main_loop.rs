@@ -6,12 +6,13 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
 use coscope::{
-    Dispatcher, MainLoop, OwnedScope, blocking, finally, run_blocking, with_dispatcher, yield_now,
+    Dispatcher, MainLoop, OwnedScope, blocking, delay, finally, run_blocking, with_dispatcher,
+    yield_now,
 };
 
 use crate::fixtures::{WORKER, panic_of, thread_name};
 use crate::own_process;
-use crate::support::{Log, panic_message};
+use crate::support::{Log, ms, panic_message};
 
 struct Ui {
     main: MainLoop,
@@ -132,28 +133,97 @@ fn the_ui_thread_refuses_to_block() {
     on_ui_thread(|_ui| {
         let message = panic_of(|| run_blocking(async {}));
         assert!(message.starts_with("cannot block a thread that other coroutines"), "{message}");
+        assert!(message.contains("in a UI callback, launch it"), "{message}");
+    });
+}
+
+/// Takes a while, and records the thread that it ends on.
+async fn save(log: Log) {
+    delay(ms(20)).await;
+    log.push(thread_name());
+}
+
+#[test]
+fn dropping_the_loop_cancels_its_coroutines_and_runs_their_cleanup() {
+    on_ui_thread(|ui| {
+        let saving = || finally(pending::<()>(), save(ui.log.clone()));
+        let jobs = [ui.window.launch_local(saving()), ui.window.launch(saving())];
+        ui.turn();
+        let queued = ui.window.with(Dispatcher::main()).launch(saving());
+        drop(ui.main);
+        assert!(jobs.iter().chain([&queued]).all(|job| job.is_cancelled() && job.is_finished()));
+        assert_eq!(ui.log.texts(), ["ui"; 3]);
     });
 }
 
 #[test]
-fn dropping_the_loop_unwinds_local_children_at_once_and_others_on_the_pool() {
+fn dropping_the_loop_serves_the_cleanup_of_scopes_that_were_dropped_before() {
     on_ui_thread(|ui| {
-        let cleanup = |log: Log| async move {
-            yield_now().await;
-            log.push(thread_name());
-        };
-        let (wake, woken) = tokio::sync::oneshot::channel();
-        let local = ui.window.launch_local(finally(pending::<()>(), cleanup(ui.log.clone())));
-        let other = ui.window.launch(finally(woken, cleanup(ui.log.clone())));
-        assert!(ui.turn().is_empty());
-        drop(ui.main);
-        assert!(local.is_cancelled() && local.is_finished());
-        assert_eq!(ui.log.texts(), ["ui"]);
+        let (worker, log) = (OwnedScope::new(), ui.log.clone());
+        ui.window.launch(finally(pending::<()>(), save(log.clone())));
+        worker.launch(finally(pending::<()>(), async {
+            delay(ms(20)).await;
+            with_dispatcher(Dispatcher::main(), save(log)).await;
+        }));
+        drop((worker, ui.window, ui.main));
+        assert_eq!(ui.log.texts(), ["ui"; 2]);
+    });
+}
 
-        wake.send(()).unwrap();
-        run_blocking(other.join());
-        assert!(other.is_cancelled());
-        assert_eq!(ui.log.texts(), ["ui", WORKER]);
+#[test]
+fn a_background_child_outlasts_the_others_when_the_loop_is_dropped() {
+    on_ui_thread(|ui| {
+        ui.window.launch_background(finally(pending::<()>(), ui.log.after(0, "background")));
+        ui.window.launch(finally(pending::<()>(), save(ui.log.clone())));
+        drop(ui.main);
+        assert_eq!(ui.log.texts(), ["ui", "background"]);
+    });
+}
+
+#[test]
+fn dropping_the_loop_gives_up_on_cleanup_that_is_stuck_and_names_it() {
+    own_process::run(|| {
+        coscope::PoolBuilder::new().exit_grace(ms(50)).install().unwrap();
+        let (main, log) = (MainLoop::install(|| {}).unwrap(), Log::new());
+        let window = OwnedScope::with_context(Dispatcher::main() + log.handler());
+        window.launch(finally(pending::<()>(), pending::<()>()));
+        drop(main);
+        assert!(log.texts()[0].contains("left unfinished"), "{:?}", log.texts());
+    });
+}
+
+#[test]
+fn a_job_that_goes_to_a_loop_that_has_gone_is_cancelled_and_its_cleanup_runs_whole() {
+    on_ui_thread(|ui| {
+        drop(ui.main);
+        let (worker, log) = (OwnedScope::with_context(ui.log.handler()), ui.log.clone());
+        let body = with_dispatcher(Dispatcher::main(), log.after(0, "shown"));
+        let job = worker.launch(finally(body, async move {
+            with_dispatcher(Dispatcher::main(), save(log.clone())).await;
+            log.push("closed");
+        }));
+        run_blocking(job.join());
+        assert_eq!(job.state(), coscope::JobState::Cancelled);
+        assert_eq!(ui.log.texts(), [WORKER, "closed"]);
+
+        let message = panic_of(|| run_blocking(with_dispatcher(Dispatcher::main(), async {})));
+        assert!(message.contains(file!()) && message.contains("has closed"), "{message}");
+    });
+}
+
+#[test]
+fn a_scope_reports_a_launch_with_no_loop_and_goes_on_with_the_next_loop() {
+    on_ui_thread(|mut ui| {
+        drop(ui.main);
+        let refused = ui.window.with(ui.log.handler()).launch(ui.log.after(0, "lost"));
+        assert!(refused.is_cancelled());
+        let (proxy, wakes) = mpsc::channel();
+        (ui.main, ui.wakes) = (MainLoop::install(move || _ = proxy.send(())).unwrap(), wakes);
+        ui.window.launch(save(ui.log.clone()));
+        assert_eq!(ui.log.texts().len(), 1);
+        let texts = ui.run_until_logged(2);
+        assert!(texts[0].contains("never ran: its dispatcher had closed"), "{texts:?}");
+        assert_eq!(texts[1], "ui");
     });
 }
 
@@ -177,7 +247,7 @@ fn a_child_with_a_thread_bound_value_ends_after_its_loop_has_gone() {
         bound.launch(finally(pending::<()>(), cleanup));
         assert!(ui.turn().is_empty());
         drop((bound, ui.window, ui.main));
-        assert!(run_blocking(coscope::shutdown(crate::support::ms(10_000))).is_ok());
+        assert!(run_blocking(coscope::shutdown(ms(10_000))).is_ok());
         assert_eq!(ui.log.texts(), ["closed"]);
     });
 }

@@ -72,7 +72,11 @@ fn a_late_launch_is_cancelled_and_a_late_switch_panics() {
         for dispatcher in [closed, broken] {
             let log = Log::new();
             let late = finally(log.after(0, "ran"), log.after(1, "cleanup"));
-            assert_shut_down(scope(|s| s.with(dispatcher.clone()).spawn(late).outcome()).await);
+            let (reports, there) = (Log::new(), dispatcher.clone());
+            assert_shut_down(
+                scope(|s| s.with(there + reports.handler()).spawn(late).outcome()).await,
+            );
+            assert!(reports.texts()[0].contains("never ran: its dispatcher had closed"));
             let message = panic_message(with_dispatcher(dispatcher, log.after(0, "ran"))).await;
             assert!(message.ends_with("because its dispatcher has closed"), "{message}");
             assert_eq!(log.texts(), ["cleanup"]);

@@ -63,7 +63,11 @@ fn shutdown_cancels_and_names_stragglers_and_a_second_call_awaits_their_cleanup(
         let stragglers = shutdown(ms(10)).await.unwrap_err();
         assert_eq!(stragglers.jobs(), std::slice::from_ref(&job));
         let named = format!("stream#{} (launched at {})", job.id(), job.launch_site());
-        assert_eq!(stragglers.to_string(), format!("still running at shutdown:\n  {named}"));
+        let text = stragglers.to_string();
+        assert!(
+            text.starts_with(&format!("1 job outlasted the shutdown:\n  {named} is still running")),
+            "{text}"
+        );
         resume.send(()).unwrap();
         shutdown(AMPLE).await.unwrap();
         assert_eq!(log.texts(), ["goodbye"]);

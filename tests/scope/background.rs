@@ -1,12 +1,15 @@
 //! Background children, which end when their scope has nothing else to do.
 
+use coscope::policy::Supervised;
 use coscope::test::run_test;
 use coscope::{
-    Job, OwnedScope, Scope, Start, delay, finally, scope, supervisor_scope, try_scope, with_context,
+    Job, OwnedScope, Scope, Spawner, Start, channel, delay, finally, scope, supervisor_scope,
+    try_scope, with_context, with_timeout,
 };
 
 use crate::support::work::{
-    Kind, each_kind, ending, fail_after, failing_cleanup, forever, lingering, ok,
+    Kind, drop_after, each_kind, ending, fail_after, failing_cleanup, forever, holder, lingering,
+    ok, time_out,
 };
 use crate::support::{Log, ms, within_time_limit};
 
@@ -108,6 +111,112 @@ async fn joining_an_owned_scope_ends_it() {
     assert_eq!(log.timed(), ["child@30", "cleaned@35", "joined@35"]);
 }
 
+/// A logger, and a request whose cleanup sends to it after 5 ms.
+fn logger_and_request(
+    log: &Log,
+) -> (impl Future<Output = ()> + use<>, impl Future<Output = ()> + use<>) {
+    let ((lines, received), log) = (channel::bounded(8), log.clone());
+    let stopped = log.on_drop("stopped");
+    let logger = async move {
+        let _stopped = stopped;
+        while let Ok(line) = received.recv().await {
+            log.push(line);
+        }
+    };
+    let goodbye = async move {
+        delay(ms(5)).await;
+        lines.send("goodbye").await.unwrap();
+    };
+    (logger, finally(forever(), goodbye))
+}
+
+fn serve(s: &Spawner<Supervised>, log: &Log) -> Job {
+    let (logger, request) = logger_and_request(log);
+    s.launch(request);
+    s.launch_background(logger)
+}
+
+#[test]
+fn it_outlasts_the_cleanup_of_the_children_and_the_body_of_a_cancelled_scope() {
+    for is_body in [false, true] {
+        each_kind(&["goodbye@15", "stopped@15", "timed out@15"], async |kind, _, log| {
+            let (logger, request) = logger_and_request(log);
+            let work = scope(async |s| {
+                background(kind, &s, logger);
+                if is_body { request.await } else { drop(kind.launch(&s, request)) }
+            });
+            time_out(log, 10, work).await;
+        });
+    }
+}
+
+#[test]
+fn it_goes_last_however_its_scope_is_stopped() {
+    for way in ["drop", "cancel", "cancel_children", "shutdown", "foreign drop", "process"] {
+        let (events, logger) = run_test(async {
+            let (owner, log, mut logger) = (OwnedScope::new(), Log::new(), None);
+            if way == "foreign drop" {
+                let work = supervisor_scope(async |s| logger = Some(serve(&s, &log)));
+                drop_after(10, work).await;
+            } else if way == "process" {
+                logger = Some(serve(&coscope::global_scope(coscope::Unstructured), &log));
+                coscope::shutdown(ms(10)).await.unwrap_err();
+            } else {
+                logger = Some(serve(&owner, &log));
+                delay(ms(10)).await;
+            }
+            match way {
+                "drop" => drop(owner),
+                "cancel" => owner.cancel(),
+                "cancel_children" => owner.cancel_children(),
+                "shutdown" => drop(owner.shutdown(ms(0), ms(100)).await),
+                _ => {}
+            }
+            delay(ms(100)).await;
+            (log.timed(), logger.unwrap())
+        });
+        assert_eq!(events, ["goodbye@15", "stopped@15"], "{way}");
+        assert!(logger.is_cancelled() && !ending(&logger).contains("OnlyBackground"), "{way}");
+    }
+}
+
+#[test]
+fn it_goes_last_when_a_runtime_ends() {
+    within_time_limit(|| {
+        let log = Log::new();
+        tokio::runtime::Runtime::new().unwrap().block_on(async {
+            let owner = OwnedScope::new();
+            owner.launch_background(holder(&log, 0, "background"));
+            owner.launch(holder(&log, 50, "request"));
+        });
+        assert_eq!(log.texts(), ["request", "background"]);
+    });
+}
+
+#[coscope::test]
+async fn cleanup_that_is_too_slow_for_a_shutdown_does_not_keep_it_running() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    server.launch_background(holder(&log, 0, "background"));
+    server.launch(holder(&log, 500, "slow"));
+    server.shutdown(ms(10), ms(10)).await.unwrap_err();
+    server.join().await;
+    assert_eq!(log.timed(), ["background@20", "slow@510"]);
+}
+
+#[coscope::test]
+async fn it_does_not_take_the_effects_of_a_cancellation_for_a_clean_end() {
+    let log = Log::new();
+    let work = scope(async |s| {
+        let ((rows, received), commit) = (channel::bounded::<()>(1), log.after(0, "committed"));
+        let sibling = s.spawn(async move { (forever().await, drop(rows)).0 });
+        s.launch_background(async move { (received.recv().await.ok(), commit.await).1 });
+        s.launch_background(sibling);
+        s.launch(holder(&log, 5, "cleaned"));
+    });
+    assert!(with_timeout(ms(10), work).await.is_err());
+    assert_eq!(log.timed(), ["cleaned@15"]);
+}
+
 #[test]
 fn many_of_them_take_linear_time() {
     within_time_limit(|| {
@@ -137,6 +246,10 @@ fn on_real_threads_no_scope_is_left_waiting_for_one() {
             let spawner = owner.spawner();
             owner.launch(async move { drop(spawner.launch_background(forever())) });
             owner.join().await;
+
+            let spawner = owner.spawner();
+            owner.launch(async move { drop(spawner.launch_background(forever())) });
+            owner.cancel_and_join().await;
         }
     };
     within_time_limit(move || {

@@ -91,7 +91,12 @@ async fn shutdown_cancels_and_names_what_outlasts_the_grace() {
         let log = Log::new();
         let job = after(10, global_scope(Unstructured).launch(lingering(&log, 5, "x"))).await;
         let stragglers = shutdown(ms(grace)).await.unwrap_err();
-        assert_eq!(stragglers.to_string(), format!("still running at shutdown:\n  {job}"));
+        assert_eq!(
+            stragglers.to_string(),
+            format!(
+                "1 job outlasted the shutdown:\n  {job} is still running, and waits for cancellation"
+            )
+        );
         assert_eq!(log.elapsed_ms(), u128::from(10 + grace));
         shutdown(Duration::MAX).await.unwrap();
         assert_eq!(ending(&job), "Cancelled(Shutdown)");

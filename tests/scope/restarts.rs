@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use coscope::children::restarting;
 use coscope::retry::Backoff;
-use coscope::{Failure, finally, try_scope, with_context, with_timeout};
+use coscope::{Failure, OwnedScope, delay, finally, try_scope, with_context, with_timeout};
 
 use crate::support::work::{Fallible, drop_after, fail_after, forever, holder, ok, panic_after};
 use crate::support::{Log, ms, panic_message};
@@ -120,4 +120,29 @@ async fn the_policy_can_refuse_a_failure_and_a_value_ends_it() {
 async fn a_run_that_fails_while_it_is_cancelled_is_not_restarted() {
     let runs = restarting(policy(), || crate::support::work::failing_cleanup(5, "cleanup"));
     assert_eq!(with_timeout(ms(10), runs).await, Ok(Err("cleanup")));
+}
+
+/// Shuts down, from 10 ms on and with a drain of 100 ms, a worker whose first runs fail after these times.
+/// Gives the starts of the runs, and the worker's end.
+async fn drain_restarts(wait: u64, failures: &'static [u64]) -> Vec<String> {
+    let (server, log) = (OwnedScope::with_context(Log::new().handler()), Log::new());
+    let (mut failures, for_worker) = (failures.iter(), log.clone());
+    let worker = server.spawn(restarting(Backoff::fixed(u32::MAX, ms(wait)), move || {
+        for_worker.push("run");
+        let failure = failures.next().map(|&millis| fail_after(millis, "down"));
+        async { if let Some(failure) = failure { failure.await } else { Ok(()) } }
+    }));
+    delay(ms(10)).await;
+    server.shutdown(ms(100), ms(0)).await.unwrap();
+    log.push(format!("{:?}", worker.await));
+    log.timed()
+}
+
+#[coscope::test]
+async fn no_wait_for_a_restart_outlasts_a_drain() {
+    assert_eq!(drain_restarts(60_000, &[0]).await, ["run@0", "run@10", "Completed(())@10"]);
+    assert_eq!(drain_restarts(60_000, &[20]).await, ["run@0", "run@20", "Completed(())@20"]);
+    assert_eq!(drain_restarts(30, &[20]).await, ["run@0", "run@50", "Completed(())@50"]);
+    let hopeless = drain_restarts(60, &[0; 9]).await;
+    assert_eq!(hopeless, ["run@0", "run@10", "run@70", "Failed(\"down\")@70"]);
 }

@@ -1,12 +1,14 @@
 //! The phases of `OwnedScope::shutdown`.
 
 use std::future::pending;
+use std::sync::Arc;
 
+use coscope::channel::Sender;
 use coscope::{
     CancelCause, Job, Name, Outcome, OwnedScope, delay, draining, finally, scope, with_timeout,
 };
 
-use crate::support::{Log, ms, refusing};
+use crate::support::{Log, ms, panic_message, refusing};
 
 /// A child that never ends by itself, and takes `millis` to clean up.
 fn stream(server: &OwnedScope, log: &Log, name: &str, millis: u64) -> Job {
@@ -61,7 +63,13 @@ async fn stragglers_are_named_at_the_deadline_and_go_on_unwinding() {
     let slow = stream(&server, &log, "slow", 900);
     let left = server.shutdown(ms(100), ms(100)).await.unwrap_err();
     log.push("gave up");
-    assert_eq!(left.to_string(), format!("still running at shutdown:\n  {quick}\n  {slow}"));
+    assert_eq!(
+        left.to_string(),
+        format!(
+            "2 jobs outlasted the shutdown:\n  {slow} is still running, and waits for a delay, with 800ms left\n  \
+         {quick} was cancelled, and has cleaned up"
+        )
+    );
     assert!(quick.is_finished() && !slow.is_finished());
     assert_eq!(server.shutdown(ms(0), ms(5000)).await.unwrap_err().jobs(), [slow]);
     assert_eq!(log.timed(), ["quick@110", "gave up@200", "slow@1000"]);
@@ -173,4 +181,111 @@ async fn cleanup_that_launches_into_its_own_cancelled_scope_is_told_but_cancelle
         finally(body, async move { drop(for_cleanup.launch(async {})) }).await;
     });
     refusing(1, "had been cancelled", scope(async |s| s.launch(cancelled).join().await)).await;
+}
+
+#[coscope::test]
+async fn a_straggler_tells_which_of_its_children_is_stuck() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    let cleanup = log.after(900, "flushed");
+    server.launch(scope(|s| s.with(Name::new("flush")).spawn(finally(pending::<()>(), cleanup))));
+    let text = server.shutdown(ms(100), ms(100)).await.unwrap_err().to_string();
+    assert!(text.starts_with("1 job outlasted") && text.contains("and in it flush#"), "{text}");
+    assert!(text.ends_with("waits for a delay, with 800ms left"), "{text}");
+    server.join().await;
+}
+
+#[coscope::test]
+async fn children_can_shut_their_own_scope_down_and_get_the_result() {
+    let (server, log) = (Arc::new(OwnedScope::new()), Log::new());
+    server.launch(log.after(30, "request"));
+    server.launch_background(finally(pending::<()>(), log.after(5, "background")));
+    for _ in 0..2 {
+        let (own, log) = (server.clone(), log.clone());
+        server.launch(async move {
+            log.push(own.shutdown(ms(1000), ms(100)).await.is_ok().to_string())
+        });
+    }
+    server.join().await;
+    assert_eq!(log.timed(), ["request@30", "background@35", "true@35", "true@35"]);
+
+    let server = Arc::new(OwnedScope::new());
+    let (endless, own) = (stream(&server, &log, "stream", 5), server.clone());
+    let admin = server.spawn(async move { own.shutdown(ms(10), ms(100)).await });
+    let Outcome::Failed(cut) = admin.await else { panic!("it should have had the result") };
+    assert!(cut.jobs() == [endless] && cut.jobs()[0].is_finished());
+}
+
+#[coscope::test]
+async fn a_child_that_joins_its_own_scope_is_told_that_it_waits_for_itself() {
+    for is_cleanup in [false, true] {
+        let (server, log) = (Arc::new(OwnedScope::new()), Log::new());
+        let (own, for_child) = (server.clone(), log.clone());
+        server.launch(finally(async {}, async move {
+            let wait =
+                async { if is_cleanup { own.cancel_and_join().await } else { own.join().await } };
+            for_child.push(panic_message(wait).await);
+        }));
+        server.join().await;
+        assert!(log.texts()[0].contains("would wait for itself"));
+    }
+}
+
+/// An actor that takes 10 ms for each line, and passes it on. It sends a last line when its mailbox closes.
+fn stage(
+    server: &OwnedScope,
+    log: &Log,
+    next: Option<Sender<&'static str>>,
+) -> Sender<&'static str> {
+    let log = log.clone();
+    server.actor(4, async move |mailbox| {
+        while let Ok(line) = mailbox.recv().await {
+            delay(ms(10)).await;
+            match &next {
+                Some(next) => next.send(line).await.unwrap(),
+                None => log.push(line),
+            }
+        }
+        if let Some(next) = next {
+            next.send("last").await.unwrap();
+        }
+    })
+}
+
+#[coscope::test]
+async fn mailboxes_close_from_the_newest_once_only_actors_are_left() {
+    let (server, log) = (OwnedScope::new(), Log::new());
+    let store = stage(&server, &log, None);
+    let writer = stage(&server, &log, Some(store.clone()));
+    let for_request = writer.clone();
+    server.launch(async move {
+        delay(ms(100)).await;
+        for_request.send("late").await.unwrap();
+    });
+    server.shutdown(ms(1000), ms(100)).await.unwrap();
+    assert_eq!((log.timed(), log.elapsed_ms()), (vec!["late@120".into(), "last@130".into()], 130));
+    assert!(store.try_send("").is_err() && writer.try_send("").is_err());
+}
+
+#[coscope::test]
+async fn a_scope_with_an_actors_context_does_not_close_that_actors_mailbox() {
+    let server = OwnedScope::new();
+    let actor = server.actor(1, async |mailbox| {
+        let inner = OwnedScope::with_context(coscope::Context::current());
+        inner.launch(delay(ms(1)));
+        inner.shutdown(ms(10), ms(10)).await.unwrap();
+        mailbox.recv().await.unwrap()
+    });
+    delay(ms(20)).await;
+    actor.send(()).await.unwrap();
+    server.join().await;
+}
+
+#[test]
+fn draining_can_be_handed_to_a_tokio_task() {
+    let server = async {
+        let server = OwnedScope::new();
+        server.launch(async { tokio::spawn(draining()).await });
+        server.shutdown(ms(60_000), ms(0)).await.unwrap();
+    };
+    crate::support::within_time_limit(|| coscope::run_blocking(server));
 }

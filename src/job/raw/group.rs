@@ -213,6 +213,7 @@ impl Group {
         drop(self.0.close_inbox());
         if !self.0.state().has_body_ended() {
             self.0.cancel(CancelCause::OwnerDropped);
+            self.0.cancel_background_last();
         }
     }
 }
