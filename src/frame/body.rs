@@ -1,68 +1,15 @@
 //! The rules for cancellation and for panics. Every block, flow and coroutine goes through these.
 
-use std::any::type_name;
 use std::task::{Context, Poll, Waker, ready};
 
 use super::active::{self, Active, Link};
-use super::foreign_set::Relayed;
-use super::{Checkpoint, FrameState, Phase, Role, Verdict, current};
-#[cfg(not(target_family = "wasm"))]
-use crate::inspect::Worker;
+use super::poll::AnyBody;
+use super::{FrameState, Phase, Role, Verdict};
 use crate::job::budget::Turn;
 use crate::job::timing::Stopwatch;
-use crate::job::{
-    Body, CancelCause, Cancelled, Ended, ErrorValue, JobId, Node, Origin, Split, Undelivered,
-    is_err,
-};
+use crate::job::{CancelCause, Cancelled, ErrorValue, JobId, Node, Origin, Undelivered};
 use crate::sys::WakerId;
 use crate::sys::unwind::{self, Payload};
-
-/// A body, and where its value goes.
-pub(super) struct WithOutput<'a, B, T, S> {
-    pub(super) body: &'a mut B,
-    pub(super) value: &'a mut Option<T>,
-    pub(super) split: S,
-}
-
-/// What the rules need of a body. All but the shortest way go through `dyn`, and are compiled once.
-pub(super) trait AnyBody {
-    /// An error fails `frame`.
-    fn poll(&mut self, frame: &Active<'_>, cx: &mut Context<'_>) -> Poll<()>;
-    fn discard(&mut self);
-    fn poll_remainder(&mut self, cx: &mut Context<'_>);
-    /// Whether it has returned an `Err` that is only a value to its frame.
-    fn has_returned_err(&self) -> bool;
-    /// The same, but not for one inside an `Ok`.
-    fn has_err_as_output(&self) -> bool;
-}
-
-impl<B: Body, T, S: Fn(B::Output) -> Split<T>> AnyBody for WithOutput<'_, B, T, S> {
-    #[inline(always)]
-    fn poll(&mut self, frame: &Active<'_>, cx: &mut Context<'_>) -> Poll<()> {
-        match (self.split)(ready!(self.body.poll(cx))) {
-            Ok(value) => *self.value = Some(value),
-            Err(error) => frame.fail_with_error(error),
-        }
-        Poll::Ready(())
-    }
-
-    #[inline(always)]
-    fn discard(&mut self) {
-        self.body.discard();
-    }
-
-    fn poll_remainder(&mut self, cx: &mut Context<'_>) {
-        self.body.poll_remainder(cx);
-    }
-
-    fn has_returned_err(&self) -> bool {
-        self.value.as_ref().is_some_and(is_err)
-    }
-
-    fn has_err_as_output(&self) -> bool {
-        self.has_returned_err() && type_name::<T>() == type_name::<B::Output>()
-    }
-}
 
 /// How far a poll has got with the body.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,123 +18,6 @@ pub(super) enum Progress {
     Pending,
     MustDiscard,
     Discarded,
-}
-
-impl FrameState {
-    /// See [`Frame::poll`](super::Frame::poll).
-    #[inline(always)]
-    pub(super) fn poll<B: Body, T>(
-        &mut self,
-        cx: &mut Context<'_>,
-        body: &mut B,
-        value: &mut Option<T>,
-        split: impl Fn(B::Output) -> Split<T>,
-    ) -> Poll<Ended<T>> {
-        let waker = WakerId::of(cx.waker());
-        active::innermost(
-            #[inline(always)]
-            |poller| {
-                let is_unusual = |it: &Active<'_>| {
-                    (it.waker.get() != waker && !self.role.takes_any_waker()) || it.is_cancelled()
-                };
-                if !self.is_simple.get() || poller.is_some_and(is_unusual) {
-                    let polled =
-                        self.poll_with_care(poller, cx, &mut WithOutput { body, value, split });
-                    return polled.map(|failure| self.ending(failure, value));
-                }
-                self.phase.set(Phase::Running);
-                // The value stays in registers unless the frame has to keep it.
-                let (active, mut output) = (Active::simple(self, poller, waker), None);
-                let progress = active
-                    .poll_once(cx, &mut WithOutput { body, value: &mut output, split: &split });
-                if self.is_simple.get() {
-                    if progress == Progress::Discarded {
-                        active.end();
-                        return Poll::Ready(output.map(Ok));
-                    }
-                    if progress == Progress::Pending && !active.is_cancelled() {
-                        active.suspend(self, poller, cx.waker());
-                        return Poll::Pending;
-                    }
-                }
-                *value = output;
-                ready!(active.go_on(
-                    progress,
-                    cx,
-                    cx.waker(),
-                    &mut WithOutput { body, value, split }
-                ));
-                let failure = self.close(poller);
-                Poll::Ready(self.ending(failure, value))
-            },
-        )
-    }
-
-    #[inline(never)]
-    pub(super) fn poll_with_care(
-        &mut self,
-        owner: Option<&Active<'_>>,
-        cx: &Context<'_>,
-        body: &mut dyn AnyBody,
-    ) -> Poll<Option<Undelivered>> {
-        active::innermost(|poller| {
-            match self.phase.get() {
-                Phase::New | Phase::Hesitant => ready!(self.poll_entry(poller, cx)),
-                Phase::Running | Phase::Draining => {}
-                Phase::Ended => return Poll::Ready(()),
-            }
-            let (link, stale) =
-                (Link::between(poller, self, cx.waker()), self.take_stale_node(owner));
-            let (relayed, relay_waker);
-            let mut waker = cx.waker();
-            if link != Link::Direct {
-                relayed = Relayed::new(&self.extras_to_fill().relay, waker);
-                relay_waker = relayed.waker();
-                waker = &relay_waker;
-            }
-            let active = Active::new(self, (poller, owner), link, WakerId::of(waker));
-            active.enter(|| active.place_node(stale));
-            let is_running = self.phase.get() == Phase::Running;
-            let progress = if is_running { Progress::Unpolled } else { Progress::Discarded };
-            let stopwatch = Stopwatch::start_if_outermost(|| active.node().is_some());
-            #[cfg(not(target_family = "wasm"))]
-            let _turn = (self.role == Role::Scope).then(|| {
-                let scope = || active.outermost_node().zip(active.env().runtime.tokio.as_ref());
-                Worker::begin_turn_of(cx.waker(), scope)
-            });
-            let polled = match self.role {
-                Role::Main => active.go_on_as_main(progress, waker, body),
-                _ => active.go_on(progress, &Context::from_waker(waker), cx.waker(), body),
-            };
-            if let Some(stopwatch) = stopwatch {
-                active.stop(stopwatch, polled.is_ready());
-            }
-            polled
-        })
-        .map(|()| active::innermost(|poller| self.close(poller)))
-    }
-
-    /// Cancelled code enters no block, or a loop of shielded steps would never stop.
-    fn poll_entry(&self, poller: Option<&Active<'_>>, cx: &Context<'_>) -> Poll<()> {
-        if self.role.needs_live_caller() && poller.is_some_and(Active::is_cancelled) {
-            let has_yielded = self.phase.replace(Phase::Hesitant) == Phase::Hesitant;
-            ready!(Checkpoint { has_yielded }.poll(cx));
-        }
-        self.phase.set(Phase::Running);
-        Poll::Ready(())
-    }
-
-    /// A failure takes the place of the body's value.
-    #[inline(always)]
-    pub(super) fn ending<T>(
-        &self,
-        failure: Option<Undelivered>,
-        value: &mut Option<T>,
-    ) -> Ended<T> {
-        let Some(failure) = failure else { return value.take().map(Ok) };
-        current::report_panic(self.site, || current::drop_unread(self.site, value.take()));
-        Some(Err(failure))
-    }
 }
 
 impl Active<'_> {
@@ -220,7 +50,7 @@ impl Active<'_> {
     /// The rest of a block's poll: of its body, and then of what that has left behind. The body is polled
     /// with `cx`, and the frame was with `outer`.
     #[inline(never)]
-    fn go_on(
+    pub(super) fn go_on(
         &self,
         progress: Progress,
         cx: &Context<'_>,
@@ -269,7 +99,12 @@ impl Active<'_> {
 
     /// Gives the body its node's waker, the only kind that the watchdog can count. No watchdog looks at a test.
     #[inline(never)]
-    fn go_on_as_main(&self, progress: Progress, outer: &Waker, body: &mut dyn AnyBody) -> Poll<()> {
+    pub(super) fn go_on_as_main(
+        &self,
+        progress: Progress,
+        outer: &Waker,
+        body: &mut dyn AnyBody,
+    ) -> Poll<()> {
         self.open_node().with_waker(|own| {
             let inner = if self.env().runtime.stand_in.is_some() { outer } else { own };
             self.waker.set(WakerId::of(inner));
@@ -453,7 +288,7 @@ impl Active<'_> {
     }
 
     #[cold]
-    fn fail_with_error(&self, error: Box<dyn ErrorValue>) {
+    pub(super) fn fail_with_error(&self, error: Box<dyn ErrorValue>) {
         self.fail_by_itself(Undelivered::error(error, self.origin()));
     }
 
@@ -487,13 +322,13 @@ impl Active<'_> {
     }
 
     /// Where no task is around, dumps list this one as the coroutine.
-    fn outermost_node(&self) -> Option<&Node> {
+    pub(super) fn outermost_node(&self) -> Option<&Node> {
         self.and_owners().filter_map(Active::node).last()
     }
 
     /// Counts a poll that no task is around.
     #[cold]
-    fn stop(&self, stopwatch: Stopwatch, has_ended: bool) {
+    pub(super) fn stop(&self, stopwatch: Stopwatch, has_ended: bool) {
         match self
             .outermost_node()
             .filter(|_| self.and_owners().all(|active| active.task.is_none()))
@@ -505,7 +340,7 @@ impl Active<'_> {
 
     /// For a frame that has just ended.
     #[inline(always)]
-    fn end(&self) {
+    pub(super) fn end(&self) {
         self.frame.phase.set(Phase::Ended);
         self.frame.is_simple.set(false);
         self.forget_waits();
@@ -524,7 +359,7 @@ impl FrameState {
     }
 
     /// For a frame that has just ended: gives up its node and its members, and gives its failure.
-    fn close(&mut self, poller: Option<&Active<'_>>) -> Option<Undelivered> {
+    pub(super) fn close(&mut self, poller: Option<&Active<'_>>) -> Option<Undelivered> {
         self.extras.relay.get().inspect(|relay| relay.let_go());
         self.leave_members_to(poller);
         let own = self.take_failure();

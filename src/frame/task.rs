@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::task::{Context, Poll};
 
 use super::active::{self, Active};
-use super::body::{Progress, WithOutput};
+use super::body::Progress;
+use super::poll::WithOutput;
 use super::{FrameState, Rare, Role, Verdict};
 use crate::dispatch::{LocalHome, default_env, keep_open};
 use crate::job::{

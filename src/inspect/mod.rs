@@ -36,4 +36,8 @@ pub use warnings::Warnings;
 pub(crate) use warnings::{Notice, current_warnings};
 pub(crate) use watchdog::keep_watch;
 #[cfg(not(target_family = "wasm"))]
-pub(crate) use workers::Worker;
+pub(crate) use workers::{Worker, begin_turn_of};
+
+/// A page has no tasks of tokio's.
+#[cfg(target_family = "wasm")]
+pub(crate) fn begin_turn_of<S>(_: &std::task::Waker, _: S) {}

@@ -12,7 +12,7 @@ use std::time::Duration;
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::{CENSUS, Polling, Stall, WorkerProgress};
-use crate::job::{Node, Root};
+use crate::job::{Node, Root, Runtime};
 use crate::sys::defer;
 use crate::sys::thread_probe::ThreadProbe;
 use crate::sys::tokio::{Handle, Id};
@@ -65,22 +65,6 @@ impl Worker {
         worker
     }
 
-    /// For a scope that is about to be polled with `waker`. It has a turn if it is the outermost in a task of
-    /// tokio's.
-    #[inline]
-    pub(crate) fn begin_turn_of<'a>(
-        waker: &Waker,
-        scope: impl FnOnce() -> Option<(&'a Node, &'a Handle)>,
-    ) -> Option<impl Drop> {
-        if OWN.get().is_some_and(|own| own.polling.is_set()) || !defer::is_polling_task(waker) {
-            return None;
-        }
-        let (node, runtime) = scope()?;
-        let worker = Self::begin_turn(runtime);
-        worker.will_poll(node);
-        Some(OnDrop(|| worker.end_turn()))
-    }
-
     #[cold]
     fn register() -> &'static Self {
         let vacant = lock(&VACANT).pop();
@@ -105,6 +89,22 @@ impl Worker {
         self.polling.set_node(node);
         self.turn.store(self.turn.load(Ordering::Relaxed).wrapping_add(1), Ordering::Relaxed);
     }
+}
+
+/// For a scope that is about to be polled with `waker`. It has a turn if it is the outermost in a task of
+/// tokio's.
+#[inline]
+pub(crate) fn begin_turn_of<'a>(
+    waker: &Waker,
+    scope: impl FnOnce() -> Option<(&'a Node, &'a Runtime)>,
+) -> Option<impl Drop> {
+    if OWN.get().is_some_and(|own| own.polling.is_set()) || !defer::is_polling_task(waker) {
+        return None;
+    }
+    let (node, runtime) = scope()?;
+    let worker = Worker::begin_turn(runtime.tokio.as_ref()?);
+    worker.will_poll(node);
+    Some(OnDrop(|| worker.end_turn()))
 }
 
 #[cold]

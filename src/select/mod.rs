@@ -40,6 +40,9 @@ mod clause;
 mod groups;
 mod run;
 
+#[cfg(all(test, coscope_loom))]
+mod models;
+
 pub use clause::{IntoClause, OnRecv, OnSend, OnTimeout, on_timeout};
 pub use groups::{Any, Clauses, Selected, any};
 pub use run::{select, select_unbiased};

@@ -7,7 +7,6 @@
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
-use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 #[cfg(not(coscope_loom))]
@@ -17,19 +16,29 @@ use super::sync::back_off;
 use super::sync::{AtomicBool, Ordering};
 
 #[derive(Default)]
-pub(crate) struct Mutex<T> {
+pub(crate) struct Mutex<T, Tag = ()> {
     is_locked: AtomicBool,
+    /// A constant that is read without locking. Up to seven bytes take no room, beside the flag.
+    pub(crate) tag: Tag,
     value: UnsafeCell<T>,
 }
 
 // SAFETY: one guard at a time reaches the value, so sharing the lock only moves it between threads.
-unsafe impl<T: Send> Sync for Mutex<T> {}
+unsafe impl<T: Send, Tag: Sync> Sync for Mutex<T, Tag> {}
 
+#[cfg(not(coscope_loom))]
 impl<T> Mutex<T> {
-    #[cfg(not(coscope_loom))]
     #[inline]
     pub(crate) const fn new(value: T) -> Self {
-        Self { is_locked: AtomicBool::new(false), value: UnsafeCell::new(value) }
+        Self::tagged(value, ())
+    }
+}
+
+impl<T, Tag> Mutex<T, Tag> {
+    #[cfg(not(coscope_loom))]
+    #[inline]
+    pub(crate) const fn tagged(value: T, tag: Tag) -> Self {
+        Self { is_locked: AtomicBool::new(false), tag, value: UnsafeCell::new(value) }
     }
 
     #[inline]
@@ -38,7 +47,7 @@ impl<T> Mutex<T> {
         while self.is_locked.swap(true, Ordering::Acquire) {
             back_off(&self.is_locked);
         }
-        MutexGuard(self, PhantomData)
+        MutexGuard { is_locked: &self.is_locked, value: &self.value }
     }
 
     #[inline]
@@ -47,8 +56,10 @@ impl<T> Mutex<T> {
     }
 }
 
-/// The marker makes a guard `Sync` only if the value is.
-pub(crate) struct MutexGuard<'a, T>(&'a Mutex<T>, PhantomData<&'a mut T>);
+pub(crate) struct MutexGuard<'a, T> {
+    is_locked: &'a AtomicBool,
+    value: &'a UnsafeCell<T>,
+}
 
 impl<T> Deref for MutexGuard<'_, T> {
     type Target = T;
@@ -56,7 +67,7 @@ impl<T> Deref for MutexGuard<'_, T> {
     #[inline]
     fn deref(&self) -> &T {
         // SAFETY: this guard's swap took the flag, so no other guard exists.
-        unsafe { &*self.0.value.get() }
+        unsafe { &*self.value.get() }
     }
 }
 
@@ -64,13 +75,13 @@ impl<T> DerefMut for MutexGuard<'_, T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: this guard's swap took the flag, so no other guard exists.
-        unsafe { &mut *self.0.value.get() }
+        unsafe { &mut *self.value.get() }
     }
 }
 
 impl<T> Drop for MutexGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.0.is_locked.store(false, Ordering::Release);
+        self.is_locked.store(false, Ordering::Release);
     }
 }

@@ -59,19 +59,28 @@ mod modelled {
     pub(crate) use loom::sync::MutexGuard;
 
     #[derive(Default)]
-    pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+    pub(crate) struct Mutex<T, Tag = ()> {
+        value: loom::sync::Mutex<T>,
+        pub(crate) tag: Tag,
+    }
 
     impl<T> Mutex<T> {
         pub(crate) fn new(value: T) -> Self {
-            Self(loom::sync::Mutex::new(value))
+            Self::tagged(value, ())
+        }
+    }
+
+    impl<T, Tag> Mutex<T, Tag> {
+        pub(crate) fn tagged(value: T, tag: Tag) -> Self {
+            Self { value: loom::sync::Mutex::new(value), tag }
         }
 
         pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-            self.0.lock().unwrap()
+            self.value.lock().unwrap()
         }
 
         pub(crate) fn get_mut(&mut self) -> &mut T {
-            self.0.get_mut().unwrap()
+            self.value.get_mut().unwrap()
         }
     }
 

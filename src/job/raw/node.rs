@@ -30,12 +30,31 @@ pub(super) struct Header {
     pub(super) vtable: &'static Vtable,
     pub(super) parent: AtomicPtr<Header>,
     siblings: Links<Header>,
-    guarded: Mutex<Guarded>,
+    /// The tag is its id. That saves a word, which for a small task is a size class of the allocator.
+    guarded: Mutex<Guarded, PackedId>,
     /// It is written only before the node is linked, and under its lock once it has been unlinked.
     pub(super) env: Cell<*const Env>,
-    id: JobId,
     site: Site,
     activity: Activity,
+}
+
+/// At a billion jobs a second, these seven bytes last for two years, and then repeat.
+#[derive(Clone, Copy)]
+struct PackedId([u8; 7]);
+
+impl From<JobId> for PackedId {
+    #[inline]
+    fn from(id: JobId) -> Self {
+        let [low @ .., _] = id.0.to_le_bytes();
+        Self(low)
+    }
+}
+
+impl From<PackedId> for JobId {
+    #[inline]
+    fn from(PackedId([a, b, c, d, e, f, g]): PackedId) -> Self {
+        Self(u64::from_le_bytes([a, b, c, d, e, f, g, 0]))
+    }
 }
 
 pub(in crate::job) struct Guarded {
@@ -59,9 +78,11 @@ impl Header {
             vtable,
             parent: AtomicPtr::new(ptr::null_mut()),
             siblings: Links::new(),
-            guarded: Mutex::new(Guarded { children: List::new(), extra: None }),
+            guarded: Mutex::tagged(
+                Guarded { children: List::new(), extra: None },
+                JobId::next().into(),
+            ),
             env: Cell::new(ptr::null()),
-            id: JobId::next(),
             site: options.site,
             activity: Activity::default(),
         }
@@ -176,7 +197,7 @@ impl Node {
 
     #[inline]
     pub(crate) fn id(&self) -> JobId {
-        self.header().id
+        self.header().guarded.tag.into()
     }
 
     #[inline]
