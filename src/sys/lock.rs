@@ -51,6 +51,7 @@ impl<T, Tag> Mutex<T, Tag> {
     }
 
     #[inline]
+    #[cfg(not(coscope_loom))]
     pub(crate) fn get_mut(&mut self) -> &mut T {
         self.value.get_mut()
     }
