@@ -15,6 +15,7 @@ pub(crate) mod exit;
 pub(crate) mod give_way;
 pub(crate) mod list;
 #[cfg(any(test, not(coscope_loom)))]
+#[cfg_attr(coscope_loom, expect(dead_code, reason = "only its own model uses it"))]
 mod lock;
 #[cfg(all(test, coscope_loom))]
 mod models;
