@@ -120,6 +120,8 @@ fn a_timer_that_is_armed_again_while_it_fires_waits_for_its_new_time() {
 fn a_timer_that_has_fired_shows_all_that_came_before() {
     with_queue(|queue, _| {
         let ((timer, _), queue) = (armed(queue, SOON), queue.clone());
-        publishes(move || _ = queue.fire_due(SOON), || timer.has_fired());
+        // Loom would not try the firing first: it forgets our load once that thread has made one too.
+        let has_fired = || (loom::thread::yield_now(), timer.has_fired()).1;
+        publishes(move || _ = queue.fire_due(SOON), has_fired);
     });
 }

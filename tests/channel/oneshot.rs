@@ -12,6 +12,9 @@ use crate::{CANCELLED, CLOSED, why};
 
 #[coscope::test]
 async fn a_value_takes_one_allocation_and_is_received_once() {
+    // A wait may start the watchdog's thread, which then runs for a while.
+    let (_reply, mut first) = oneshot::<u8>();
+    assert!(futures_util::poll!(&mut first).is_pending());
     yield_now().await;
     let before = allocations();
     let (reply, mut answer) = oneshot();
