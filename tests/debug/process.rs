@@ -1,6 +1,7 @@
 //! Dumps and counts of a whole process, and the ways to ask for them.
 
-use std::sync::{Arc, Barrier};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use coscope::debug::{self, CoroutineState, Warnings};
 use coscope::{Job, Name, OwnedScope, blocking, run_blocking};
@@ -13,10 +14,15 @@ const SMALL_POOL: &[(&str, &str)] = &[("COSCOPE_CPU_THREADS", "2"), ("COSCOPE_IO
 /// Calls `test` while every thread of `cpu` and `io` is stuck, and work waits for each.
 fn with_everything_stuck(test: impl FnOnce()) {
     Warnings::none().install();
-    let (owner, gate) = (OwnedScope::new(), Arc::new(Barrier::new(4)));
+    let (owner, is_open) = (OwnedScope::new(), Arc::new(AtomicBool::new(false)));
+    // They stay awake, since the pool would call a relief for a thread that sleeps.
     let wait = || {
-        let gate = gate.clone();
-        move || _ = gate.wait()
+        let is_open = is_open.clone();
+        move || {
+            while !is_open.load(SeqCst) {
+                std::thread::yield_now();
+            }
+        }
     };
     owner.launch(blocking(wait()));
     eventually(|| debug::stats().io_running == 1);
@@ -28,7 +34,7 @@ fn with_everything_stuck(test: impl FnOnce()) {
     }
     owner.with(Name::new("starved")).launch(forever());
     test();
-    gate.wait();
+    is_open.store(true, SeqCst);
     run_blocking(owner.cancel_and_join());
 }
 
