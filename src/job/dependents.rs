@@ -36,7 +36,10 @@ pub(super) fn cancel_background_after_others(
         return;
     }
     let when_all_have_finished = Arc::new(OnDrop(move || {
-        background.iter().inspect(|node| node.word().owe_poll_if_woken()).for_each(&cancel);
+        for node in &background {
+            node.word().owe_poll_if_woken();
+            cancel(node);
+        }
     }));
     others.retain(|node| node.state().is_awaited());
     for other in others {
