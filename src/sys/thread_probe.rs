@@ -44,7 +44,7 @@ impl ThreadProbe {
     }
 }
 
-/// Whether `address` is known to be in a `static`.
+/// Whether `address` is known to be in a `static`, or where the system does not say, is likely to be.
 pub(crate) fn is_static(address: usize) -> bool {
     static STATICS: LazyLock<Option<Range<usize>>> = LazyLock::new(|| {
         let maps = cfg!(target_os = "linux").then(|| fs::read("/proc/self/maps").ok())??;
@@ -62,5 +62,9 @@ pub(crate) fn is_static(address: usize) -> bool {
             maps.next().filter(|(next, is_nameless)| *is_nameless && next.start == data.end);
         Some(data.start..zeros.map_or(data.end, |(zeros, _)| zeros.end))
     });
+    if cfg!(all(any(unix, windows), not(target_os = "linux"))) {
+        // A program's statics lie together. Taking other memory for one only withholds a warning.
+        return address.abs_diff((&raw const STATICS).addr()) < 16 << 20;
+    }
     STATICS.as_ref().is_some_and(|statics| statics.contains(&address))
 }
