@@ -71,7 +71,9 @@ impl<'a> Running<'a> {
     fn check(mut self) {
         let (Program { name, expected, .. }, (report, reported)) = (self.0, mpsc::channel());
         let errors = BufReader::new(self.1.stderr.take().unwrap());
-        std::thread::spawn(move || report.send(errors.lines().find_map(Result::ok)));
+        // Wine may write this when a process exits with threads still running.
+        let is_ours = |line: &String| !line.starts_with("wine client error");
+        std::thread::spawn(move || report.send(errors.lines().map_while(Result::ok).find(is_ours)));
         match reported.recv_timeout(ms(60_000)).unwrap_or_else(|_| panic!("{name}: it hung")) {
             None => {
                 assert!(expected.is_empty() && self.1.wait().unwrap().success(), "{name}: it ended")

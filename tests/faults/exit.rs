@@ -138,7 +138,7 @@ fn a_cleanup_can_exit_the_process_from_any_thread() {
         });
         let Some(child) = child else { continue };
         let output = within_time_limit(|| child.wait_with_output().unwrap());
-        let stderr = String::from_utf8_lossy(&output.stderr);
+        let stderr = own_process::errors_of(&output);
         assert_eq!((output.status.code(), &*stderr), (Some(3), ""), "{place}");
     }
 }

@@ -1,6 +1,6 @@
 //! Running the calling test again in a new process, for state that a process has only once.
 
-use std::process::{Child, Stdio};
+use std::process::{Child, Output, Stdio};
 
 use super::{runner, within_time_limit};
 
@@ -39,11 +39,17 @@ pub(crate) fn finish(mut child: Child) -> String {
     let _open = child.stdin.take();
     let output = within_time_limit(|| child.wait_with_output().unwrap());
     let report = String::from_utf8_lossy(&output.stdout);
-    let errors = String::from_utf8_lossy(&output.stderr).into_owned();
+    let errors = errors_of(&output);
     let passed = output.status.success() && report.contains(" 1 passed");
     assert!(passed, "{}{report}{errors}", output.status);
     eprint!("{errors}");
     errors
+}
+
+/// Its standard error, without what Wine may add when a process exits with threads still running.
+pub(crate) fn errors_of(output: &Output) -> String {
+    let errors = String::from_utf8_lossy(&output.stderr);
+    errors.split_inclusive('\n').filter(|line| !line.starts_with("wine client error")).collect()
 }
 
 pub(crate) fn run_with(
