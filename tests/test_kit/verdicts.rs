@@ -105,10 +105,12 @@ fn a_deadlock_through_any_of_a_locks_readers_is_found() {
 
 #[test]
 fn stuck_cleanup_that_outlives_the_body_fails_before_the_limit() {
+    // The failed test leaves the cleanup behind, and dropping the sender frees it.
+    let (_sender, receiver) = tokio::sync::oneshot::channel::<()>();
     assert_fails(&["body has ended", "the cleanup of stuck#"], || {
         run_test(async {
-            let (owner, never) = (OwnedScope::new(), std::future::pending::<()>);
-            owner.with(Name::new("stuck")).launch(finally(never(), never()));
+            let (owner, stuck) = (OwnedScope::new(), async { drop(receiver.await) });
+            owner.with(Name::new("stuck")).launch(finally(std::future::pending::<()>(), stuck));
             yield_now().await;
             assert!(owner.shutdown(HOUR, HOUR).await.is_err());
         });
