@@ -151,8 +151,10 @@ mod on_linux {
 #[test]
 fn cleanup_that_does_not_end_is_named_and_its_parents_are_not() {
     async fn trouble(_: Log) {
-        let work = scope(async |s| drop(s.launch(finally(forever(), forever()))));
-        _ = with_timeout(ms(10), work).await;
+        let (started, has_started) = coscope::channel::oneshot();
+        let body = async { (started.send(()).unwrap(), forever().await).1 };
+        let work = scope(async |s| drop(s.launch(finally(body, forever()))));
+        race((work, async { has_started.await.unwrap() })).await;
     }
     assert_warns(impatient(), trouble, &["kind=\"unwinding\"", "was cancelled", "for cleanup"]);
 }

@@ -1,5 +1,6 @@
 //! Code under a nested `block_on` is not part of the poll around it, which cannot drop it.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use coscope::{
@@ -37,11 +38,18 @@ fn wait_for_rpc() -> u8 {
 #[test]
 fn a_blocking_call_that_has_timed_out_gets_its_value() {
     in_tokio(async {
-        let on_the_same = blocking(|| Handle::current().block_on(rpc()));
-        assert_eq!(with_timeout(ms(20), on_the_same).await, Ok(7));
-        let on_its_own =
-            blocking(|| Builder::new_current_thread().build().unwrap().block_on(rpc()));
-        assert_eq!(with_timeout(ms(20), on_its_own).await, Ok(7));
+        let on_the_same = || Handle::current().block_on(rpc());
+        let on_its_own = || Builder::new_current_thread().build().unwrap().block_on(rpc());
+        for call in [on_the_same, on_its_own] {
+            // A call that has not started by the deadline never does.
+            let has_started = Arc::new(OnceLock::new());
+            while has_started.get().is_none() {
+                let starts = has_started.clone();
+                let call = blocking(move || (starts.set(()), call()).1);
+                let ended = with_timeout(ms(20), call).await;
+                assert_eq!(ended.ok(), has_started.get().map(|()| 7));
+            }
+        }
     });
 }
 
