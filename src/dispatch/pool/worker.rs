@@ -106,8 +106,10 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
         SLOT_STATE.set(SlotState::None);
         let staffing = pool.idle.fall_idle(&sleeper, slot, || !pool.injected.is_empty());
         staffing.into_iter().for_each(|staffing| pool.staff(staffing));
-        // A thread that had a slot has just spent its time looking for work.
-        let mut next = match pool.idle.wait(&sleeper, slot.is_none(), keep_alive) {
+        // A thread that had a slot has just spent its time looking for work. With one core, spinning
+        // would only keep that core from whoever has more work to give.
+        let spins = slot.is_none() && crate::sys::cores() > 1;
+        let mut next = match pool.idle.wait(&sleeper, spins, keep_alive) {
             None => return,
             Some(Assignment::Blocking(task)) => Some(Work::Blocking(task)),
             Some(Assignment::Relief(shift)) => {

@@ -1,4 +1,4 @@
-//! The results as Markdown tables, such as that of `docs/performance.md`.
+//! The results as Markdown tables.
 
 use std::collections::BTreeSet;
 use std::io::{Result, Write};
