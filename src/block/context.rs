@@ -53,7 +53,7 @@ impl<F: Future<Output = T>, T> Future for WithContext<F, T> {
         let mut this = self.project();
         if let Some(context) = this.context.take() {
             let frame = this.framed.as_mut().frame();
-            let is_here = |to: &Dispatcher| current::with_env(|env| to == env.dispatcher());
+            let is_here = |to: &Dispatcher| current::with_env(|env| *to == env.dispatcher);
             assert!(
                 context.get().is_none_or(is_here),
                 "`with_context` at {} cannot move its block to another dispatcher: use \

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll, Waker};
 
 use futures_util::TryFutureExt;
 
@@ -14,7 +14,7 @@ use super::{Diverges, Finally, raise};
 use crate::frame::current;
 use crate::job::{Outcome, Waiting, erase};
 use crate::sys::send::Send;
-use crate::sys::sync::{AtomicWaker, Mutex};
+use crate::sys::sync::Mutex;
 use crate::sys::unwind;
 
 /// Acquires a resource, lends it to `body`, and releases it, whatever happens in between.
@@ -71,7 +71,8 @@ where
     let for_acquire = cell.clone();
     let acquire = acquire.map_ok(move |resource| for_acquire.fill(resource));
     let mut acquiring = Shielded::new(acquire, Location::caller(), erase);
-    lend(cell, poll_fn(move |cx| acquiring.poll(cx, erase).map(raise::<(), E>)), body, release)
+    let acquired = poll_fn(move |cx| acquiring.poll(cx, erase).map(raise::<(), E>));
+    lend(cell, acquired.map_ok(|()| None), body, release)
 }
 
 /// Like [`using`], for a resource that has to be waited for, such as a connection from a pool. A timeout can
@@ -112,9 +113,7 @@ where
     Body: Future<Output = Result<T, E>>,
     Release: Future<Output: Released<E>> + Send + 'static,
 {
-    let cell = ResourceCell::new();
-    let for_wait = cell.clone();
-    lend(cell, wait.map_ok(move |resource| for_wait.fill(resource)), body, release)
+    lend(ResourceCell::new(), wait.map_ok(Some), body, release)
 }
 
 #[diagnostic::on_unimplemented(
@@ -136,11 +135,11 @@ impl<E> Released<E> for Result<(), E> {
     }
 }
 
-/// `acquire` fills `cell`.
+/// `acquire` gives the resource, or leaves it in `cell`.
 #[track_caller]
 fn lend<R, T, E, Body, Release>(
     cell: Arc<ResourceCell<R>>,
-    acquire: impl Future<Output = Result<(), E>>,
+    acquire: impl Future<Output = Result<Option<R>, E>>,
     body: impl FnOnce(Lease<R>) -> Body,
     release: impl FnOnce(R, Outcome) -> Release + Send + 'static,
 ) -> impl Future<Output = Result<T, E>>
@@ -151,8 +150,8 @@ where
     Release: Future<Output: Released<E>> + Send + 'static,
 {
     let for_release = cell.clone();
-    let work = acquire.and_then(|()| async move {
-        let value = body(cell.lend()).await?;
+    let work = acquire.and_then(|acquired| async move {
+        let value = body(cell.lend(acquired)).await?;
         assert!(
             !cell.is_lent(),
             "the body of `using` returned while its `Lease` was still alive, so the resource \
@@ -161,7 +160,7 @@ where
         Ok(value)
     });
     Finally::new(work, move |outcome| async move {
-        match for_release.returned().await {
+        match poll_fn(|cx| for_release.poll_returned(cx)).await {
             Some(resource) => release(resource, outcome).await.into_result(),
             None => Ok(()),
         }
@@ -171,48 +170,51 @@ where
 enum Place<R> {
     Nowhere,
     Here(R),
-    Lent,
+    /// With the waker of the release, if that waits.
+    Lent(Option<Waker>),
 }
 
 /// Where the resource is kept when the body does not have it.
-struct ResourceCell<R> {
-    place: Mutex<Place<R>>,
-    releaser: AtomicWaker,
-}
+struct ResourceCell<R>(Mutex<Place<R>>);
 
 impl<R> ResourceCell<R> {
     fn new() -> Arc<Self> {
-        Arc::new(Self { place: Mutex::new(Place::Nowhere), releaser: Default::default() })
+        Arc::new(Self(Mutex::new(Place::Nowhere)))
+    }
+
+    fn replace(&self, place: Place<R>) -> Place<R> {
+        std::mem::replace(&mut *self.0.lock(), place)
     }
 
     fn fill(&self, resource: R) {
-        *self.place.lock() = Place::Here(resource);
+        if let Place::Lent(Some(releaser)) = self.replace(Place::Here(resource)) {
+            unwind::wake(releaser);
+        }
     }
 
-    fn lend(self: &Arc<Self>) -> Lease<R> {
-        let Place::Here(resource) = std::mem::replace(&mut *self.place.lock(), Place::Lent) else {
-            unreachable!("the resource is lent once, after it has been acquired")
+    fn lend(self: &Arc<Self>, acquired: Option<R>) -> Lease<R> {
+        let resource = match self.replace(Place::Lent(None)) {
+            Place::Here(resource) => Some(resource),
+            _ => acquired,
         };
-        Lease { resource: Some(resource), cell: self.clone() }
+        Lease { resource, cell: self.clone() }
     }
 
     fn is_lent(&self) -> bool {
-        matches!(*self.place.lock(), Place::Lent)
+        matches!(*self.0.lock(), Place::Lent(_))
     }
 
-    async fn returned(&self) -> Option<R> {
-        poll_fn(|cx| {
-            if self.is_lent() {
-                self.releaser.register(cx.waker());
-            }
-            let mut place = self.place.lock();
-            match std::mem::replace(&mut *place, Place::Lent) {
-                Place::Lent => (current::note(Waiting::Callback.on(1)), Poll::Pending).1,
-                Place::Here(resource) => Poll::Ready(Some(resource)),
-                Place::Nowhere => Poll::Ready(None),
-            }
-        })
-        .await
+    fn poll_returned(&self, cx: &Context<'_>) -> Poll<Option<R>> {
+        // It is nearly always back already, and then no waker need be cloned.
+        let mut found = self.replace(Place::Lent(None));
+        if let Place::Lent(_) = found {
+            found = self.replace(Place::Lent(Some(cx.waker().clone())));
+        }
+        match found {
+            Place::Lent(_) => (current::note(Waiting::Callback.on(1)), Poll::Pending).1,
+            Place::Here(resource) => Poll::Ready(Some(resource)),
+            Place::Nowhere => Poll::Ready(None),
+        }
     }
 }
 
@@ -240,10 +242,7 @@ impl<R> DerefMut for Lease<R> {
 
 impl<R> Drop for Lease<R> {
     fn drop(&mut self) {
-        *self.cell.place.lock() = self.resource.take().map_or(Place::Nowhere, Place::Here);
-        if let Some(releaser) = self.cell.releaser.take() {
-            unwind::wake(releaser);
-        }
+        self.resource.take().into_iter().for_each(|resource| self.cell.fill(resource));
     }
 }
 

@@ -55,7 +55,7 @@ static IMMEDIATE: Page = Page { is_immediate: true };
 
 impl Execute for Page {
     fn execute(&self, runnable: Runnable, reason: WakeReason) {
-        let is_immediate = *runnable.env().dispatcher() == Dispatcher::main_immediate();
+        let is_immediate = runnable.env().dispatcher == Dispatcher::main_immediate();
         let task = Task::new(runnable);
         match reason {
             _ if !is_immediate => queue(task, Task::run),

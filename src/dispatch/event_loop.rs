@@ -78,7 +78,7 @@ impl Queue {
 impl Execute for Queue {
     fn execute(&self, runnable: Runnable, reason: WakeReason) {
         if reason != WakeReason::Yield
-            && *runnable.env().dispatcher() == Dispatcher::main_immediate()
+            && runnable.env().dispatcher == Dispatcher::main_immediate()
             && self.is_this_threads()
         {
             return unconfined::run_inline(Task::new(runnable));

@@ -171,7 +171,7 @@ impl Drop for Sentinel {
         self.presence.executor.close();
         let executor = Executor::Shared(self.presence.executor.clone());
         let left = ending::unwind_tasks(&self.runtime, |env| {
-            let chosen = &env.dispatcher().executor;
+            let chosen = &env.dispatcher.executor;
             let holds_clock = pool::serves(chosen) && env.executor != *chosen;
             env.executor == executor || (holds_clock && Arc::ptr_eq(&env.runtime, &self.runtime))
         });

@@ -193,8 +193,8 @@ impl Walk {
     /// `None` if the node has finished meanwhile.
     fn read_env(&mut self, node: &Node, around: &mut Around) -> Option<()> {
         let env = node.shared_env()?;
-        self.dispatcher.take_if(|(known, _)| known != env.dispatcher());
-        let describe = || (env.dispatcher().clone(), format!("{:?}", env.dispatcher()).into());
+        self.dispatcher.take_if(|(known, _)| *known != env.dispatcher);
+        let describe = || (env.dispatcher.clone(), format!("{:?}", env.dispatcher).into());
         around.dispatcher = self.dispatcher.get_or_insert_with(describe).1.clone();
         self.now.take_if(|(known, _)| !Arc::ptr_eq(known, &env.runtime));
         let read_clock = || (env.runtime.clone(), env.runtime.now_from_outside());

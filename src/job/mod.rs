@@ -16,6 +16,7 @@ mod handle;
 mod models;
 mod options;
 mod outcome;
+mod placement;
 mod raw;
 mod root;
 mod runtime;
@@ -41,6 +42,7 @@ pub use handle::{CompletionCallback, Job, JobId, JobState};
 pub use options::Start;
 pub(crate) use options::{Edge, Kind, NodeOptions, OnFailure, Site};
 pub use outcome::{CancelCause, Cancelled, Outcome, Panic};
+pub(crate) use placement::Placement;
 pub(crate) use raw::{
     Body, Drive, Group, Inbox, Joiner, MaybeJoiner, NewTask, Node, Output, Runnable, Running,
     dispatched,

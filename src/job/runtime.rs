@@ -15,6 +15,8 @@ thread_local! {
     static ENTERED: RefCell<Option<(Id, Arc<Runtime>)>> = const { RefCell::new(None) };
 }
 
+/// It is aligned, so that counting references to it does not slow the threads that read its clock.
+#[repr(align(128))]
 pub(crate) struct Runtime {
     pub(crate) clock: Clock,
     /// What a coroutine with no parent starts from. It has a dispatcher.
@@ -82,7 +84,7 @@ impl Runtime {
     }
 
     pub(crate) fn base_env(self: Arc<Self>) -> Arc<Env> {
-        Env::new(self.base.clone(), self)
+        Env::new(self.base.clone(), &self)
     }
 
     pub(crate) fn tokio(&self) -> &Handle {

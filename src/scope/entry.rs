@@ -41,7 +41,7 @@ pub fn run_blocking<T>(body: impl Future<Output = T>) -> T {
     let ended = on_this_thread(|event_loop| {
         let runtime = standalone();
         let _tokio = runtime.enter();
-        let env = Env::new(inherited.unwrap_or_else(|| runtime.base.clone()), runtime.clone());
+        let env = Env::new(inherited.unwrap_or_else(|| runtime.base.clone()), &runtime);
         dispatch::as_possible_main(|| {
             let ended = event_loop.block_on(main_job(env, site, body), &mut Park::default());
             event_loop.finish_local_tasks(Root::of_process(), &mut Park::default());

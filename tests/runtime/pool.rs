@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use coscope::{
-    Dispatcher, Spawner, await_all, blocking, delay, is_active, run_blocking, scope, with_timeout,
+    Dispatcher, Spawner, await_all, blocking, delay, is_active, join, run_blocking, scope,
+    with_timeout,
 };
 
 use crate::support::ms;
@@ -98,6 +99,26 @@ fn short_blocking_calls_overlap_beyond_the_cpu_slots() {
         let peak = peak_of_calls(64, 100, |_| std::thread::sleep(Duration::from_micros(500))).await;
         assert!(peak >= 16, "only {peak} at once");
     });
+}
+
+/// No further call comes, so only the monitor can free those behind the first.
+#[test]
+fn calls_from_a_place_that_has_been_quick_can_wait_for_one_another() {
+    let visit = |room: Arc<Room>, crowd: usize| {
+        blocking(move || room.visit(|| block_until(|| room.peak.load(SeqCst) >= crowd)))
+    };
+    for host in [Host::MultiThread, Host::CurrentThread, Host::RunBlocking] {
+        host.run(async move {
+            for crowd in [2, 9, 40] {
+                let room = Arc::new(Room::default());
+                for _ in 0..100 {
+                    visit(room.clone(), 1).await;
+                }
+                join(Vec::from_iter((0..crowd).map(|_| visit(room.clone(), crowd)))).await;
+                assert_eq!(room.peak.load(SeqCst), crowd, "{host:?}");
+            }
+        });
+    }
 }
 
 #[test]

@@ -5,7 +5,8 @@
 //!
 //! A hop to `io()` stays on its thread. If calls from that place in the source have been quick, the
 //! thread only *lends* its slot, and the monitor takes it away should the call last. If they have
-//! been slow, the thread hands the slot on before it blocks.
+//! been slow, the thread hands the slot on before it blocks. Quick calls from other threads, such as
+//! tokio's, share a few of the pool's: see `quick_calls.rs`.
 //!
 //! The monitor starts before any work is accepted, since only it can retry a refused thread.
 
@@ -14,6 +15,7 @@ mod idle;
 mod injected;
 mod monitor;
 mod predictor;
+mod quick_calls;
 mod relief;
 mod run_queue;
 mod slot;
@@ -25,7 +27,7 @@ mod models;
 use std::io;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_utils::CachePadded;
 
@@ -34,6 +36,7 @@ pub use self::config::{PoolBuilder, PoolError};
 use self::idle::{Idle, Staffing};
 use self::injected::Injected;
 use self::predictor::Predictor;
+use self::quick_calls::QuickCalls;
 use self::relief::Shift;
 use self::slot::Slot;
 pub(crate) use self::worker::without_slot;
@@ -50,6 +53,7 @@ static POOL: LazyLock<Pool> = LazyLock::new(|| {
         injected: Injected::new(slots),
         idle: CachePadded::new(Idle::new(slots)),
         predictor: Predictor::new(),
+        quick_calls: CachePadded::new(QuickCalls::new(crate::sys::cores())),
         monitor: OnceLock::new(),
         workers: Arc::new(()),
     }
@@ -61,6 +65,8 @@ enum Assignment {
     Slot(usize),
     /// Run this task, which may block.
     Blocking(Runnable),
+    /// Run this task, and then serve the line of quick calls.
+    QuickCall(Runnable),
     /// Run CPU work in the place of a thread that is blocked.
     Relief(Arc<Shift>),
 }
@@ -76,6 +82,7 @@ struct Pool {
     injected: Injected<Runnable>,
     idle: CachePadded<Idle<Assignment>>,
     predictor: Predictor,
+    quick_calls: CachePadded<QuickCalls<Runnable>>,
     monitor: OnceLock<Thread>,
     /// Each worker thread holds a clone.
     workers: Arc<()>,
@@ -106,10 +113,16 @@ impl Pool {
                 self.wake_monitor();
                 self.slots[slot].push_hop(runnable)
             }
-            None => worker::keep_for_this_thread(runnable),
+            None => Some(runnable),
         };
-        if let Some(runnable) = refused {
-            self.assign(Assignment::Blocking(runnable));
+        let Some(call) = refused else { return };
+        if !self.predictor.will_block(Predictor::entry(call.node().site())) {
+            match self.quick_calls.push(call, Instant::now()) {
+                Some(first) => self.assign(Assignment::QuickCall(first)),
+                None => self.wake_monitor(),
+            }
+        } else if let Some(call) = worker::keep_for_this_thread(call) {
+            self.assign(Assignment::Blocking(call));
         }
     }
 

@@ -4,10 +4,11 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::idle::{Idle, Sleeper, Staffing};
 use super::injected::Injected;
+use super::quick_calls::QuickCalls;
 use super::slot::Slot;
 use crate::sys::sync::model;
 
@@ -145,6 +146,23 @@ fn the_monitor_never_stays_fast_asleep_while_a_slot_is_held() {
         let woken = pool.idle.take_monitor_fast_asleep();
         assert!(!monitor() || woken);
         assert!(!pool.idle.monitor_is_fast_asleep());
+    });
+}
+
+#[test]
+fn the_monitor_never_sleeps_while_a_quick_call_waits() {
+    model(3, || {
+        let (shared, now) = (Arc::new((Idle::<usize>::new(1), QuickCalls::new(1))), Instant::now());
+        let (idle, calls) = &*shared;
+        assert!(idle.take_monitor_asleep() && calls.push((), now).is_some());
+        let monitor = thread(&shared, |(idle, calls)| {
+            idle.monitor_may_sleep();
+            calls.keep_monitor_awake(idle);
+        });
+        assert_eq!(calls.push((), now), None);
+        idle.take_monitor_asleep();
+        monitor();
+        assert!(!idle.monitor_is_asleep());
     });
 }
 

@@ -51,7 +51,11 @@ pub(super) fn run(pool: &'static Pool) {
         }
         roster.review(pool);
         retry_refused(pool, &mut unmanned_since);
-        if pool.idle.monitor_may_sleep() {
+        for call in pool.quick_calls.take_stuck(Instant::now()) {
+            pool.assign(Assignment::Blocking(call));
+        }
+        // It has said that it is asleep before it looks at the line.
+        if pool.idle.monitor_may_sleep() | pool.quick_calls.keep_monitor_awake(&pool.idle) {
             period = SHORTEST_PERIOD;
         }
     }

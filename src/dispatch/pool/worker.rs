@@ -100,6 +100,7 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
         calls: 0,
         slice: Slice::default(),
         ended_family: None,
+        is_server: false,
     };
     loop {
         let slot = held_slot();
@@ -112,6 +113,10 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
         let mut next = match pool.idle.wait(&sleeper, spins, keep_alive) {
             None => return,
             Some(Assignment::Blocking(task)) => Some(Work::Blocking(task)),
+            Some(Assignment::QuickCall(task)) => {
+                worker.is_server = true;
+                Some(Work::Blocking(task))
+            }
             Some(Assignment::Relief(shift)) => {
                 shift.work(pool, worker.thread);
                 None
@@ -170,6 +175,8 @@ struct Worker {
     slice: Slice,
     /// Of the task that ran last, if that was its end.
     ended_family: Option<NonZeroUsize>,
+    /// Whether it serves the line of quick calls.
+    is_server: bool,
 }
 
 impl Worker {
@@ -316,6 +323,20 @@ impl Worker {
         if held_slot().is_none() {
             SLOT_STATE.set(SlotState::None);
         }
-        SUCCESSOR.with(NextTask::take).map(Work::Blocking)
+        let successor = SUCCESSOR.with(NextTask::take);
+        let is_free = successor.is_none() && held_slot().is_none();
+        self.next_quick_call(is_free).or(successor).map(Work::Blocking)
+    }
+
+    /// A server that has found other work leaves the line to another thread.
+    fn next_quick_call(&mut self, is_free: bool) -> Option<Runnable> {
+        let was_server = std::mem::take(&mut self.is_server);
+        let call = was_server.then(|| self.pool.quick_calls.next(Instant::now()))??;
+        if !is_free {
+            self.pool.assign(Assignment::QuickCall(call));
+            return None;
+        }
+        self.is_server = true;
+        Some(call)
     }
 }

@@ -29,14 +29,14 @@ fn a_limit_runs_tasks_one_at_a_time_and_strands_none() {
         world.run();
         worker();
         assert_eq!(ended.get(), 3);
-        assert_eq!(world.env.limit.as_ref().unwrap().load(), (0, 0));
+        assert_eq!(world.env.dispatcher.limit.as_ref().unwrap().load(), (0, 0));
     });
 }
 
 #[test]
 fn a_limit_recovers_from_a_blocked_task_that_overdraws_it() {
     World::check_within(2, one_at_a_time, |world| {
-        let limit = world.env.limit.clone().unwrap();
+        let limit = world.env.dispatcher.limit.clone().unwrap();
         let lent = limit.clone();
         world.launch(world.root(), Start::Default, async move {
             lent.release();

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Dispatcher, FailureHandler, Name, ThreadBound};
+use crate::job::Placement;
 
 /// An immutable set with at most one element of each type: a [`Dispatcher`], a [`Name`], a
 /// [`FailureHandler`] and any types of your own. Combine elements with `+`; the right side wins.
@@ -34,10 +35,27 @@ pub struct Context(Option<Arc<Elements>>);
 
 #[derive(Clone, Default)]
 struct Elements {
-    dispatcher: Option<Dispatcher>,
+    dispatcher: Option<Chosen>,
     name: Option<Name>,
     handler: Option<FailureHandler>,
     values: SmallVec<[Value; 1]>,
+}
+
+#[derive(Clone)]
+enum Chosen {
+    Given(Dispatcher),
+    /// Copying this counts no reference that every thread shares.
+    Placed(Arc<Placement>),
+}
+
+impl Chosen {
+    #[inline]
+    fn dispatcher(&self) -> &Dispatcher {
+        match self {
+            Self::Given(dispatcher) => dispatcher,
+            Self::Placed(placement) => &placement.dispatcher,
+        }
+    }
 }
 
 type Shared = Arc<dyn Any + Send + Sync>;
@@ -91,7 +109,7 @@ impl Context {
     pub fn of<T: Send + Sync + 'static>(value: T) -> Self {
         let any: &dyn Any = &value;
         let built_in = Elements {
-            dispatcher: any.downcast_ref().cloned(),
+            dispatcher: any.downcast_ref().cloned().map(Chosen::Given),
             name: any.downcast_ref().cloned(),
             handler: any.downcast_ref().cloned(),
             values: SmallVec::new(),
@@ -123,7 +141,10 @@ impl Context {
     #[inline]
     pub fn get<T: 'static>(&self) -> Option<&T> {
         let elements = self.0.as_deref()?;
-        let built_in: [&dyn Any; 3] = [&elements.dispatcher, &elements.name, &elements.handler];
+        if TypeId::of::<T>() == TypeId::of::<Dispatcher>() {
+            return <dyn Any>::downcast_ref(elements.dispatcher.as_ref()?.dispatcher());
+        }
+        let built_in: [&dyn Any; 2] = [&elements.name, &elements.handler];
         if let Some(element) = built_in.into_iter().find_map(<dyn Any>::downcast_ref::<Option<T>>) {
             return element.as_ref();
         }
@@ -188,13 +209,24 @@ impl Context {
         given
     }
 
-    pub(crate) fn merged(&self, mut right: Self) -> Self {
+    #[inline]
+    pub(crate) fn merged(&self, right: Self) -> Self {
+        self.merged_on(right, None)
+    }
+
+    /// `placement` must be of the dispatcher that the result has.
+    pub(in crate::job) fn merged_on(
+        &self,
+        mut right: Self,
+        placement: Option<&Arc<Placement>>,
+    ) -> Self {
         let (Some(left), Some(merged)) = (&self.0, &mut right.0) else {
             return Self(right.0.or_else(|| self.0.clone()));
         };
         // The right side has usually just been made, and is then reused.
         let Elements { dispatcher, name, handler, values } = Arc::make_mut(merged);
-        *dispatcher = dispatcher.take().or_else(|| left.dispatcher.clone());
+        let placed = || placement.cloned().map(Chosen::Placed);
+        *dispatcher = dispatcher.take().or_else(placed).or_else(|| left.dispatcher.clone());
         *name = name.take().or_else(|| left.name.clone());
         *handler = handler.take().or_else(|| left.handler.clone());
         let added = values.len();
@@ -203,7 +235,9 @@ impl Context {
                 values.push(old.clone());
             }
         }
-        values.rotate_left(added);
+        if values.len() > added {
+            values.rotate_left(added);
+        }
         right
     }
 }

@@ -55,6 +55,6 @@ pub(crate) fn with_dispatcher<T>(f: impl FnOnce(&Dispatcher) -> T) -> Option<T> 
     // SAFETY: the task is being polled further up this stack, so it is alive and linked.
     unsafe {
         let task = Node::view(task);
-        (task.kind() != Kind::Local).then(|| f(task.env().dispatcher()))
+        (task.kind() != Kind::Local).then(|| f(&task.env().dispatcher))
     }
 }

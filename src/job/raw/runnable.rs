@@ -150,7 +150,7 @@ fn step(task: &Node, follows: bool) -> Step {
 /// The limit that `task` is dispatched through.
 #[inline]
 fn limit<'a>(task: &Node, env: &'a Env) -> Option<&'a Ref<Limit>> {
-    env.limit.as_ref().filter(|_| task.kind() != Kind::Local)
+    env.dispatcher.limit.as_ref().filter(|_| task.kind() != Kind::Local)
 }
 
 impl Polled {
