@@ -79,9 +79,7 @@ impl Env {
             _ => None,
         };
         // Another dispatcher may have taken the place, or a test may have paused the clock since.
-        let fits = |kept: &&Self| {
-            kept.dispatcher == dispatcher && kept.executor == dispatcher.executor_in(&self.runtime)
-        };
+        let fits = |kept: &&Self| kept.dispatcher == dispatcher && kept.is_current();
         match kept.filter(fits) {
             Some(kept) => f(kept),
             None => f(&derive()),

@@ -29,6 +29,14 @@ impl Placement {
         Self::of(dispatcher, &dispatcher.executor_in(runtime), runtime)
     }
 
+    /// Whether a new one would be the same. A runtime can end, and a test can pause its clock.
+    #[inline]
+    pub(crate) fn is_current(&self) -> bool {
+        let stand_in = self.dispatcher.executor.stand_in(&self.runtime);
+        !self.runtime.has_ended()
+            && self.executor == *stand_in.as_ref().unwrap_or(&self.dispatcher.executor)
+    }
+
     /// An equal one, which if possible other threads do not count.
     #[inline]
     pub(super) fn for_this_thread(self: &Arc<Self>) -> Arc<Self> {

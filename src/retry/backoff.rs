@@ -41,8 +41,10 @@ pub(super) struct Limits {
 impl Limits {
     /// The wait after `retries` earlier ones, whether or not another is allowed.
     pub(super) fn wait(&self, retries: u32) -> Duration {
-        let doublings = 0..retries.min(u128::BITS);
-        let wait = doublings.fold(self.first, |wait, _| wait.saturating_mul(2)).min(self.longest);
+        let grows = |wait: &&Duration| !wait.is_zero() && **wait < self.longest;
+        let double = |wait: &Duration| Some(wait).filter(grows).map(|wait| wait.saturating_mul(2));
+        let waits = (0..=retries).zip(std::iter::successors(Some(self.first), double));
+        let wait = waits.last().map_or(self.first, |(_, wait)| wait).min(self.longest);
         if self.jitters { wait - (wait / 2).mul_f64(fastrand::f64()) } else { wait }
     }
 }

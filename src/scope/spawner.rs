@@ -3,7 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Deferred;
 use super::drain::is_shutting_down;
@@ -41,6 +41,8 @@ pub struct Spawner<P = Plain> {
     /// `None` for the global scope.
     pub(crate) node: Option<Node>,
     context: Context,
+    /// What `context` gives, kept for all the children that can share it.
+    shared_env: OnceLock<Arc<Env>>,
     pub(crate) start: Start,
     is_background: bool,
     reports_refusals: bool,
@@ -62,6 +64,7 @@ impl<P: Policy> Spawner<P> {
         Self {
             node,
             context: Context::new(),
+            shared_env: OnceLock::new(),
             start: Start::Default,
             is_background: false,
             reports_refusals: true,
@@ -231,21 +234,32 @@ impl<P: Policy> Spawner<P> {
             (true, true) => OnFailure::KeepForHandle,
             (true, false) => OnFailure::Report,
         };
-        let (parent, mut env) = (self.node.as_ref(), None);
-        if !self.context.is_empty() || self.checks_env || is_in_span() {
-            let inherited = parent.and_then(Node::shared_env).unwrap_or_else(current::base_env);
-            // A scope in a static can outlive the runtime that it was made in.
-            let moved = inherited
-                .runtime
-                .has_ended()
-                .then(|| inherited.moved_to(&current::base_env().runtime))
-                .flatten();
-            env = moved.as_ref().unwrap_or(&inherited).for_child(&self.context).or(moved);
-        }
+        let (parent, mut own_env) = (self.node.as_ref(), None);
+        let needs_env = !self.context.is_empty() || self.checks_env || is_in_span();
+        let env = needs_env.then(|| self.env_for_child(&mut own_env)).flatten();
         let (start, is_background) = (self.start, self.is_background);
-        let options = NodeOptions::new(kind, Edge::CHILD, site, env.as_deref());
+        let options = NodeOptions::new(kind, Edge::CHILD, site, env);
         let options = NodeOptions { on_failure, start, is_background, ..options };
         make(&NewTask { parent, options, fallback: current::base_env })
+    }
+
+    /// `None` if the child can have its scope's. One that no other child can share is left in `own`.
+    fn env_for_child<'a>(&'a self, own: &'a mut Option<Arc<Env>>) -> Option<&'a Env> {
+        let may_share = !is_in_span();
+        if let Some(shared) = self.shared_env.get().filter(|env| may_share && env.is_current()) {
+            return Some(shared);
+        }
+        let of_scope = self.node.as_ref().and_then(Node::shared_env);
+        let may_share = may_share && of_scope.as_ref().is_some_and(|env| !env.binds);
+        let inherited = of_scope.unwrap_or_else(current::base_env);
+        // A scope in a static can outlive the runtime that it was made in.
+        let has_ended = inherited.runtime.has_ended();
+        let moved = has_ended.then(|| inherited.moved_to(&current::base_env().runtime)).flatten();
+        let env = moved.as_ref().unwrap_or(&inherited).for_child(&self.context).or(moved)?;
+        if may_share && !has_ended && !env.binds && self.shared_env.get().is_none() {
+            return Some(self.shared_env.get_or_init(|| env));
+        }
+        Some(own.insert(env))
     }
 
     #[inline]
@@ -327,7 +341,7 @@ impl<P> Spawner<P> {
 impl<P> Clone for Spawner<P> {
     fn clone(&self) -> Self {
         let (node, context) = (self.node.clone(), self.context.clone());
-        Self { node, context, drain: self.drain.clone(), ..*self }
+        Self { node, context, shared_env: OnceLock::new(), drain: self.drain.clone(), ..*self }
     }
 }
 
