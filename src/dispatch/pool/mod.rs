@@ -99,11 +99,12 @@ impl Pool {
             return;
         };
         let slot = &self.slots[slot];
-        self.wake_monitor();
         // A lone woken task will run next on this thread. The monitor covers for one that is stuck.
         if slot.push(runnable, reason) > 1 || reason == WakeReason::Launch {
             self.call_for_help();
         }
+        // It goes second, or it would take the idle core that the helper needs.
+        self.wake_monitor();
     }
 
     #[inline]
@@ -180,8 +181,12 @@ impl Pool {
         started.map(drop).inspect_err(|_| self.idle.thread_was_refused())
     }
 
-    fn has_workers(&self) -> bool {
-        Arc::strong_count(&self.workers) > 1
+    fn threads(&self) -> usize {
+        Arc::strong_count(&self.workers) - 1
+    }
+
+    fn busy_threads(&self) -> usize {
+        self.threads().saturating_sub(self.idle.sleepers())
     }
 
     /// Called by whoever leaves work waiting for a slot or a thread. A task that is woken alone and
@@ -228,7 +233,7 @@ pub(crate) fn load() -> Load {
     Load {
         queued: POOL.injected.len()
             + POOL.slots.iter().map(|slot| slot.glance().length).sum::<usize>(),
-        threads: Arc::strong_count(&POOL.workers) - 1,
+        threads: POOL.threads(),
         idle_threads: POOL.idle.sleepers(),
         io_running,
         io_queued,

@@ -80,7 +80,7 @@ fn doze(pool: &'static Pool) {
 fn retry_refused(pool: &'static Pool, unmanned_since: &mut Option<Instant>) {
     // A refusal is counted again, for the next round.
     let refusals = (0..pool.idle.take_refused()).filter(|_| pool.start_worker().is_err()).count();
-    if pool.has_workers() {
+    if pool.threads() > 0 {
         *unmanned_since = None;
     } else if refusals > 0
         && unmanned_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE_WITH_REFUSALS

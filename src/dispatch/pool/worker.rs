@@ -107,9 +107,9 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
         SLOT_STATE.set(SlotState::None);
         let staffing = pool.idle.fall_idle(&sleeper, slot, || !pool.injected.is_empty());
         staffing.into_iter().for_each(|staffing| pool.staff(staffing));
-        // A thread that had a slot has just spent its time looking for work. With one core, spinning
-        // would only keep that core from whoever has more work to give.
-        let spins = slot.is_none() && crate::sys::cores() > 1;
+        // A thread that had a slot has just spent its time looking for work. Spinning must leave a core
+        // for each that is busy, and one for whoever has more work to give.
+        let spins = slot.is_none() && pool.busy_threads() + 1 < crate::sys::cores();
         let mut next = match pool.idle.wait(&sleeper, spins, keep_alive) {
             None => return,
             Some(Assignment::Blocking(task)) => Some(Work::Blocking(task)),
