@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::idle::Sleeper;
 use super::predictor::Predictor;
-use super::slot::{Glance, Slot, Work};
+use super::slot::{Glance, Work};
 use super::{Assignment, POOL, Pool};
 use crate::dispatch::next_task::NextTask;
 use crate::job::WakeReason;
@@ -27,6 +27,8 @@ const POLLS_PER_TIMER_CHECK: u32 = 32;
 const QUICK_CALLS_PER_TIMING: u32 = 7;
 /// A thief leaves work with its busy owner for this long, who is likely to get to it first.
 const PATIENCE: Duration = Duration::from_micros(20);
+/// It takes work at once if its own latest polls have averaged this, which is more than moving a task costs.
+const WORTH_MOVING: Duration = Duration::from_nanos(1500);
 const LOOKS_BEFORE_SLEEP: u32 = 3;
 
 #[derive(Clone, Copy)]
@@ -101,6 +103,7 @@ pub(super) fn run(pool: &'static Pool, keep_alive: Duration) {
         slice: Slice::default(),
         ended_family: None,
         is_server: false,
+        busy_since: (Instant::now(), 0),
     };
     loop {
         let slot = held_slot();
@@ -177,6 +180,8 @@ struct Worker {
     ended_family: Option<NonZeroUsize>,
     /// Whether it serves the line of quick calls.
     is_server: bool,
+    /// When its latest search ended, and `polls` then.
+    busy_since: (Instant, u32),
 }
 
 impl Worker {
@@ -252,7 +257,10 @@ impl Worker {
 
     /// Looks for work as a searcher, and stops being one if it finds some.
     fn search(&mut self, own: usize, just_woken: bool) -> Option<Work> {
-        let pool = self.pool;
+        let (pool, (began, earlier_polls)) = (self.pool, self.busy_since);
+        let polls = self.polls.wrapping_sub(earlier_polls);
+        let is_eager = !just_woken && began.elapsed() >= WORTH_MOVING * polls;
+        let has_spare = || pool.slots.iter().any(|slot| slot.glance().length > 0);
         // Waking took longer than a thief's patience.
         let mut found =
             just_woken.then(|| self.take_or_injected(own).or_else(|| self.steal(own, true)));
@@ -261,19 +269,19 @@ impl Worker {
             if let Some(Some(_)) = found {
                 break;
             }
-            found = Some(self.steal(own, false).or_else(|| {
+            found = Some(self.steal(own, is_eager).or_else(|| {
                 let since = Instant::now();
                 // Whoever would give us work may be waiting for this core. If we may not give way,
                 // sleeping is better than spinning, unless there is work to keep an eye on.
                 let waits = || give_way() || self.glances.iter().any(|seen| seen.length > 0);
-                while pool.injected.is_empty() && since.elapsed() < PATIENCE && waits() {}
-                self.take_or_injected(own)
+                let sees_work = || !pool.injected.is_empty() || (is_eager && has_spare());
+                while !sees_work() && since.elapsed() < PATIENCE && waits() {}
+                self.take_or_injected(own).or_else(|| is_eager.then(|| self.steal(own, true))?)
             }));
         }
         let work = found.flatten()?;
-        let has_spare = |slot: &Slot| slot.glance().length > 0;
-        let more = || !pool.injected.is_empty() || pool.slots.iter().any(|slot| has_spare(slot));
-        pool.staff(pool.idle.stop_searching(more));
+        pool.staff(pool.idle.stop_searching(|| !pool.injected.is_empty() || has_spare()));
+        self.busy_since = (Instant::now(), self.polls);
         Some(work)
     }
 
