@@ -16,6 +16,8 @@ mod local;
 #[cfg(not(target_family = "wasm"))]
 mod local_set;
 #[cfg(not(target_family = "wasm"))]
+mod lone_wait;
+#[cfg(not(target_family = "wasm"))]
 mod main_loop;
 #[cfg(not(target_family = "wasm"))]
 mod next_task;

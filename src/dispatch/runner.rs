@@ -5,8 +5,8 @@
 //!
 //! - *Enough runners*: a queue has one runner scheduled for each coroutine in it, up to one more than
 //!   tokio has workers. Such a runner is not running, and each worker can keep only one from being
-//!   stolen. So nobody waits behind a coroutine that computes, or is in `block_in_place`, while a worker
-//!   is free.
+//!   stolen. So at most one waits behind a coroutine that computes while a worker is free, as one of
+//!   tokio's tasks would. Where that keeps happening it gets a second runner: see `lone_wait.rs`.
 //! - *Nobody behind a batch*: a tokio task that a coroutine wakes may go to its worker's LIFO slot, which
 //!   no other worker can steal from. So a batch runs only in a turn that has that slot switched off.
 //! - *Dropped at shutdown*: tokio drops a runner early only when it shuts down. That closes the queue,
@@ -18,11 +18,13 @@ use std::mem;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
 use crossbeam_utils::CachePadded;
 
 use super::ending;
 use super::hosted::Presence;
+use super::lone_wait::LoneWait;
 use super::next_task::NextTask;
 use crate::inspect::Worker;
 use crate::job::budget::Turn;
@@ -68,15 +70,29 @@ struct QueueState {
     waiting: VecDeque<Runnable>,
     scheduled_runners: usize,
     spares: Vec<Waker>,
+    lone_wait: LoneWait,
     closed: bool,
 }
 
 impl Queue {
     /// Keeps enough runners after `state` has gained a coroutine or lost a runner, and unlocks it.
-    fn wake_runner(self: &Arc<Self>, mut state: MutexGuard<'_, QueueState>) {
-        if state.scheduled_runners >= state.waiting.len().min(self.most_scheduled) {
-            return;
+    #[inline]
+    fn wake_runner(self: &Arc<Self>, state: MutexGuard<'_, QueueState>) {
+        if state.scheduled_runners < state.waiting.len().min(self.most_scheduled) {
+            self.add_runner(state);
         }
+    }
+
+    /// A second runner pushes the first out of the LIFO slot, to where another worker can steal it.
+    #[cold]
+    fn call_another_worker(self: &Arc<Self>) {
+        let state = self.state.lock();
+        if state.scheduled_runners == 1 {
+            self.add_runner(state);
+        }
+    }
+
+    fn add_runner(self: &Arc<Self>, mut state: MutexGuard<'_, QueueState>) {
         state.scheduled_runners += 1;
         let spare = state.spares.pop();
         drop(state);
@@ -96,6 +112,7 @@ impl Queue {
         let mut state = self.state.lock();
         state.scheduled_runners = state.scheduled_runners.saturating_sub(is_new_turn.into());
         let task = state.waiting.pop_front();
+        state.lone_wait.end(Instant::now);
         if task.is_none() {
             state.waiting.shrink_to(KEPT_CAPACITY);
         }
@@ -216,7 +233,13 @@ impl Execute for TokioExecutor {
             return ending::move_to_pool(task);
         }
         state.waiting.push_back(task);
+        let would_wait = state.waiting.len() == 1
+            && queue.has_lifo_slots
+            && state.lone_wait.begin(|| tokio::is_in_task().then(Instant::now));
         queue.wake_runner(state);
+        if would_wait {
+            queue.call_another_worker();
+        }
     }
 
     fn name(&self) -> &str {

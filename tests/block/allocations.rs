@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use coscope::select::{on_timeout, select, select_unbiased};
 use coscope::{
-    Context, Dispatcher, blocking, defer_cancellation, finally, join, non_cancellable, race,
+    Context, Dispatcher, Name, blocking, defer_cancellation, finally, join, non_cancellable, race,
     race_ok, resumable, scope, try_join, unwind_on_drop, using, with_context, with_dispatcher,
     with_timeout, yield_now,
 };
@@ -102,6 +102,16 @@ fn in_a_bare_tokio_task() {
 #[test]
 fn in_a_coroutine() {
     within_time_limit(|| coscope::run_blocking(check_every_block()));
+}
+
+#[coscope::test]
+async fn the_children_of_one_handle_share_its_context() {
+    scope(async |s| {
+        let workers = s.with(Name::new("worker") + Context::of(7_u8));
+        let plain = allocations(|| s.spawn(async {})).await;
+        assert_eq!(allocations(|| workers.spawn(async {})).await, plain);
+    })
+    .await;
 }
 
 #[coscope::test]

@@ -7,8 +7,8 @@ use coscope::{
     with_dispatcher, yield_now,
 };
 
-use crate::fixtures::in_real_time;
-use crate::support::Log;
+use crate::fixtures::{WORKER, in_real_time, thread_name};
+use crate::support::{Log, within_time_limit};
 
 /// Calls `observe` in each kind of descendant, and checks that it always gives `expected`.
 pub(crate) async fn assert_seen_everywhere(observe: fn() -> String, expected: &str) {
@@ -73,4 +73,16 @@ fn values_reach_every_descendant_can_be_overridden_and_do_not_leak() {
         with_context(request, handler).await;
         assert_seen_everywhere(values, "unnamed 0 nobody").await;
     });
+}
+
+#[test]
+fn a_handle_that_has_launched_on_the_pool_notices_when_the_clock_is_paused() {
+    let launches = scope(async |s| {
+        let on_cpu = s.with(Dispatcher::cpu());
+        let before = on_cpu.spawn(async { thread_name() }).await;
+        tokio::time::pause();
+        [before, on_cpu.spawn(async { thread_name() }).await].map(|name| name == WORKER)
+    });
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    assert_eq!(within_time_limit(move || tokio.block_on(launches)), [true, false]);
 }

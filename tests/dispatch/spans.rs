@@ -43,6 +43,21 @@ fn the_innermost_span_is_inherited() {
 }
 
 #[test]
+fn each_child_of_one_handle_gets_the_span_that_it_is_launched_in() {
+    in_request(async {});
+    in_real_time(async || {
+        let spans = scope(async |s| {
+            let s = s.with(Context::of(7_u8));
+            let launch = || s.spawn(async { span() });
+            let [a, b] = [|| info_span!("a"), || info_span!("b")];
+            coscope::await_all([launch(), a().in_scope(launch), b().in_scope(launch), launch()])
+                .await
+        });
+        assert_eq!(spans.await, ["none", "a", "b", "none"]);
+    });
+}
+
+#[test]
 fn no_span_detaches_a_subtree_until_it_is_removed() {
     in_request(scope(async |s| {
         s.with(Context::of(NoSpan)).launch(scope(async |s| {

@@ -112,7 +112,7 @@ mod tests {
     fn a_stuck_line_gets_help_beyond_the_cores() {
         let (calls, now) = (QuickCalls::new(1), Instant::now());
         assert_eq!([1, 2, 3].map(|call| calls.push(call, now)), [Some(1), None, None]);
-        assert_eq!(calls.take_stuck(now), []);
+        assert!(calls.take_stuck(now).is_empty());
         assert_eq!(calls.push(4, now + PATIENCE), Some(2));
         assert_eq!(calls.take_stuck(now + PATIENCE * 2), [3, 4]);
     }

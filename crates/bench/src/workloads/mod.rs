@@ -36,6 +36,7 @@ pub(crate) const ALL: &[Workload] = &[
     programs::CRAWLER,
     programs::CONNECTION_POOL,
     programs::LOG_SHIPPER,
+    programs::FORK_JOIN,
     launch_join::LAUNCH_JOIN,
     tree::TREE,
     request::REQUEST,
