@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use coscope::flow::{self, Flow};
 use coscope::select::select;
@@ -126,8 +127,9 @@ fn a_blocking_call_has_no_budget() {
 /// A loop that calls its argument for each value.
 type Load = fn(Arc<dyn Fn() + Send + Sync>) -> BoxFuture<'static, ()>;
 
-/// How many values the only worker handles between a byte's arrival and a plain task's reading it.
-fn values_before_a_socket_is_read(in_child: bool, busy: Load) -> u64 {
+/// How many values the only worker handles between a byte's arrival and a plain task's reading it, if each
+/// takes at least `cost`.
+fn values_before_a_socket_is_read(in_child: bool, cost: Duration, busy: Load) -> u64 {
     const SENT_AT: u64 = 2000;
     let (runtime, count) = (runtime(1), Arc::new(AtomicU64::new(0)));
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
@@ -137,6 +139,8 @@ fn values_before_a_socket_is_read(in_child: bool, busy: Load) -> u64 {
     let reader =
         runtime.spawn(async move { (ours.read_u8().await.unwrap(), count.load(SeqCst)).1 });
     let work = busy(Arc::new(move || {
+        let began = Instant::now();
+        while began.elapsed() < cost {}
         if counted.fetch_add(1, SeqCst) == SENT_AT {
             std::io::Write::write_all(&mut &theirs, b"!").unwrap();
         }
@@ -178,13 +182,18 @@ fn a_busy_flow_channel_or_loop_delays_a_socket_no_more_than_tokios_channel() {
             .boxed()
         },
     ];
-    for (index, load) in loads.into_iter().enumerate() {
-        for in_child in [false, true] {
-            let values = within_time_limit(move || values_before_a_socket_is_read(in_child, load));
-            assert!(
-                values <= 3 * 128,
-                "load {index}, in a child: {in_child}, took {values} values"
-            );
+    // A flow's turn is 128 values or 20 µs, whichever is longer, and the reader waits for under three turns.
+    for (nanos, turn) in [(200, 128), (50, 4 * 128)] {
+        let cost = Duration::from_nanos(nanos);
+        for (index, load) in loads.into_iter().enumerate() {
+            for in_child in [false, true] {
+                let values =
+                    within_time_limit(move || values_before_a_socket_is_read(in_child, cost, load));
+                assert!(
+                    values <= 3 * turn,
+                    "load {index}, in a child: {in_child}, took {values} values of {cost:?}"
+                );
+            }
         }
     }
 }
@@ -192,13 +201,10 @@ fn a_busy_flow_channel_or_loop_delays_a_socket_no_more_than_tokios_channel() {
 #[test]
 fn a_busy_flow_in_another_crates_set_lets_a_socket_be_read() {
     let load: Load = |work| {
-        let slowly = move |_| {
-            let began = std::time::Instant::now();
-            while began.elapsed().as_micros() < 20 {}
-            work();
-        };
-        FuturesUnordered::from_iter([flow::iter(0_u64..).for_each(slowly)]).collect().boxed()
+        let busy = flow::iter(0_u64..).for_each(move |_| work());
+        FuturesUnordered::from_iter([busy]).collect().boxed()
     };
-    let values = within_time_limit(move || values_before_a_socket_is_read(false, load));
+    let cost = Duration::from_micros(20);
+    let values = within_time_limit(move || values_before_a_socket_is_read(false, cost, load));
     assert!(values <= 4 * 128, "it took {values} values");
 }
