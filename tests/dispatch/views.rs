@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use coscope::{
-    Dispatcher, PoolBuilder, ThreadPool, blocking, delay, run_blocking, scope, with_dispatcher,
-    with_timeout, yield_now,
+    Dispatcher, PoolBuilder, Task, ThreadPool, blocking, delay, run_blocking, scope,
+    with_dispatcher, with_timeout, yield_now,
 };
 use tokio::sync::Semaphore;
 
@@ -24,6 +24,12 @@ fn with_pool(cpu: usize, io: usize, test: fn()) {
 fn serial_dispatchers(pool: &ThreadPool) -> [Dispatcher; 4] {
     let [cpu, io, own] = [Dispatcher::cpu(), Dispatcher::io(), pool.dispatcher()];
     [cpu.limited_parallelism(1), io.limited_parallelism(1), own.limited_parallelism(1), own]
+}
+
+/// The thread that hands it a task is held up until that has run, as if it had been preempted.
+fn overtaking_view() -> Dispatcher {
+    let run_first = |task: Task| std::thread::spawn(|| task.run()).join().unwrap();
+    Dispatcher::new("overtaking", run_first).limited_parallelism(1)
 }
 
 #[test]
@@ -85,7 +91,7 @@ fn a_limit_of_zero_and_a_view_of_an_inline_dispatcher_are_refused() {
 fn coroutines_start_in_order_and_a_yield_goes_behind_the_others() {
     in_real_time(async || {
         let pool = ThreadPool::new("own", 1).unwrap();
-        for dispatcher in serial_dispatchers(&pool) {
+        for dispatcher in serial_dispatchers(&pool).into_iter().chain([overtaking_view()]) {
             let loops = scope(async |s| {
                 let log = Log::new();
                 for name in ["a", "b", "c"] {
@@ -101,6 +107,31 @@ fn coroutines_start_in_order_and_a_yield_goes_behind_the_others() {
             });
             let order = with_dispatcher(dispatcher.clone(), loops).await.texts().join(" ");
             assert_eq!(order, "a0 b0 c0 a1 b1 c1 a2 b2 c2", "{dispatcher:?}");
+        }
+    });
+}
+
+#[test]
+fn a_coroutine_that_is_woken_goes_before_one_that_yields_later() {
+    in_real_time(async || {
+        let pool = ThreadPool::new("own", 1).unwrap();
+        for dispatcher in serial_dispatchers(&pool).into_iter().chain([overtaking_view()]) {
+            let pair = scope(async |s| {
+                let (log, (wake, woken)) = (Log::new(), tokio::sync::oneshot::channel());
+                let (of_waiter, of_waker) = (log.clone(), log.clone());
+                s.launch(async move {
+                    woken.await.unwrap();
+                    of_waiter.push("woken");
+                });
+                s.launch(async move {
+                    wake.send(()).unwrap();
+                    yield_now().await;
+                    of_waker.push("yielded");
+                });
+                log
+            });
+            let order = with_dispatcher(dispatcher.clone(), pair).await.texts().join(" ");
+            assert_eq!(order, "woken yielded", "{dispatcher:?}");
         }
     });
 }

@@ -51,3 +51,25 @@ fn a_limit_recovers_from_a_blocked_task_that_overdraws_it() {
         assert_eq!(limit.load(), (0, 0));
     });
 }
+
+#[test]
+fn a_task_that_yields_keeps_its_turn() {
+    World::check_within(2, one_at_a_time, |world| {
+        let steps = Count::default();
+        for first in 0..2 {
+            let steps = steps.clone();
+            world.launch(world.root(), Start::Default, async move {
+                for turn in [first, first + 2] {
+                    if steps.get() == turn {
+                        steps.add();
+                    }
+                    crate::yield_now().await;
+                }
+            });
+        }
+        let worker = world.thread(World::run);
+        world.run();
+        worker();
+        assert_eq!(steps.get(), 4);
+    });
+}

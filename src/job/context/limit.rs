@@ -55,6 +55,11 @@ impl Limit {
         Some(task)
     }
 
+    /// Puts a task that still has its places last in line. The caller must then release them.
+    pub(crate) fn line_up(&self, task: Runnable) {
+        self.places.lock().waiting.push_back(task);
+    }
+
     /// Takes a place if one is free. It is for a limit with no outer one.
     pub(crate) fn try_take(&self) -> bool {
         let mut places = self.places.lock();

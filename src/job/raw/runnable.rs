@@ -165,16 +165,23 @@ impl Polled {
         let Self { task, step, was_admitted } = self;
         // SAFETY: we still have its runnable, whose environment is alive.
         let limit = limit(&task, unsafe { task.env() }).filter(|_| was_admitted);
-        let is_limited = limit.map(|limit| limit.release()).is_some();
+        if let Step::Suspended | Step::Yielded = step {
+            // A copy, as in `dispatch`.
+            let limit = limit.cloned();
+            let is_ready = step == Step::Yielded || !task.word().suspend();
+            let again = is_ready.then(|| Runnable(task));
+            let Some(limit) = limit else { return again };
+            // Its places go last, or the task that gets them could overtake it.
+            again.into_iter().for_each(|again| limit.line_up(again));
+            limit.release();
+            return None;
+        }
+        // Its end runs callbacks, which may wait for a place.
+        limit.into_iter().for_each(|limit| limit.release());
         match step {
-            Step::Suspended if task.word().suspend() => {}
-            Step::Suspended | Step::Yielded if is_limited => {
-                Runnable(task).dispatch(WakeReason::Yield);
-            }
-            Step::Suspended | Step::Yielded => return Some(Runnable(task)),
             // SAFETY: we are its poller, and only the poll that ended its body leads here.
             Step::Ended => unsafe { task.end_body() },
-            Step::Retracted => drop(ManuallyDrop::into_inner(task)),
+            _ => drop(ManuallyDrop::into_inner(task)),
         }
         None
     }
