@@ -11,7 +11,14 @@ use crate::program::*;
 pub(crate) fn program(seed: u64) -> Step {
     let mut generator = Generator(Rng::with_seed(seed));
     let size = generator.0.usize(2..40);
-    generator.step(Rules { size, first_lock: 0, doomed: false, in_frame: true, in_set: false })
+    generator.step(Rules {
+        size,
+        first_lock: 0,
+        doomed: false,
+        in_frame: true,
+        in_set: false,
+        goes_last: false,
+    })
 }
 
 /// What may stand in one place.
@@ -26,6 +33,8 @@ struct Rules {
     in_frame: bool,
     /// A `resumable` in another crate's set does not unwind with its maker.
     in_set: bool,
+    /// It is in a background child.
+    goes_last: bool,
 }
 
 impl Rules {
@@ -101,6 +110,8 @@ impl Generator {
             3..5 => Op::Catch(self.step(rules)),
             5..7 if rules.first_lock < LOCKS => {
                 let lock = self.0.usize(rules.first_lock..LOCKS);
+                // A background child outlasts its siblings' cleanup, which may need the lock.
+                let rules = if rules.goes_last { rules.shielded() } else { rules };
                 Op::Lock(lock, self.step(Rules { first_lock: lock + 1, ..rules }))
             }
             7..10 if rules.in_frame => {
@@ -169,14 +180,14 @@ impl Generator {
     fn child(&mut self, rules: Rules) -> Child {
         use Start::*;
         let (elsewhere, cancel_after) = (self.threads(), self.one_in(4).then(|| self.yields()));
-        Child {
-            home: self.one_of([Home::Borrowed, Home::Inherited, Home::On(elsewhere)]),
-            start: self.one_of([Default, Default, Default, Lazy, Atomic, Undispatched]),
-            handle: self.one_of([Handle::Launched, Handle::Awaited, Handle::Unread]),
-            is_background: self.one_in(3),
-            cancel_after,
-            step: self.step(rules.doomed_if(cancel_after.is_some())),
-        }
+        let home = self.one_of([Home::Borrowed, Home::Inherited, Home::On(elsewhere)]);
+        let start = self.one_of([Default, Default, Default, Lazy, Atomic, Undispatched]);
+        let handle = self.one_of([Handle::Launched, Handle::Awaited, Handle::Unread]);
+        let is_background = self.one_in(3);
+        let rules = rules.doomed_if(cancel_after.is_some());
+        let goes_last = is_background && handle == Handle::Launched;
+        let step = self.step(Rules { goes_last: rules.goes_last || goes_last, ..rules });
+        Child { home, start, handle, is_background, cancel_after, step }
     }
 
     fn group(&mut self, rules: Rules) -> Op {
