@@ -362,6 +362,7 @@ impl FrameState {
     pub(super) fn close(&mut self, poller: Option<&Active<'_>>) -> Option<Undelivered> {
         self.extras.relay.get().inspect(|relay| relay.let_go());
         self.leave_members_to(poller);
+        self.accept_passed_verdicts();
         let own = self.take_failure();
         drop(self.extras.rare.get().map(|rare| std::mem::take(&mut rare.borrow_mut().unread)));
         let Some(group) = self.take_node() else { return own };

@@ -89,6 +89,7 @@ impl FrameState {
     pub(super) fn let_go(&self) {
         self.hold.release();
         self.extras.relay.get().inspect(|relay| relay.let_go());
+        self.accept_passed_verdicts();
         waits::withdraw(self);
     }
 }

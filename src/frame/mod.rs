@@ -151,6 +151,7 @@ struct Rare {
     unread: Vec<Undelivered>,
     members: Option<Members>,
     children: Children,
+    waiting_cleanup: Option<verdict::WaitingCleanup>,
 }
 
 impl FrameState {

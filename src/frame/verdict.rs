@@ -9,9 +9,12 @@
 //! - Unless the ending has further to go. A task that fails its scope, or is cancelled with it, *passes* its
 //!   verdicts to the scope's node, and a hop to its own. Whoever then takes that ending takes them too.
 //! - Cleanup that has to wait closes those that were passed above it, since it may be waiting for the sibling.
+//!   If it has been cancelled, no failure will poll it again to do that. So none is passed there until it ends.
 //! - It is *failed* once a frame around the drop has failed, or has suspended with an `Err` to return.
 //! - Only a coroutine in the same tree waits, and for at most [`PATIENCE`]: the code that dropped the
 //!   handle may be blocking its thread until the other end has seen that.
+//! - Whoever waits for a lock keeps it from everybody else. So it waits for a verdict that has been passed
+//!   only if that failure could cancel it.
 
 use std::cell::RefCell;
 use std::num::NonZeroU32;
@@ -24,8 +27,8 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::active::{Active, innermost};
-use super::{Role, current};
-use crate::job::{CancelCause, Dispatcher, Kind, Node, Waiting, budget, dispatched};
+use super::{FrameState, Role, current};
+use crate::job::{CancelCause, Dispatcher, JobId, Kind, Node, Waiting, budget, dispatched};
 use crate::sys::sync::{Mutex, Ordering, const_thread_local, counter};
 use crate::sys::unwind;
 use crate::timer::{Clock, Timer, to_nanos};
@@ -65,6 +68,8 @@ struct State {
     node: Option<Node>,
     /// The one whose poll will close it, or zero while a node has it.
     thread: usize,
+    /// Once it has been passed, the highest node that its failure can cancel.
+    reach: Option<JobId>,
     waiters: SmallVec<[Waker; 1]>,
     timer: Option<Pin<Box<Timer>>>,
 }
@@ -106,6 +111,15 @@ counter! {
 impl Drop for Passed {
     fn drop(&mut self) {
         PASSED.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+/// Keeps verdicts from being passed to the nodes above a cancelled cleanup, while that waits.
+pub(super) struct WaitingCleanup(SmallVec<[Node; 4]>);
+
+impl Drop for WaitingCleanup {
+    fn drop(&mut self) {
+        self.0.iter().for_each(Node::accept_passed);
     }
 }
 
@@ -178,6 +192,29 @@ impl Verdict {
     /// to stop suspends first; see [`current::poll_unless_stopped`].
     pub(crate) fn poll_may_go_on(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
         ready!(self.poll(cx));
+        self.poll_unless_stopped(has_paused, cx)
+    }
+
+    /// Like [`poll_may_go_on`](Self::poll_may_go_on), for code that has been granted a lock.
+    pub(crate) fn poll_may_take_lock(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
+        if self.can_cancel_us() && self.poll(cx).is_pending() {
+            if !self.can_cancel_us() {
+                // It may have been passed just before it had our waker.
+                cx.waker().wake_by_ref();
+            }
+            return Poll::Pending;
+        }
+        self.poll_unless_stopped(has_paused, cx)
+    }
+
+    fn can_cancel_us(&self) -> bool {
+        let Some(reach) = self.0.state.lock().reach else { return true };
+        current::with_nearest_node(|node| {
+            node.is_some_and(|node| node.lineage().any(|above| above.id() == reach))
+        })
+    }
+
+    fn poll_unless_stopped(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
         let state = self.0.state.lock();
         let is_clean = !(state.has_failed || state.was_cancelled);
         drop(state);
@@ -306,31 +343,78 @@ impl Active<'_> {
 
     #[cold]
     pub(super) fn pass_verdicts_to(&self, node: &Node) {
+        if node.refuses_passed() {
+            return;
+        }
         let first = self.verdicts_begin();
         let passed = with_open(|all| all.split_off(first.min(all.len()))).unwrap_or_default();
         if passed.is_empty() {
             return;
         }
+        let reach = reach_of_failure(node);
+        let mut waiters = Vec::new();
         for open in &passed {
             // That may be `node`, which would then keep itself.
             let mut state = open.0.state.lock();
-            let _own = (state.node.take(), state.thread = 0);
+            let _own = (state.node.take(), state.thread = 0, state.reach = Some(reach));
+            waiters.extend(state.waiters.drain(..));
             drop(state);
         }
         PASSED.fetch_add(1, Ordering::Relaxed);
         node.keep_passed(Box::new(Passed(passed)));
+        // Some may be out of its reach.
+        waiters.into_iter().for_each(unwind::wake);
     }
 
-    /// For cleanup or a shield that suspends. It is polled again after a failure has passed verdicts on,
-    /// since that cancels the code around it.
+    /// For cleanup or a shield that suspends. Unless it is cancelled already, it is polled again after a failure
+    /// has passed verdicts on, since that cancels the code around it.
     #[inline]
     pub(super) fn close_passed_verdicts(&self) {
-        /// Beyond this, the siblings' patience runs out instead.
-        const FURTHEST: usize = 64;
-        if PASSED.load(Ordering::Relaxed) > 0 {
-            let above =
-                self.and_owners().find_map(Active::node).into_iter().flat_map(Node::lineage);
-            above.take(FURTHEST).for_each(|node| drop(node.take_passed()));
+        let is_stopping = |node: &Node| node.is_cancelled() || node.kind() == Kind::Orphan;
+        if self.and_owners().filter_map(Active::node).any(is_stopping) {
+            self.refuse_passed_verdicts();
+        } else if PASSED.load(Ordering::Relaxed) > 0 {
+            self.nodes_above().for_each(|node| drop(node.take_passed()));
         }
     }
+
+    #[cold]
+    fn refuse_passed_verdicts(&self) {
+        if self.frame.with_rare(|rare| rare.waiting_cleanup.is_some()) {
+            return;
+        }
+        let takes_verdicts = |node: &Node| matches!(node.kind(), Kind::Block | Kind::Hop);
+        let above = self.nodes_above().filter(takes_verdicts).inspect(Node::refuse_passed);
+        let waiting = WaitingCleanup(above.collect());
+        self.frame.with_rare(|rare| rare.waiting_cleanup = Some(waiting));
+        // The short way through a poll would not end that.
+        self.frame.is_simple.set(false);
+    }
+
+    fn nodes_above(&self) -> impl Iterator<Item = Node> + use<> {
+        /// Beyond this, the siblings' patience runs out instead.
+        const FURTHEST: usize = 64;
+        let nearest = self.and_owners().find_map(Active::node).map(Node::lineage);
+        nearest.into_iter().flatten().take(FURTHEST)
+    }
+}
+
+impl FrameState {
+    /// For a frame that has ended, or leaves its place in the tree.
+    #[inline]
+    pub(super) fn accept_passed_verdicts(&self) {
+        drop(self.extras.rare.get().and_then(|rare| rare.borrow_mut().waiting_cleanup.take()));
+    }
+}
+
+/// The highest node that the failure of `node` can cancel, if nothing handles it.
+fn reach_of_failure(node: &Node) -> JobId {
+    let mut reach = node.id();
+    for above in node.lineage() {
+        reach = above.id();
+        if !matches!(above.kind(), Kind::Block | Kind::Hop) && !above.state().fails_parent() {
+            break;
+        }
+    }
+    reach
 }

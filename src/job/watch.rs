@@ -56,6 +56,8 @@ pub(super) struct Extra {
     unread: Option<Undelivered>,
     /// What the frames below it have left for whoever takes its ending.
     passed: Vec<Box<dyn Any + Send>>,
+    /// How many frames below it keep `passed` empty.
+    refusals: usize,
     /// How many `Job`s an unstarted node has, beyond the one that its launch returned.
     pub(super) more_handles: isize,
     /// They wait for a finished child of a node with dependents to leave.
@@ -87,6 +89,7 @@ impl Extra {
             restarts: None,
             unread: None,
             passed,
+            refusals: 0,
             more_handles: 0,
             departure_wakers,
             has_new_dependents: false,
@@ -184,12 +187,29 @@ impl Node {
         self.with_extra(|extra| extra.panic = extra.panic.take().or(Some(panic)));
     }
 
-    /// Drops it if nobody will take the node's ending.
+    /// Drops it if nobody will take the node's ending, or if it refuses.
     pub(crate) fn keep_passed(&self, passed: Box<dyn Any + Send>) {
         let state = self.state();
         if !state.has_body_ended() && !state.is_awaited() {
-            self.with_extra(|extra| extra.passed.push(passed));
+            let mut passed = Some(passed);
+            self.with_extra(|extra| extra.passed.extend(passed.take_if(|_| extra.refusals == 0)));
         }
+    }
+
+    /// Drops what was passed, and keeps nothing until as many calls of [`accept_passed`](Self::accept_passed).
+    pub(crate) fn refuse_passed(&self) {
+        let _passed = self.with_extra(|extra| {
+            extra.refusals += 1;
+            std::mem::take(&mut extra.passed)
+        });
+    }
+
+    pub(crate) fn accept_passed(&self) {
+        self.with_extra(|extra| extra.refusals -= 1);
+    }
+
+    pub(crate) fn refuses_passed(&self) -> bool {
+        self.lock().extra.as_ref().is_some_and(|extra| extra.refusals > 0)
     }
 
     pub(crate) fn take_passed(&self) -> Vec<Box<dyn Any + Send>> {

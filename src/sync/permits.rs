@@ -334,7 +334,7 @@ impl Acquire<'_> {
             match with_waker(cx.waker(), |waker| self.advance(own, is_cleared, &mut past, waker)) {
                 Progress::Acquired(share) => return Poll::Ready(share),
                 Progress::HeldUp(verdict) => {
-                    ready!(verdict.poll_may_go_on(&mut self.has_paused, cx))
+                    ready!(verdict.poll_may_take_lock(&mut self.has_paused, cx))
                 }
                 Progress::InLine(wait) => {
                     current::note(wait.with(cx.waker()));

@@ -340,3 +340,38 @@ fn a_coroutine_that_drops_its_sender_can_block_until_the_reader_has_seen_that() 
         assert_eq!(ended, Ok(()));
     });
 }
+
+#[coscope::test]
+async fn cleanup_that_began_before_the_failure_can_wait_for_the_reader() {
+    let (began, (tx, rx), (seen, has_seen)) =
+        (Instant::now(), channel::bounded(1), channel::bounded(1));
+    let ended = try_scope(async |s| {
+        s.launch(try_scope(async move |inner| {
+            let early = inner.launch(finally(pending(), async move { _ = has_seen.recv().await }));
+            delay(ms(10)).await;
+            early.cancel();
+            delay(ms(10)).await;
+            fail_to_produce(tx)
+        }));
+        assert_eq!(read_to_a_clean_end(rx).await, Err("closed"));
+        seen.try_send(()).map_err(|_| "closed")
+    });
+    assert_eq!(ended.await, Err("cause"));
+    assert!(began.elapsed() < ms(900), "the reader waited until its patience ran out");
+}
+
+#[test]
+fn cleanup_that_has_ended_leaves_the_reader_protected() {
+    never_commits(async |s, commit| {
+        let (tx, rx) = channel::bounded::<u32>(1);
+        let work = try_scope(async |s| {
+            s.launch(async move {
+                let _tx = tx;
+                finally(pending(), yield_now()).await
+            });
+            Ok(())
+        });
+        s.launch(async { (SlowDrop, with_timeout(ms(5), work).await).1.unwrap_or(Err("cause")) });
+        commit.after_reading(rx).await
+    });
+}

@@ -1,11 +1,16 @@
 //! A child that fails lets go of its lock before its scope knows. No sibling that waits may get it.
 
+use std::future::pending;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use coscope::sync::{Mutex, RwLock, Semaphore};
-use coscope::{blocking, delay, run_blocking, try_scope, yield_now};
+use coscope::{
+    Outcome, blocking, delay, finally, non_cancellable, run_blocking, supervisor_scope, try_scope,
+    yield_now,
+};
+use futures_util::FutureExt;
 
 use crate::siblings::{SlowDrop, never_commits};
 use crate::support::work::Fallible;
@@ -138,5 +143,88 @@ fn a_blocking_call_that_goes_on_after_unlocking_holds_nobody_up() {
             served.send(()).map_err(|_| "gone")
         }))
         .unwrap();
+    });
+}
+
+/// Less than a waiter's patience with a holder that may be failing.
+const AT_ONCE: Duration = Duration::from_millis(900);
+
+/// Has a turn with `mutex` in its cleanup.
+async fn clean_up_with(mutex: Arc<Mutex<()>>) -> Fallible {
+    let cleanup = async move {
+        let _held = mutex.lock().await;
+        yield_now().await;
+    };
+    finally(pending(), cleanup).await
+}
+
+#[coscope::test]
+async fn a_failed_holder_keeps_nobody_waiting_for_cleanup_that_began_earlier() {
+    for is_cancelled_alone in [false, true] {
+        let (began, mutex) = (Instant::now(), Arc::new(Mutex::new(())));
+        let held = mutex.clone().lock_owned().await;
+        let for_cleanup = mutex.clone();
+        let ended = try_scope(async |s| {
+            s.launch(try_scope(async move |inner| {
+                let early = inner.launch(clean_up_with(for_cleanup));
+                let work = non_cancellable(async { delay(ms(20)).map(|()| fail_with(held)).await });
+                inner.launch(work);
+                delay(ms(10)).await;
+                if is_cancelled_alone {
+                    early.cancel()
+                } else {
+                    inner.cancel_children()
+                }
+                Ok(())
+            }));
+            drop(mutex.lock().await);
+            Ok(())
+        });
+        assert_eq!(ended.await, Err("cause"));
+        assert!(began.elapsed() < AT_ONCE, "{:?}", began.elapsed());
+    }
+}
+
+#[test]
+fn nor_does_it_hold_up_a_waiter_that_its_failure_cannot_cancel() {
+    let waited = within_time_limit(|| {
+        run_blocking(supervisor_scope(async |s| {
+            let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
+            let held = mutex.clone().lock_owned().await;
+            let (served, is_served) = std::sync::mpsc::channel();
+            let request = s.spawn(try_scope(async |request| {
+                let (started, has_started) = coscope::channel::oneshot();
+                // It keeps the failure in this scope until the waiter has had the lock.
+                request.launch(blocking(move || {
+                    started.send(()).unwrap();
+                    is_served.recv().map_err(|_| "gone")
+                }));
+                has_started.await.unwrap();
+                told.await.unwrap();
+                fail_with(held)
+            }));
+            let began = Instant::now();
+            drop(behind(mutex.lock(), go).await);
+            let waited = began.elapsed();
+            served.send(()).unwrap();
+            assert!(matches!(request.await, Outcome::Failed("cause")));
+            waited
+        }))
+    });
+    assert!(waited < AT_ONCE, "{waited:?}");
+}
+
+#[test]
+fn but_one_outside_the_holders_own_scope_is_still_cancelled_first() {
+    never_commits(async |s, commit| {
+        let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
+        let held = mutex.clone().lock_owned().await;
+        let inner = try_scope(async |inner| {
+            inner.launch(told.map(|_| fail_with(held)));
+            Ok(())
+        });
+        s.launch(async { (SlowDrop, inner.await).1 });
+        let _held = behind(mutex.lock(), go).await;
+        commit.make()
     });
 }
