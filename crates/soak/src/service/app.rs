@@ -91,9 +91,14 @@ impl App {
         Ok(())
     }
 
-    /// A planned failure comes here if its client has already gone. No other should.
-    fn on_failure(&self, failure: &Failure) {
-        if failure.downcast_ref().and_then(anyhow::Error::downcast_ref) != Some(&PLANNED) {
+    /// A planned failure comes here if its client has already gone: without its text, if cleanup was holding it
+    /// back. No other should.
+    fn on_failure(&self, plan: Plan, failure: &Failure) {
+        let is_planned = match failure.downcast_ref::<anyhow::Error>() {
+            Some(error) => error.downcast_ref() == Some(&PLANNED),
+            None => failure.to_string().contains("nobody was left to receive the `Err`"),
+        };
+        if plan != Plan::Fail || !is_planned {
             eprintln!("{failure}");
             self.unplanned_failures.fetch_add(1, Relaxed);
         }
@@ -123,7 +128,7 @@ async fn handle(State(app): State<Arc<App>>, Path(request): Path<u32>) -> String
     };
     let mut unanswered = Unanswered(Some(&app));
     let judge = app.clone();
-    let handler = FailureHandler::new(move |failure| judge.on_failure(failure));
+    let handler = FailureHandler::new(move |failure| judge.on_failure(Plan::of(request), failure));
     let work = with_timeout(limit, with_cleanup(app.clone(), gather(&app, request)));
     let result = with_context(handler, work).await;
     unanswered.0 = None;
