@@ -352,18 +352,18 @@ impl Active<'_> {
             return;
         }
         let reach = reach_of_failure(node);
-        let mut waiters = Vec::new();
+        let mut waiting = Vec::new();
         for open in &passed {
             // That may be `node`, which would then keep itself.
             let mut state = open.0.state.lock();
             let _own = (state.node.take(), state.thread = 0, state.reach = Some(reach));
-            waiters.extend(state.waiters.drain(..));
+            waiting.extend(state.waiters.drain(..));
             drop(state);
         }
         PASSED.fetch_add(1, Ordering::Relaxed);
         node.keep_passed(Box::new(Passed(passed)));
         // Some may be out of its reach.
-        waiters.into_iter().for_each(unwind::wake);
+        waiting.into_iter().for_each(unwind::wake);
     }
 
     /// For cleanup or a shield that suspends. Unless it is cancelled already, it is polled again after a failure
