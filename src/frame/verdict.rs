@@ -351,7 +351,9 @@ impl Active<'_> {
         if passed.is_empty() {
             return;
         }
-        let reach = reach_of_failure(node);
+        // It is the same all the way up, and a walk from each level would be quadratic.
+        let known = passed.iter().find_map(|open| open.0.state.lock().reach);
+        let reach = known.unwrap_or_else(|| reach_of_failure(node));
         let mut waiting = Vec::new();
         for open in &passed {
             // That may be `node`, which would then keep itself.

@@ -159,19 +159,28 @@ fn so_is_one_whose_producer_fails_by_a_timeout() {
 
 #[coscope::test]
 async fn cleanup_in_the_producers_own_scope_can_wait_for_the_reader_too() {
-    let (began, (tx, rx), (seen, has_seen)) =
-        (Instant::now(), channel::bounded(1), channel::bounded(1));
-    let ended = try_scope(async |s| {
-        s.launch(try_scope(async move |inner| {
-            inner.launch(finally(pending(), async move { _ = has_seen.recv().await }));
-            inner.launch(failing_producer(tx));
-            Ok(())
-        }));
-        assert_eq!(read_to_a_clean_end(rx).await, Err("closed"));
-        seen.try_send(()).map_err(|_| "closed")
-    });
-    assert_eq!(ended.await, Err("cause"));
-    assert!(began.elapsed() < ms(900), "the reader waited until its patience ran out");
+    for begins_before_the_failure in [false, true] {
+        let (began, (tx, rx), (seen, has_seen)) =
+            (Instant::now(), channel::bounded(1), channel::bounded(1));
+        let ended = try_scope(async |s| {
+            s.launch(try_scope(async move |inner| {
+                let child =
+                    inner.launch(finally(pending(), async move { _ = has_seen.recv().await }));
+                if begins_before_the_failure {
+                    delay(ms(10)).await;
+                    child.cancel();
+                    delay(ms(10)).await;
+                    return fail_to_produce(tx);
+                }
+                inner.launch(failing_producer(tx));
+                Ok(())
+            }));
+            assert_eq!(read_to_a_clean_end(rx).await, Err("closed"));
+            seen.try_send(()).map_err(|_| "closed")
+        });
+        assert_eq!(ended.await, Err("cause"));
+        assert!(began.elapsed() < ms(900), "the reader waited until its patience ran out");
+    }
 }
 
 #[test]
@@ -339,25 +348,6 @@ fn a_coroutine_that_drops_its_sender_can_block_until_the_reader_has_seen_that() 
         }));
         assert_eq!(ended, Ok(()));
     });
-}
-
-#[coscope::test]
-async fn cleanup_that_began_before_the_failure_can_wait_for_the_reader() {
-    let (began, (tx, rx), (seen, has_seen)) =
-        (Instant::now(), channel::bounded(1), channel::bounded(1));
-    let ended = try_scope(async |s| {
-        s.launch(try_scope(async move |inner| {
-            let early = inner.launch(finally(pending(), async move { _ = has_seen.recv().await }));
-            delay(ms(10)).await;
-            early.cancel();
-            delay(ms(10)).await;
-            fail_to_produce(tx)
-        }));
-        assert_eq!(read_to_a_clean_end(rx).await, Err("closed"));
-        seen.try_send(()).map_err(|_| "closed")
-    });
-    assert_eq!(ended.await, Err("cause"));
-    assert!(began.elapsed() < ms(900), "the reader waited until its patience ran out");
 }
 
 #[test]
