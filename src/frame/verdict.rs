@@ -284,6 +284,9 @@ impl Verdict {
 impl Active<'_> {
     fn keep_open(&self, open: Open) {
         open.0.state.lock().thread = this_thread();
+        // One poll may drop any number of handles. Only the last can go, since frames know theirs by index.
+        let is_unheard = |open: &mut Open| Arc::strong_count(&open.0) == 1;
+        while with_open(|all| all.pop_if(is_unheard)).flatten().is_some() {}
         let Some(index) = with_open(|all| (all.len(), all.push(open)).0) else { return };
         for active in self.and_owners() {
             active
