@@ -4,8 +4,8 @@ use std::convert::Infallible;
 use std::fmt::{self, Debug};
 use std::ops::Deref;
 use std::panic::Location;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::task::Wake;
 
 use super::SharedDeferred;
@@ -39,10 +39,11 @@ pub struct CompletableDeferred<T, E = Infallible> {
 /// A [`CompletableDeferred`] without a value, for signalling that something is done.
 pub type CompletableJob<E = Infallible> = CompletableDeferred<(), E>;
 
-/// Lets one party finish the frame. Dropping it cancels the frame.
+/// Lets one party finish the job. It is also the job's waker, so the last completer must break that cycle.
 struct Gate {
     group: Group,
     claimed: AtomicBool,
+    completers: AtomicUsize,
 }
 
 impl Gate {
@@ -51,13 +52,11 @@ impl Gate {
     }
 }
 
-/// Nothing polls the frame, so its cancellation has to finish it.
-struct OnCancel(Weak<Gate>);
-
-impl Wake for OnCancel {
+impl Wake for Gate {
+    /// Nothing polls the job, so its cancellation has to finish it.
     fn wake(self: Arc<Self>) {
-        if let Some(gate) = self.0.upgrade().filter(|gate| gate.claim()) {
-            gate.group.try_finish();
+        if self.claim() {
+            self.group.try_finish();
         }
     }
 }
@@ -80,8 +79,8 @@ impl<T, E: Debug + Send + 'static> CompletableDeferred<T, E> {
             Group::new(None, &NodeOptions { on_failure: OnFailure::KeepForHandle, ..options })
         });
         let job = Job(group.node().clone());
-        let gate = Arc::new(Gate { group, claimed: AtomicBool::new(false) });
-        gate.group.suspend(&Arc::new(OnCancel(Arc::downgrade(&gate))).into());
+        let gate = Arc::new(Gate { group, claimed: false.into(), completers: 1.into() });
+        gate.group.suspend(&gate.clone().into());
         Self { gate, deferred: SharedDeferred::new(job, Source::Given(None), supervised_outcome) }
     }
 
@@ -123,15 +122,21 @@ impl<T> Default for CompletableDeferred<T> {
 
 impl<T, E> Clone for CompletableDeferred<T, E> {
     fn clone(&self) -> Self {
+        self.gate.completers.fetch_add(1, Ordering::SeqCst);
         Self { gate: self.gate.clone(), deferred: self.deferred.clone() }
     }
 }
 
 impl<T, E> Drop for CompletableDeferred<T, E> {
     fn drop(&mut self) {
-        if !self.is_finished() && Arc::strong_count(&self.gate) == 1 {
-            self.deferred.note_drop();
+        if self.gate.completers.fetch_sub(1, Ordering::SeqCst) > 1 {
+            return;
         }
+        if !self.is_finished() {
+            self.deferred.note_drop();
+            self.gate.group.close();
+        }
+        self.gate.group.discard_mail();
     }
 }
 

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use coscope::select::{on_timeout, select, select_unbiased};
 use coscope::{
-    Context, Dispatcher, Name, blocking, defer_cancellation, finally, join, non_cancellable, race,
-    race_ok, resumable, scope, try_join, unwind_on_drop, using, with_context, with_dispatcher,
-    with_timeout, yield_now,
+    CompletableJob, Context, Dispatcher, Name, blocking, defer_cancellation, finally, join,
+    non_cancellable, race, race_ok, resumable, scope, try_join, unwind_on_drop, using,
+    with_context, with_dispatcher, with_timeout, yield_now,
 };
 use futures_util::FutureExt;
 
@@ -112,6 +112,43 @@ async fn the_children_of_one_handle_share_its_context() {
         assert_eq!(allocations(|| workers.spawn(async {})).await, plain);
     })
     .await;
+}
+
+#[coscope::test]
+async fn a_reply_allocates_little() {
+    let by_oneshot = async || {
+        let (reply, answer) = coscope::channel::oneshot();
+        join((answer, async { reply.send(()) })).await
+    };
+    let by_job = async || {
+        let reply = CompletableJob::new();
+        join((reply.deferred(), async { reply.complete(()) })).await
+    };
+    assert_eq!([allocations(by_oneshot).await, allocations(by_job).await], [1, 4]);
+}
+
+#[coscope::test]
+async fn a_completable_job_is_freed_however_it_ends() {
+    const JOBS: isize = 10_000;
+    let endings: [fn(&CompletableJob); 3] =
+        [|job| assert!(job.complete(())), |job| job.cancel(), |job| drop(job.clone())];
+    for (index, end) in endings.into_iter().enumerate() {
+        let before = BYTES.get();
+        (0..JOBS).for_each(|_| end(&CompletableJob::new()));
+        assert_eq!((BYTES.get() - before) / JOBS, 0, "bytes for each job, with ending {index}");
+    }
+}
+
+#[coscope::test]
+async fn a_long_poll_keeps_nothing_for_the_channels_that_it_has_dropped() {
+    const CHANNELS: isize = 10_000;
+    let before = BYTES.get();
+    for _ in 0..CHANNELS {
+        let (reply, _answer) = coscope::channel::oneshot::<u8>();
+        let (sender, _receiver) = coscope::channel::bounded::<u8>(1);
+        with_timeout(HOUR, async { drop((reply, sender)) }).await.unwrap();
+    }
+    assert_eq!((BYTES.get() - before) / CHANNELS, 0, "bytes for each pair");
 }
 
 #[coscope::test]

@@ -216,6 +216,15 @@ impl Group {
             self.0.cancel_background_last();
         }
     }
+
+    /// Drops the owner's waker and the inbox. They may count references to this very node: a waker through a
+    /// handle, a child as its own.
+    #[inline]
+    pub(crate) fn discard_mail(&self) {
+        let mut mail = self.0.group_part().mail.lock();
+        let _left = (mail.owner.take(), mem::take(&mut mail.inbox));
+        drop(mail);
+    }
 }
 
 impl Drop for Group {
@@ -225,9 +234,6 @@ impl Drop for Group {
             self.close();
             self.0.hand_over(None);
         }
-        // They may count references to this very node: a waker through a handle, a child as its own.
-        let mut mail = self.0.group_part().mail.lock();
-        let _left = (mail.owner.take(), mem::take(&mut mail.inbox));
-        drop(mail);
+        self.discard_mail();
     }
 }
