@@ -84,7 +84,7 @@ pub(super) struct Active<'a> {
     pub(super) task: Option<Running<'a>>,
     /// What dumps will say, as are `call`, `has_waiting_frame` and `first_wait`. See `waits.rs`.
     pub(super) wait: Cell<Noted>,
-    /// The first of this thread's open verdicts that is from inside it, counted from one. See `verdict.rs`.
+    /// The first of this thread's open verdicts that is from inside it, counted from one. See `verdict/`.
     pub(super) first_verdict: Cell<Option<NonZeroU32>>,
     pub(super) call: Cell<u16>,
     pub(super) has_waiting_frame: Cell<bool>,

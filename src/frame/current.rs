@@ -294,6 +294,7 @@ pub(crate) fn with_parent<T>(f: impl FnOnce(Option<&Node>, bool) -> T) -> T {
 /// Makes the frame around the running code wait for `subscriber`, whose owner is being dropped.
 pub(crate) fn hand_over(subscriber: &Node) {
     innermost(|dropper| subscriber.hand_over(dropper.map(Active::adopter)));
+    Verdict::refuse_above(subscriber);
     subscriber.shared_env().inspect(|env| keep_open(&env.runtime));
 }
 

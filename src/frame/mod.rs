@@ -70,7 +70,7 @@ pub(crate) use self::hold::Hold;
 use self::poll::WithOutput;
 pub(crate) use self::role::Role;
 pub(crate) use self::task::{InFrame, adopt, spawn_cleanup, spawn_local_cleanup};
-pub(crate) use self::verdict::Verdict;
+pub(crate) use self::verdict::{Skipped, Verdict};
 use crate::job::{
     Body, CancelCause, Cancelled, Children, Context, Ended, Env, Group, Node, Noted, Site, Split,
     Undelivered,

@@ -49,6 +49,12 @@ pub(super) fn cancel_background_after_others(
 }
 
 impl Node {
+    /// Whether it is a task that runs the cleanup which a foreign drop left, on any thread or on that one.
+    pub(crate) fn is_orphan(&self) -> bool {
+        let state = self.state();
+        state.kind() == Kind::Orphan || (state.kind() == Kind::Local && state.is_shielded())
+    }
+
     /// Whether it is cleanup, is cancelled, or will be once the others in its scope have finished.
     pub(crate) fn is_unwinding(&self) -> bool {
         let state = self.state();

@@ -161,7 +161,7 @@ impl Node {
     }
 
     /// Calls `callback` when the node finishes, which may be now. Gives a key for `unwatch`.
-    pub(super) fn call_when_finished(&self, callback: Callback) -> Option<u64> {
+    pub(crate) fn call_when_finished(&self, callback: Callback) -> Option<u64> {
         let late = |watcher| {
             if let Watcher::Callback(callback) = watcher {
                 self.call_back(callback, self.shared_env().as_deref());

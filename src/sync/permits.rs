@@ -13,7 +13,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use crate::frame::{Verdict, current};
+use crate::frame::{Skipped, Verdict, current};
 use crate::inspect::{Holders, LockKind, LockOwner, Seat, keep_watch};
 use crate::job::budget::Subject;
 use crate::job::{Noted, Waiting};
@@ -78,6 +78,7 @@ struct State {
     held_up: Option<Key>,
     /// Open until the poll ends in which the latest holder took the lock, if a late waiter was next.
     taking_poll: Option<Verdict>,
+    skipped: Skipped,
     /// A mutex's permit needs two releases.
     is_doubled: bool,
     holders: Holders,
@@ -89,7 +90,7 @@ type Past = (Option<Verdict>, Option<Verdict>);
 enum Progress {
     Acquired(Share),
     InLine(Noted),
-    HeldUp(Verdict),
+    HeldUp(Option<Verdict>, Skipped),
 }
 
 impl State {
@@ -120,6 +121,7 @@ impl State {
     fn collect(&mut self, key: Key, by: LockOwner, past: &mut Past) -> Share {
         let Waiter { share, verdict, .. } = self.waiters.vacate(key);
         self.held_up.take_if(|held_up| *held_up == key);
+        self.skipped.update(verdict.as_ref().filter(|_| self.waiters.waiting() > 0));
         if share.is_reader() {
             self.holders.set_reader(share.seat(), by);
         } else {
@@ -188,6 +190,7 @@ impl Permits {
                 waiters: WaitList::new(),
                 held_up: None,
                 taking_poll: None,
+                skipped: Skipped::new(),
                 is_doubled: false,
                 holders: Holders::new(kind),
             }), Subject::new())
@@ -308,10 +311,9 @@ impl Acquire<'_> {
                 }
                 Some(key) if state.waiters.is_waiting(key) => key,
                 Some(key) => {
-                    if let Some(verdict) =
-                        state.waiters.payload(key).verdict.as_ref().filter(|_| !is_cleared)
-                    {
-                        return Ok(Progress::HeldUp(verdict.clone()));
+                    let verdict = &state.waiters.payload(key).verdict;
+                    if !is_cleared && (verdict.is_some() || !state.skipped.is_empty()) {
+                        return Ok(Progress::HeldUp(verdict.clone(), state.skipped.clone()));
                     }
                     *place = None;
                     return Ok(Progress::Acquired(state.collect(key, own, past)));
@@ -333,8 +335,8 @@ impl Acquire<'_> {
         loop {
             match with_waker(cx.waker(), |waker| self.advance(own, is_cleared, &mut past, waker)) {
                 Progress::Acquired(share) => return Poll::Ready(share),
-                Progress::HeldUp(verdict) => {
-                    ready!(verdict.poll_may_take_lock(&mut self.has_paused, cx))
+                Progress::HeldUp(verdict, skipped) => {
+                    ready!(skipped.poll_may_take_lock(verdict.as_ref(), &mut self.has_paused, cx))
                 }
                 Progress::InLine(wait) => {
                     current::note(wait.with(cx.waker()));

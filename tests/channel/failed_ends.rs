@@ -4,12 +4,14 @@ use std::future::pending;
 use std::time::{Duration, Instant};
 
 use coscope::channel::{self, Receiver, Sender, TryRecvError};
+use coscope::cleanup::finally_local;
 use coscope::select::{on_timeout, select};
 use coscope::{
-    CompletableDeferred, Dispatcher, blocking, delay, finally, run_blocking, scope,
-    supervisor_scope, try_join, try_scope, with_context, with_timeout, yield_now,
+    CompletableDeferred, Dispatcher, OwnedScope, Start, blocking, defer_cancellation, delay,
+    finally, non_cancellable, run_blocking, scope, supervisor_scope, try_join, try_scope,
+    with_context, with_timeout, yield_now,
 };
-use futures_util::StreamExt;
+use futures_util::{StreamExt, poll};
 
 use crate::siblings::{Commit, SlowDrop, never_commits};
 use crate::support::work::{Fallible, fail_after};
@@ -363,5 +365,89 @@ fn cleanup_that_has_ended_leaves_the_reader_protected() {
         });
         s.launch(async { (SlowDrop, with_timeout(ms(5), work).await).1.unwrap_or(Err("cause")) });
         commit.after_reading(rx).await
+    });
+}
+
+#[test]
+fn so_does_a_shielded_reader_beside_it() {
+    never_commits(async |s, commit| {
+        let ((tx, rx), at_once) = (channel::bounded(1), s.with(Dispatcher::unconfined()));
+        at_once.launch(commit.after_reading(rx.clone()));
+        at_once.launch(defer_cancellation(async move {
+            while rx.recv().await.is_ok() {}
+            Ok(())
+        }));
+        s.launch(failing_producer(tx));
+        Ok(())
+    });
+}
+
+#[test]
+fn and_cleanup_that_has_moved_to_another_scope() {
+    never_commits(async |s, commit| {
+        let ((tx, rx), elsewhere) = (channel::bounded(1), OwnedScope::new());
+        let (_until_the_end, ended) = channel::oneshot::<()>();
+        let (heir, (has_moved, moved)) = (elsewhere.spawner(), channel::oneshot());
+        let inner = try_scope(async move |inner| {
+            let mut flush = Box::pin(non_cancellable(async { _ = ended.await }));
+            let cleanup = async move {
+                assert!(poll!(&mut flush).is_pending());
+                heir.launch(async move {
+                    assert!(poll!(&mut flush).is_pending());
+                    has_moved.send(()).unwrap();
+                    flush.await
+                });
+            };
+            inner.starting(Start::Undispatched).launch(finally(pending(), cleanup)).cancel();
+            moved.await.unwrap();
+            inner.launch(failing_producer(tx));
+            Ok(())
+        });
+        s.launch(async { (SlowDrop, inner.await).1 });
+        commit.after_reading(rx).await
+    });
+}
+
+/// Fails if `producer`, whose cleanup waits until the reader has seen the end, holds that reader up.
+fn lets_the_reader_go_on(
+    producer: impl AsyncFnOnce(Sender<u32>, Receiver<()>) -> Fallible + Send + 'static,
+) {
+    let (began, (tx, rx), (seen, has_seen)) =
+        (Instant::now(), channel::bounded(1), channel::bounded(1));
+    let ended = within_time_limit(move || {
+        run_blocking(try_scope(async |s| {
+            s.launch_local(producer(tx, has_seen));
+            assert_eq!(read_to_a_clean_end(rx).await, Err("closed"));
+            seen.try_send(()).map_err(|_| "closed")
+        }))
+    });
+    assert_eq!(ended, Err("cause"));
+    assert!(began.elapsed() < ms(900), "the reader waited until its patience ran out");
+}
+
+#[test]
+fn cleanup_that_a_foreign_drop_has_moved_can_wait_for_the_reader() {
+    lets_the_reader_go_on(async |tx, has_seen| {
+        let work = scope(async |s| {
+            let cleanup = async move { _ = has_seen.recv().await };
+            s.starting(Start::Undispatched).launch(finally(pending::<()>(), cleanup)).cancel();
+        });
+        let body = async {
+            tokio::time::timeout(ms(20), work).await.unwrap_err();
+            fail_to_produce(tx)
+        };
+        finally(body, async {}).await
+    });
+}
+
+#[test]
+fn so_can_the_cleanup_of_a_dropped_finally_local() {
+    lets_the_reader_go_on(async |tx, has_seen| {
+        try_scope(async |_| {
+            drop(finally_local(pending::<()>(), async move { _ = has_seen.recv().await }));
+            delay(ms(20)).await;
+            fail_to_produce(tx)
+        })
+        .await
     });
 }

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 
+use coscope::cleanup::finally_local;
 use coscope::flow::{self, BoxFlow, Flow, flow};
 use coscope::{
     Dispatcher, Name, defer_cancellation, delay, finally, join, non_cancellable, scope,
@@ -132,6 +133,20 @@ async fn cleanup_that_emits_after_a_foreign_drop_runs_to_its_end() {
     let numbers = flow(|out| {
         let done = log.after(10, "done");
         finally(after(100, ()), async move {
+            out.emit(1).await;
+            done.await;
+        })
+    });
+    scope(async |_| assert_eq!(numbers.count().now_or_never(), None)).await;
+    assert_eq!(log.timed(), ["done@10"]);
+}
+
+#[coscope::test]
+async fn so_does_that_of_a_finally_local() {
+    let log = &Log::new();
+    let numbers = flow(|out| {
+        let done = log.after(10, "done");
+        finally_local(after(100, ()), async move {
             out.emit(1).await;
             done.await;
         })

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use coscope::sync::{Mutex, RwLock, Semaphore};
 use coscope::{
-    Outcome, blocking, delay, finally, non_cancellable, run_blocking, supervisor_scope, try_scope,
-    yield_now,
+    Outcome, OwnedScope, blocking, delay, finally, in_parallel, non_cancellable, run_blocking,
+    supervisor_scope, try_scope, with_timeout, yield_now,
 };
 use futures_util::FutureExt;
 
@@ -219,11 +219,50 @@ fn but_one_outside_the_holders_own_scope_is_still_cancelled_first() {
     never_commits(async |s, commit| {
         let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
         let held = mutex.clone().lock_owned().await;
-        let inner = try_scope(async |inner| {
-            inner.launch(told.map(|_| fail_with(held)));
-            Ok(())
-        });
-        s.launch(async { (SlowDrop, inner.await).1 });
+        s.launch(fail_inside(told.map(|_| fail_with(held))));
+        let _held = behind(mutex.lock(), go).await;
+        commit.make()
+    });
+}
+
+/// Fails in a scope of its own, which is slow to pass that on.
+async fn fail_inside(child: impl Future<Output = Fallible> + Send + 'static) -> Fallible {
+    let inner = try_scope(async |inner| {
+        inner.launch(child);
+        Ok(())
+    });
+    (SlowDrop, inner.await).1
+}
+
+#[test]
+fn also_if_one_that_it_cannot_cancel_has_the_lock_in_between() {
+    never_commits(async |s, commit| {
+        let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
+        let (held, mut turn) =
+            (mutex.clone().lock_owned().await, Box::pin(mutex.clone().lock_owned()));
+        assert!(futures_util::poll!(&mut turn).is_pending());
+        let outside = OwnedScope::new();
+        outside.launch(turn.map(drop));
+        s.launch(fail_inside(told.map(|_| fail_with(held))));
+        let _held = behind(mutex.lock(), go).await;
+        commit.make()
+    });
+}
+
+#[test]
+fn also_if_the_holder_has_just_cancelled_a_supervised_child_that_had_a_sender() {
+    never_commits(async |s, commit| {
+        let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
+        let (held, (tx, _rx)) =
+            (mutex.clone().lock_owned().await, coscope::channel::bounded::<()>(1));
+        s.launch(fail_inside(async move {
+            told.await.unwrap();
+            let work = supervisor_scope(async |s| {
+                s.launch(in_parallel(pending::<()>().map(|()| drop(tx))));
+            });
+            assert!(with_timeout(ms(5), work).await.is_err());
+            fail_with(held)
+        }));
         let _held = behind(mutex.lock(), go).await;
         commit.make()
     });

@@ -20,7 +20,7 @@ use crate::flow::engine::{
 use crate::flow::{Ending, Flow, FlowError, FlowOutput};
 use crate::frame::Enclosing;
 use crate::frame::{current, park};
-use crate::job::{Body, CancelCause, Kind, Undelivered, budget};
+use crate::job::{Body, CancelCause, Node, Undelivered, budget};
 
 pub(in crate::flow) type Block<C, Fut, T, E> = Emitting<Once<Call<C, Emitter<T>, Fut>, Ends>, T, E>;
 
@@ -155,7 +155,7 @@ impl<T> Unpin for Emit<T> {}
 /// Cleanup that outlives a foreign drop goes on in a shielded task, and its values are dropped.
 #[cold]
 fn reply_without_a_flow() -> Reply {
-    if current::with_coroutine(|node| node.is_some_and(|node| node.kind() == Kind::Orphan)) {
+    if current::with_coroutine(|node| node.is_some_and(Node::is_orphan)) {
         Reply::Done
     } else {
         Reply::Misplaced

@@ -8,13 +8,14 @@
 //!   cancelled whatever it is going to.
 //! - Unless the ending has further to go. A task that fails its scope, or is cancelled with it, *passes* its
 //!   verdicts to the scope's node, and a hop to its own. Whoever then takes that ending takes them too.
-//! - Cleanup that has to wait closes those that were passed above it, since it may be waiting for the sibling.
-//!   If it has been cancelled, no failure will poll it again to do that. So none is passed there until it ends.
 //! - It is *failed* once a frame around the drop has failed, or has suspended with an `Err` to return.
 //! - Only a coroutine in the same tree waits, and for at most [`PATIENCE`]: the code that dropped the
 //!   handle may be blocking its thread until the other end has seen that.
-//! - Whoever waits for a lock keeps it from everybody else. So it waits for a verdict that has been passed
-//!   only if that failure could cancel it.
+//!
+//! `cleanup.rs` and `locks.rs` have two more cases in which waiting for one would do harm.
+
+mod cleanup;
+mod locks;
 
 use std::cell::RefCell;
 use std::num::NonZeroU32;
@@ -26,9 +27,12 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+pub(super) use self::cleanup::WaitingCleanup;
+use self::locks::Reach;
+pub(crate) use self::locks::Skipped;
 use super::active::{Active, innermost};
-use super::{FrameState, Role, current};
-use crate::job::{CancelCause, Dispatcher, JobId, Kind, Node, Waiting, budget, dispatched};
+use super::{Role, current};
+use crate::job::{CancelCause, Dispatcher, Kind, Node, Waiting, budget, dispatched};
 use crate::sys::sync::{Mutex, Ordering, const_thread_local, counter};
 use crate::sys::unwind;
 use crate::timer::{Clock, Timer, to_nanos};
@@ -68,8 +72,8 @@ struct State {
     node: Option<Node>,
     /// The one whose poll will close it, or zero while a node has it.
     thread: usize,
-    /// Once it has been passed, the highest node that its failure can cancel.
-    reach: Option<JobId>,
+    /// Only of one that is frequent, and open.
+    reach: Reach,
     waiters: SmallVec<[Waker; 1]>,
     timer: Option<Pin<Box<Timer>>>,
 }
@@ -78,6 +82,7 @@ impl Shared {
     fn close(&self) {
         let mut state = self.state.lock();
         state.is_open = false;
+        let _reach = std::mem::take(&mut state.reach);
         let (waiters, _timer) = (std::mem::take(&mut state.waiters), state.timer.take());
         drop(state);
         waiters.into_iter().for_each(unwind::wake);
@@ -114,15 +119,6 @@ impl Drop for Passed {
     }
 }
 
-/// Keeps verdicts from being passed to the nodes above a cancelled cleanup, while that waits.
-pub(super) struct WaitingCleanup(SmallVec<[Node; 4]>);
-
-impl Drop for WaitingCleanup {
-    fn drop(&mut self) {
-        self.0.iter().for_each(Node::accept_passed);
-    }
-}
-
 impl Verdict {
     /// For a handle that the running code is dropping. `None` outside any frame.
     pub(crate) fn on_drop() -> Option<Self> {
@@ -135,9 +131,10 @@ impl Verdict {
         let origin = was_cancelled.then(|| active.origin_of_cancellation()).flatten();
         let has_failed = origin.is_some_and(|origin| origin.cause() == CancelCause::Failure);
         let is_open = !(is_frequent && was_cancelled);
-        let state =
-            Mutex::new(State { is_open, has_failed, was_cancelled, node, ..State::default() });
-        let shared = Arc::new(Shared { is_frequent, state });
+        let outermost = active.outermost_node().filter(|_| is_frequent && is_open);
+        let reach = outermost.cloned().map_or(Reach::Nobody, Reach::From);
+        let state = State { is_open, has_failed, was_cancelled, node, reach, ..State::default() };
+        let shared = Arc::new(Shared { is_frequent, state: Mutex::new(state) });
         if is_open {
             active.keep_open(Open(shared.clone()));
         }
@@ -173,12 +170,16 @@ impl Verdict {
 
     /// Whether the running code must not act on the drop yet.
     pub(crate) fn is_awaited(&self) -> bool {
+        self.is_undecided() && self.is_in_our_tree()
+    }
+
+    fn is_undecided(&self) -> bool {
         let state = self.0.state.lock();
         let (is_open, thread) = (state.is_open, state.thread);
         drop(state);
         // On its own thread the code that dropped it has suspended, unless the drop's wake runs us.
         let is_inline = || dispatched::with_dispatcher(|it| *it == Dispatcher::unconfined());
-        is_open && (thread != this_thread() || is_inline() == Some(true)) && self.is_in_our_tree()
+        is_open && (thread != this_thread() || is_inline() == Some(true))
     }
 
     fn is_in_our_tree(&self) -> bool {
@@ -193,25 +194,6 @@ impl Verdict {
     pub(crate) fn poll_may_go_on(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
         ready!(self.poll(cx));
         self.poll_unless_stopped(has_paused, cx)
-    }
-
-    /// Like [`poll_may_go_on`](Self::poll_may_go_on), for code that has been granted a lock.
-    pub(crate) fn poll_may_take_lock(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
-        if self.can_cancel_us() && self.poll(cx).is_pending() {
-            if !self.can_cancel_us() {
-                // It may have been passed just before it had our waker.
-                cx.waker().wake_by_ref();
-            }
-            return Poll::Pending;
-        }
-        self.poll_unless_stopped(has_paused, cx)
-    }
-
-    fn can_cancel_us(&self) -> bool {
-        let Some(reach) = self.0.state.lock().reach else { return true };
-        current::with_nearest_node(|node| {
-            node.is_some_and(|node| node.lineage().any(|above| above.id() == reach))
-        })
     }
 
     fn poll_unless_stopped(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
@@ -285,7 +267,7 @@ impl Active<'_> {
     fn keep_open(&self, open: Open) {
         open.0.state.lock().thread = this_thread();
         // One poll may drop any number of handles. Only the last can go, since frames know theirs by index.
-        let is_unheard = |open: &mut Open| Arc::strong_count(&open.0) == 1;
+        let is_unheard = |open: &mut Open| Arc::get_mut(&mut open.0).is_some();
         while with_open(|all| all.pop_if(is_unheard)).flatten().is_some() {}
         let Some(index) = with_open(|all| (all.len(), all.push(open)).0) else { return };
         for active in self.and_owners() {
@@ -354,72 +336,14 @@ impl Active<'_> {
         if passed.is_empty() {
             return;
         }
-        // It is the same all the way up, and a walk from each level would be quadratic.
-        let known = passed.iter().find_map(|open| open.0.state.lock().reach);
-        let reach = known.unwrap_or_else(|| reach_of_failure(node));
-        let mut waiting = Vec::new();
         for open in &passed {
-            // That may be `node`, which would then keep itself.
+            // It lets go of its nodes, since one may be `node`, which would then keep itself.
+            open.0.resolve_reach();
             let mut state = open.0.state.lock();
-            let _own = (state.node.take(), state.thread = 0, state.reach = Some(reach));
-            waiting.extend(state.waiters.drain(..));
+            let _own = (state.node.take(), state.thread = 0);
             drop(state);
         }
         PASSED.fetch_add(1, Ordering::Relaxed);
         node.keep_passed(Box::new(Passed(passed)));
-        // Some may be out of its reach.
-        waiting.into_iter().for_each(unwind::wake);
     }
-
-    /// For cleanup or a shield that suspends. Unless it is cancelled already, it is polled again after a failure
-    /// has passed verdicts on, since that cancels the code around it.
-    #[inline]
-    pub(super) fn close_passed_verdicts(&self) {
-        let is_stopping = |node: &Node| node.is_cancelled() || node.kind() == Kind::Orphan;
-        if self.and_owners().filter_map(Active::node).any(is_stopping) {
-            self.refuse_passed_verdicts();
-        } else if PASSED.load(Ordering::Relaxed) > 0 {
-            self.nodes_above().for_each(|node| drop(node.take_passed()));
-        }
-    }
-
-    #[cold]
-    fn refuse_passed_verdicts(&self) {
-        if self.frame.with_rare(|rare| rare.waiting_cleanup.is_some()) {
-            return;
-        }
-        let takes_verdicts = |node: &Node| matches!(node.kind(), Kind::Block | Kind::Hop);
-        let above = self.nodes_above().filter(takes_verdicts).inspect(Node::refuse_passed);
-        let waiting = WaitingCleanup(above.collect());
-        self.frame.with_rare(|rare| rare.waiting_cleanup = Some(waiting));
-        // The short way through a poll would not end that.
-        self.frame.is_simple.set(false);
-    }
-
-    fn nodes_above(&self) -> impl Iterator<Item = Node> + use<> {
-        /// Beyond this, the siblings' patience runs out instead.
-        const FURTHEST: usize = 64;
-        let nearest = self.and_owners().find_map(Active::node).map(Node::lineage);
-        nearest.into_iter().flatten().take(FURTHEST)
-    }
-}
-
-impl FrameState {
-    /// For a frame that has ended, or leaves its place in the tree.
-    #[inline]
-    pub(super) fn accept_passed_verdicts(&self) {
-        drop(self.extras.rare.get().and_then(|rare| rare.borrow_mut().waiting_cleanup.take()));
-    }
-}
-
-/// The highest node that the failure of `node` can cancel, if nothing handles it.
-fn reach_of_failure(node: &Node) -> JobId {
-    let mut reach = node.id();
-    for above in node.lineage() {
-        reach = above.id();
-        if !matches!(above.kind(), Kind::Block | Kind::Hop) && !above.state().fails_parent() {
-            break;
-        }
-    }
-    reach
 }

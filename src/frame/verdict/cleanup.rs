@@ -1,0 +1,72 @@
+//! Verdicts above cleanup that has to wait.
+//!
+//! That cleanup may be waiting for the very sibling that waits for a verdict, so it closes those that were passed
+//! above it. If it has been cancelled, no failure will poll it again to do that. So none is passed there until
+//! it ends.
+
+use smallvec::SmallVec;
+
+use super::{PASSED, Verdict};
+use crate::frame::FrameState;
+use crate::frame::active::Active;
+use crate::job::{Kind, Node};
+use crate::sys::sync::Ordering;
+
+/// Beyond this many ancestors, the siblings' patience runs out instead.
+const FURTHEST: usize = 64;
+
+/// Keeps verdicts from being passed to the nodes above a cancelled cleanup, while that waits.
+pub(in crate::frame) struct WaitingCleanup(SmallVec<[Node; 4]>);
+
+impl WaitingCleanup {
+    fn under(nearest: &Node) -> Self {
+        let takes_verdicts = |node: &Node| matches!(node.kind(), Kind::Block | Kind::Hop);
+        let above = nearest.lineage().take(FURTHEST).filter(takes_verdicts);
+        Self(above.inspect(Node::refuse_passed).collect())
+    }
+}
+
+impl Drop for WaitingCleanup {
+    fn drop(&mut self) {
+        self.0.iter().for_each(Node::accept_passed);
+    }
+}
+
+impl Verdict {
+    /// For a node that a foreign drop has moved. Cleanup that waits inside it does not know its new ancestors.
+    pub(in crate::frame) fn refuse_above(moved: &Node) {
+        if moved.refuses_passed() {
+            let waiting = WaitingCleanup::under(moved);
+            moved.call_when_finished(Box::new(|_| drop(waiting)));
+        }
+    }
+}
+
+impl Active<'_> {
+    /// For cleanup or a shield that suspends. Unless it is cancelled already, it is polled again after a failure
+    /// has passed verdicts on, since that cancels the code around it.
+    #[inline]
+    pub(in crate::frame) fn close_passed_verdicts(&self) {
+        let nodes = || self.and_owners().filter_map(Active::node);
+        if nodes().any(|node| node.is_cancelled() || node.is_orphan()) {
+            // Each time anew, since its future may have moved.
+            let waiting = nodes().next().map(WaitingCleanup::under);
+            drop(self.frame.with_rare(|it| std::mem::replace(&mut it.waiting_cleanup, waiting)));
+            // The short way through a poll would not end that.
+            return self.frame.is_simple.set(false);
+        }
+        self.frame.accept_passed_verdicts();
+        if PASSED.load(Ordering::Relaxed) > 0 {
+            let above = nodes().take(1).flat_map(Node::lineage).take(FURTHEST);
+            above.for_each(|node| drop(node.take_passed()));
+        }
+    }
+}
+
+impl FrameState {
+    /// For a frame that has ended, or leaves its place in the tree.
+    #[inline]
+    pub(in crate::frame) fn accept_passed_verdicts(&self) {
+        drop(self.extras.rare.get().and_then(|rare| rare.borrow_mut().waiting_cleanup.take()));
+    }
+}

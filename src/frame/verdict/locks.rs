@@ -1,0 +1,116 @@
+//! Verdicts in a lock's line.
+//!
+//! Whoever waits there keeps the lock from everybody else. So it waits only for a failure that could cancel it,
+//! and leaves any other verdict with the lock, for those behind it.
+
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, ready};
+
+use super::{Shared, Verdict};
+use crate::frame::current;
+use crate::job::{JobId, Kind, Node};
+
+/// Which coroutines the failure of the code that dropped a handle can cancel.
+#[derive(Clone, Default)]
+pub(super) enum Reach {
+    #[default]
+    Nobody,
+    /// Yet to be worked out, from the outermost node of the poll. One further in could finish first.
+    From(Node),
+    /// This node and its descendants.
+    Under(JobId),
+}
+
+impl Shared {
+    /// The highest node that the failure can cancel, if nothing handles it.
+    pub(super) fn resolve_reach(&self) -> Option<JobId> {
+        let reach = self.state.lock().reach.clone();
+        let origin = match reach {
+            Reach::Nobody => return None,
+            Reach::From(origin) => origin,
+            Reach::Under(top) => return Some(top),
+        };
+        let mut top = origin.id();
+        for above in origin.lineage() {
+            top = above.id();
+            if !matches!(above.kind(), Kind::Block | Kind::Hop) && !above.state().fails_parent() {
+                break;
+            }
+        }
+        // The first answer stands: a later walk may have been cut short by the end of `origin`, which we keep.
+        let mut state = self.state.lock();
+        match state.reach {
+            Reach::Under(first) => top = first,
+            _ => state.reach = Reach::Under(top),
+        }
+        drop(state);
+        Some(top)
+    }
+}
+
+impl Verdict {
+    fn poll_if_in_reach(&self, cx: &Context<'_>) -> Poll<()> {
+        let is_around_us = |top| {
+            current::with_nearest_node(|node| {
+                node.is_some_and(|node| node.lineage().any(|above| above.id() == top))
+            })
+        };
+        if self.is_undecided() && self.0.resolve_reach().is_some_and(is_around_us) {
+            return self.poll(cx);
+        }
+        Poll::Ready(())
+    }
+}
+
+/// The verdicts that a lock's holders did not wait for. No method but the poll runs user code.
+#[derive(Clone)]
+pub(crate) struct Skipped(Vec<Weak<Shared>>);
+
+impl Skipped {
+    /// Each waiter looks at them all, so only so many of the latest are kept.
+    const MOST: usize = 16;
+
+    pub(crate) const fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// For a waiter that takes the lock, with the verdict on whoever served it.
+    #[inline]
+    pub(crate) fn update(&mut self, verdict: Option<&Verdict>) {
+        self.0.retain(|earlier| earlier.strong_count() > 0);
+        if let Some(verdict) = verdict.filter(|verdict| verdict.is_undecided()) {
+            self.add(Arc::downgrade(&verdict.0));
+        }
+    }
+
+    fn add(&mut self, verdict: Weak<Shared>) {
+        // Readers that were served together have the same one.
+        if !self.0.iter().any(|earlier| earlier.ptr_eq(&verdict)) {
+            self.0.drain(..(self.0.len() + 1).saturating_sub(Self::MOST));
+            self.0.push(verdict);
+        }
+    }
+
+    /// Like [`Verdict::poll_may_go_on`] for all of them, and for the `latest`, which is on whoever served the caller.
+    pub(crate) fn poll_may_take_lock(
+        &self,
+        latest: Option<&Verdict>,
+        has_paused: &mut bool,
+        cx: &Context<'_>,
+    ) -> Poll<()> {
+        for earlier in self.0.iter().filter_map(Weak::upgrade) {
+            ready!(Verdict(earlier).poll_if_in_reach(cx));
+        }
+        ready!(latest.map_or(Poll::Ready(()), |latest| latest.poll_if_in_reach(cx)));
+        match latest {
+            Some(latest) if self.is_empty() => latest.poll_unless_stopped(has_paused, cx),
+            // One that has gone may have failed.
+            _ => current::poll_unless_stopped(has_paused, cx),
+        }
+    }
+}
