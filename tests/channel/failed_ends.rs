@@ -436,7 +436,7 @@ fn cleanup_that_a_foreign_drop_has_moved_can_wait_for_the_reader() {
             tokio::time::timeout(ms(20), work).await.unwrap_err();
             fail_to_produce(tx)
         };
-        finally(body, async {}).await
+        finally(body, async { Ok(()) }).await
     });
 }
 
