@@ -43,6 +43,8 @@ impl Drops {
             let current = state.verdicts.len();
             state.verdicts.reserve(current);
         }
+        let is_new = |it: &Verdict| state.verdicts.last().is_none_or(|last| !last.is_same(it));
+        let verdict = verdict.filter(is_new);
         state.verdicts.extend(verdict);
         state.have_closed_it = closes;
         if past.iter().any(Verdict::has_failed) {

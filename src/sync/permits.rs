@@ -74,7 +74,7 @@ struct State {
     free: usize,
     /// A waiter that is out of the line has been given its share.
     waiters: WaitList<Waiter>,
-    /// The latest of those that was given a verdict.
+    /// The latest of those that has a verdict to look at.
     held_up: Option<Key>,
     /// Open until the poll ends in which the latest holder took the lock, if a late waiter was next.
     taking_poll: Option<Verdict>,
@@ -114,6 +114,7 @@ impl State {
     fn is_held_up(&mut self) -> bool {
         let verdict = self.held_up.and_then(|key| self.waiters.payload(key).verdict.as_ref());
         verdict.is_some_and(Verdict::is_current)
+            || (self.held_up.is_some() && self.skipped.may_be_open())
     }
 
     /// For a waiter that has been served. It leaves verdicts in `past`, to be dropped.
@@ -121,7 +122,7 @@ impl State {
     fn collect(&mut self, key: Key, by: LockOwner, past: &mut Past) -> Share {
         let Waiter { share, verdict, .. } = self.waiters.vacate(key);
         self.held_up.take_if(|held_up| *held_up == key);
-        self.skipped.update(verdict.as_ref().filter(|_| self.waiters.waiting() > 0));
+        self.skipped.update(verdict.as_ref(), self.waiters.waiting() > 0);
         if share.is_reader() {
             self.holders.set_reader(share.seat(), by);
         } else {
@@ -173,7 +174,9 @@ impl State {
                 return self.holders.set_first_waiter(owner);
             }
             let share = self.grant(share, owner.untaken());
-            self.held_up = verdict.and(self.waiters.first_key()).or(self.held_up);
+            if verdict.is_some() || self.skipped.may_be_open() {
+                self.held_up = self.waiters.first_key();
+            }
             if let Some(served) = self.waiters.notify(wakes) {
                 (served.share, served.verdict) = (share, verdict.cloned());
             }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use coscope::select::{on_timeout, select, select_unbiased};
 use coscope::{
-    CompletableJob, Context, Dispatcher, Name, blocking, defer_cancellation, finally, join,
-    non_cancellable, race, race_ok, resumable, scope, try_join, unwind_on_drop, using,
+    CompletableJob, Context, Dispatcher, Name, blocking, channel, defer_cancellation, finally,
+    join, non_cancellable, race, race_ok, resumable, scope, try_join, unwind_on_drop, using,
     with_context, with_dispatcher, with_timeout, yield_now,
 };
 use futures_util::FutureExt;
@@ -63,7 +63,7 @@ async fn check_every_block() {
     let value = || async { 1 };
     let result = || async { Ok::<_, ()>(1) };
     let context = Context::of(7_u8);
-    let (_sender, receiver) = coscope::channel::bounded::<u8>(1);
+    let (_sender, receiver) = channel::bounded::<u8>(1);
     check! {
         0: with_timeout(HOUR, value());
         0: async { with_timeout(HOUR, pin!(value())).await };
@@ -117,7 +117,7 @@ async fn the_children_of_one_handle_share_its_context() {
 #[coscope::test]
 async fn a_reply_allocates_little() {
     let by_oneshot = async || {
-        let (reply, answer) = coscope::channel::oneshot();
+        let (reply, answer) = channel::oneshot();
         join((answer, async { reply.send(()) })).await
     };
     let by_job = async || {
@@ -140,15 +140,17 @@ async fn a_completable_job_is_freed_however_it_ends() {
 }
 
 #[coscope::test]
-async fn a_long_poll_keeps_nothing_for_the_channels_that_it_has_dropped() {
-    const CHANNELS: isize = 10_000;
-    let before = BYTES.get();
-    for _ in 0..CHANNELS {
-        let (reply, _answer) = coscope::channel::oneshot::<u8>();
-        let (sender, _receiver) = coscope::channel::bounded::<u8>(1);
-        with_timeout(HOUR, async { drop((reply, sender)) }).await.unwrap();
-    }
-    assert_eq!((BYTES.get() - before) / CHANNELS, 0, "bytes for each pair");
+async fn a_long_poll_keeps_nothing_for_the_senders_that_it_has_dropped() {
+    const ROUNDS: isize = 10_000;
+    let (sender, _receiver) = channel::bounded::<u8>(1);
+    let each = coscope::try_scope(async |_| {
+        let before = BYTES.get();
+        for _ in 0..ROUNDS {
+            drop((sender.clone(), channel::oneshot::<u8>(), channel::bounded::<u8>(1)));
+        }
+        Ok::<_, ()>((BYTES.get() - before) / ROUNDS)
+    });
+    assert_eq!(each.await, Ok(0));
 }
 
 #[coscope::test]

@@ -451,3 +451,19 @@ fn so_can_the_cleanup_of_a_dropped_finally_local() {
         .await
     });
 }
+
+#[test]
+fn and_that_of_an_owned_scope_that_was_cancelled_and_then_dropped() {
+    lets_the_reader_go_on(async |tx, has_seen| {
+        try_scope(async |_| {
+            let owned = OwnedScope::new();
+            owned.launch(finally(pending::<()>(), async move { _ = has_seen.recv().await }));
+            delay(ms(10)).await;
+            owned.cancel();
+            delay(ms(10)).await;
+            drop(owned);
+            fail_to_produce(tx)
+        })
+        .await
+    });
+}

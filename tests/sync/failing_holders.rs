@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use coscope::sync::{Mutex, RwLock, Semaphore};
 use coscope::{
-    Outcome, OwnedScope, blocking, delay, finally, in_parallel, non_cancellable, run_blocking,
-    supervisor_scope, try_scope, with_timeout, yield_now,
+    Context, Dispatcher, Outcome, OwnedScope, blocking, delay, finally, in_parallel,
+    non_cancellable, run_blocking, scope, supervisor_scope, try_scope, with_context, with_timeout,
+    yield_now,
 };
 use futures_util::FutureExt;
 
@@ -264,6 +265,72 @@ fn also_if_the_holder_has_just_cancelled_a_supervised_child_that_had_a_sender() 
             fail_with(held)
         }));
         let _held = behind(mutex.lock(), go).await;
+        commit.make()
+    });
+}
+
+#[test]
+fn also_if_it_lines_up_only_while_that_one_has_the_lock() {
+    never_commits(async |s, commit| {
+        let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
+        let held = mutex.clone().lock_owned().await;
+        let (mut turn, (taken, is_taken)) =
+            (Box::pin(mutex.clone().lock_owned()), coscope::channel::oneshot());
+        assert!(futures_util::poll!(&mut turn).is_pending());
+        let outside = OwnedScope::new();
+        outside.launch(async move {
+            let _held = turn.await;
+            _ = taken.send(());
+            _ = told.await;
+        });
+        s.launch(fail_inside(async { fail_with(held) }));
+        is_taken.await.unwrap();
+        let _held = behind(mutex.lock(), go).await;
+        commit.make()
+    });
+}
+
+#[test]
+fn a_release_drops_no_context_while_it_has_the_line_to_itself() {
+    within_time_limit(|| {
+        let ended = run_blocking(try_scope(async |_| -> Fallible {
+            let limit = Arc::new(Semaphore::new(2));
+            let (in_context, own) = (limit.clone().acquire_owned().await, limit.acquire().await);
+            let mut waiter = std::pin::pin!(limit.acquire());
+            assert!(futures_util::poll!(&mut waiter).is_pending());
+            let block = scope(async |s| {
+                s.launch(async {}).join().await;
+                drop(coscope::channel::bounded::<()>(1));
+            });
+            with_context(Context::of(in_context), block).await;
+            drop(own);
+            drop(waiter.await);
+            Ok(())
+        }));
+        assert_eq!(ended, Ok(()));
+    });
+}
+
+#[test]
+fn also_if_the_failure_is_over_by_then_and_the_sibling_has_not_suspended() {
+    never_commits(async |s, commit| {
+        let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
+        let held = mutex.clone().lock_owned().await;
+        let (mut turn, (done, is_done)) =
+            (Box::pin(mutex.clone().lock_owned()), std::sync::mpsc::channel());
+        assert!(futures_util::poll!(&mut turn).is_pending());
+        let failing = s.with(Dispatcher::io()).launch(told.map(|_| fail_with(held)));
+        let outside = OwnedScope::with_context(Dispatcher::io());
+        outside.launch(async move {
+            failing.join().await;
+            drop(turn.await);
+            done.send(()).unwrap();
+        });
+        let mut waiter = std::pin::pin!(mutex.lock());
+        assert!(futures_util::poll!(&mut waiter).is_pending());
+        go.send(()).unwrap();
+        is_done.recv().unwrap();
+        let _held = waiter.await;
         commit.make()
     });
 }

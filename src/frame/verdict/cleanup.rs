@@ -9,26 +9,30 @@ use smallvec::SmallVec;
 use super::{PASSED, Verdict};
 use crate::frame::FrameState;
 use crate::frame::active::Active;
-use crate::job::{Kind, Node};
+use crate::job::{JobId, Kind, Node};
 use crate::sys::sync::Ordering;
 
 /// Beyond this many ancestors, the siblings' patience runs out instead.
 const FURTHEST: usize = 64;
 
 /// Keeps verdicts from being passed to the nodes above a cancelled cleanup, while that waits.
-pub(in crate::frame) struct WaitingCleanup(SmallVec<[Node; 4]>);
+pub(in crate::frame) struct WaitingCleanup {
+    nearest: JobId,
+    refusing: SmallVec<[Node; 4]>,
+}
 
 impl WaitingCleanup {
     fn under(nearest: &Node) -> Self {
-        let takes_verdicts = |node: &Node| matches!(node.kind(), Kind::Block | Kind::Hop);
-        let above = nearest.lineage().take(FURTHEST).filter(takes_verdicts);
-        Self(above.inspect(Node::refuse_passed).collect())
+        // An owned scope is passed none, but has to know for `refuse_above`.
+        let refuses = |node: &Node| matches!(node.kind(), Kind::Block | Kind::Hop | Kind::Owned);
+        let above = nearest.lineage().take(FURTHEST).filter(refuses);
+        Self { nearest: nearest.id(), refusing: above.inspect(Node::refuse_passed).collect() }
     }
 }
 
 impl Drop for WaitingCleanup {
     fn drop(&mut self) {
-        self.0.iter().for_each(Node::accept_passed);
+        self.refusing.iter().for_each(Node::accept_passed);
     }
 }
 
@@ -49,16 +53,24 @@ impl Active<'_> {
     pub(in crate::frame) fn close_passed_verdicts(&self) {
         let nodes = || self.and_owners().filter_map(Active::node);
         if nodes().any(|node| node.is_cancelled() || node.is_orphan()) {
-            // Each time anew, since its future may have moved.
-            let waiting = nodes().next().map(WaitingCleanup::under);
-            drop(self.frame.with_rare(|it| std::mem::replace(&mut it.waiting_cleanup, waiting)));
-            // The short way through a poll would not end that.
-            return self.frame.is_simple.set(false);
+            return nodes().take(1).for_each(|nearest| self.refuse_passed_verdicts(nearest));
         }
         self.frame.accept_passed_verdicts();
         if PASSED.load(Ordering::Relaxed) > 0 {
             let above = nodes().take(1).flat_map(Node::lineage).take(FURTHEST);
             above.for_each(|node| drop(node.take_passed()));
+        }
+    }
+
+    #[cold]
+    fn refuse_passed_verdicts(&self, nearest: &Node) {
+        let earlier = self.frame.with_rare(|it| it.waiting_cleanup.as_ref().map(|it| it.nearest));
+        // Its future may have moved since it last suspended.
+        if earlier != Some(nearest.id()) {
+            let waiting = WaitingCleanup::under(nearest);
+            drop(self.frame.with_rare(|it| it.waiting_cleanup.replace(waiting)));
+            // The short way through a poll would not end that.
+            self.frame.is_simple.set(false);
         }
     }
 }

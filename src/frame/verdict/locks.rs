@@ -64,35 +64,50 @@ impl Verdict {
 
 /// The verdicts that a lock's holders did not wait for. No method but the poll runs user code.
 #[derive(Clone)]
-pub(crate) struct Skipped(Vec<Weak<Shared>>);
+pub(crate) struct Skipped {
+    verdicts: Vec<Weak<Shared>>,
+    /// Whether one that is no longer kept may have failed, while somebody who is still in line was being polled.
+    may_have_failed: bool,
+}
 
 impl Skipped {
-    /// Each waiter looks at them all, so only so many of the latest are kept.
+    /// Each waiter looks at them all. With this many it waits for the next, and skips no more.
     const MOST: usize = 16;
 
     pub(crate) const fn new() -> Self {
-        Self(Vec::new())
+        Self { verdicts: Vec::new(), may_have_failed: false }
     }
 
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.verdicts.is_empty() && !self.may_have_failed
+    }
+
+    /// Whether one of them may still hold a waiter up.
+    #[inline]
+    pub(crate) fn may_be_open(&self) -> bool {
+        self.verdicts.iter().any(|earlier| earlier.strong_count() > 0)
     }
 
     /// For a waiter that takes the lock, with the verdict on whoever served it.
     #[inline]
-    pub(crate) fn update(&mut self, verdict: Option<&Verdict>) {
-        self.0.retain(|earlier| earlier.strong_count() > 0);
-        if let Some(verdict) = verdict.filter(|verdict| verdict.is_undecided()) {
+    pub(crate) fn update(&mut self, verdict: Option<&Verdict>, has_line: bool) {
+        // Asked first, since one that is decided later is kept.
+        let undecided = verdict.filter(|verdict| verdict.is_undecided());
+        self.may_have_failed =
+            has_line && (!self.is_empty() || verdict.is_some_and(Verdict::has_failed));
+        self.verdicts.retain(|earlier| earlier.strong_count() > 0);
+        if let Some(verdict) = undecided {
             self.add(Arc::downgrade(&verdict.0));
         }
     }
 
     fn add(&mut self, verdict: Weak<Shared>) {
         // Readers that were served together have the same one.
-        if !self.0.iter().any(|earlier| earlier.ptr_eq(&verdict)) {
-            self.0.drain(..(self.0.len() + 1).saturating_sub(Self::MOST));
-            self.0.push(verdict);
+        if self.verdicts.len() < Self::MOST
+            && !self.verdicts.iter().any(|earlier| earlier.ptr_eq(&verdict))
+        {
+            self.verdicts.push(verdict);
         }
     }
 
@@ -103,13 +118,16 @@ impl Skipped {
         has_paused: &mut bool,
         cx: &Context<'_>,
     ) -> Poll<()> {
-        for earlier in self.0.iter().filter_map(Weak::upgrade) {
+        let mut kept = 0;
+        for earlier in self.verdicts.iter().filter_map(Weak::upgrade) {
+            kept += 1;
             ready!(Verdict(earlier).poll_if_in_reach(cx));
         }
-        ready!(latest.map_or(Poll::Ready(()), |latest| latest.poll_if_in_reach(cx)));
+        if let Some(latest) = latest {
+            ready!(if kept < Self::MOST { latest.poll_if_in_reach(cx) } else { latest.poll(cx) });
+        }
         match latest {
             Some(latest) if self.is_empty() => latest.poll_unless_stopped(has_paused, cx),
-            // One that has gone may have failed.
             _ => current::poll_unless_stopped(has_paused, cx),
         }
     }

@@ -120,14 +120,21 @@ impl Drop for Passed {
 }
 
 impl Verdict {
-    /// For a handle that the running code is dropping. `None` outside any frame.
+    /// For a handle that the running code is dropping. `None` outside any frame. It runs no user code, so the
+    /// caller may have a lock.
     pub(crate) fn on_drop() -> Option<Self> {
         innermost(|active| active.map(|active| Self::new(active, false)))
     }
 
     fn new(active: &Active<'_>, is_frequent: bool) -> Self {
-        let node = active.and_owners().find_map(Active::node).cloned();
+        let node = active.and_owners().find_map(Active::node);
         let was_cancelled = active.is_cancelled();
+        // One poll may drop any number of handles. Whatever would fail or close a new verdict does so to this one.
+        let earlier = active.latest_verdict(is_frequent);
+        if let Some(earlier) = earlier.filter(|it| !was_cancelled && it.is_fresh_in(node)) {
+            return earlier;
+        }
+        let node = node.cloned();
         let origin = was_cancelled.then(|| active.origin_of_cancellation()).flatten();
         let has_failed = origin.is_some_and(|origin| origin.cause() == CancelCause::Failure);
         let is_open = !(is_frequent && was_cancelled);
@@ -139,6 +146,21 @@ impl Verdict {
             active.keep_open(Open(shared.clone()));
         }
         Self(shared)
+    }
+
+    /// Whether it began in `node`, and nothing has happened to it since.
+    fn is_fresh_in(&self, node: Option<&Node>) -> bool {
+        let state = self.0.state.lock();
+        let is_clean = !(state.has_failed || state.was_cancelled);
+        is_clean
+            && state.is_open
+            && state.timer.is_none()
+            && node.is_some()
+            && state.node.as_ref() == node
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// Like [`on_drop`](Self::on_drop), for handles that are dropped all the time, such as a lock's guard.
@@ -266,9 +288,6 @@ impl Verdict {
 impl Active<'_> {
     fn keep_open(&self, open: Open) {
         open.0.state.lock().thread = this_thread();
-        // One poll may drop any number of handles. Only the last can go, since frames know theirs by index.
-        let is_unheard = |open: &mut Open| Arc::get_mut(&mut open.0).is_some();
-        while with_open(|all| all.pop_if(is_unheard)).flatten().is_some() {}
         let Some(index) = with_open(|all| (all.len(), all.push(open)).0) else { return };
         for active in self.and_owners() {
             active
@@ -284,6 +303,14 @@ impl Active<'_> {
     #[inline(always)]
     pub(super) fn has_verdicts(&self) -> bool {
         self.first_verdict.get().is_some()
+    }
+
+    /// Of the last two from inside it, since the drop of one handle may leave one of each kind.
+    fn latest_verdict(&self, is_frequent: bool) -> Option<Verdict> {
+        with_open(|all| {
+            let mut last_two = all.get(self.verdicts_begin()..)?.iter().rev().take(2);
+            last_two.find(|it| it.0.is_frequent == is_frequent).map(|it| Verdict(it.0.clone()))
+        })?
     }
 
     /// Where those from inside it begin, among this thread's open verdicts.
