@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use coscope::sync::{Mutex, RwLock, Semaphore};
+use coscope::sync::{Mutex, OwnedMutexGuard, RwLock, Semaphore};
 use coscope::{
     Context, Dispatcher, Outcome, OwnedScope, blocking, delay, finally, in_parallel,
     non_cancellable, run_blocking, scope, supervisor_scope, try_scope, with_context, with_timeout,
     yield_now,
 };
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 
 use crate::siblings::{SlowDrop, never_commits};
 use crate::support::work::Fallible;
@@ -235,13 +236,20 @@ async fn fail_inside(child: impl Future<Output = Fallible> + Send + 'static) -> 
     (SlowDrop, inner.await).1
 }
 
+/// Gives the guard, and the wait of whoever is next.
+async fn hold_with_one_in_line(
+    mutex: &Arc<Mutex<()>>,
+) -> (OwnedMutexGuard<()>, BoxFuture<'static, OwnedMutexGuard<()>>) {
+    let (held, mut turn) = (mutex.clone().lock_owned().await, mutex.clone().lock_owned().boxed());
+    assert!(futures_util::poll!(&mut turn).is_pending());
+    (held, turn)
+}
+
 #[test]
 fn also_if_one_that_it_cannot_cancel_has_the_lock_in_between() {
     never_commits(async |s, commit| {
         let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
-        let (held, mut turn) =
-            (mutex.clone().lock_owned().await, Box::pin(mutex.clone().lock_owned()));
-        assert!(futures_util::poll!(&mut turn).is_pending());
+        let (held, turn) = hold_with_one_in_line(&mutex).await;
         let outside = OwnedScope::new();
         outside.launch(turn.map(drop));
         s.launch(fail_inside(told.map(|_| fail_with(held))));
@@ -273,10 +281,8 @@ fn also_if_the_holder_has_just_cancelled_a_supervised_child_that_had_a_sender() 
 fn also_if_it_lines_up_only_while_that_one_has_the_lock() {
     never_commits(async |s, commit| {
         let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
-        let held = mutex.clone().lock_owned().await;
-        let (mut turn, (taken, is_taken)) =
-            (Box::pin(mutex.clone().lock_owned()), coscope::channel::oneshot());
-        assert!(futures_util::poll!(&mut turn).is_pending());
+        let (held, turn) = hold_with_one_in_line(&mutex).await;
+        let (taken, is_taken) = coscope::channel::oneshot();
         let outside = OwnedScope::new();
         outside.launch(async move {
             let _held = turn.await;
@@ -286,6 +292,28 @@ fn also_if_it_lines_up_only_while_that_one_has_the_lock() {
         s.launch(fail_inside(async { fail_with(held) }));
         is_taken.await.unwrap();
         let _held = behind(mutex.lock(), go).await;
+        commit.make()
+    });
+}
+
+#[test]
+fn also_if_the_failure_is_over_by_then_and_the_sibling_has_not_suspended() {
+    never_commits(async |s, commit| {
+        let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
+        let (held, turn) = hold_with_one_in_line(&mutex).await;
+        let (done, is_done) = std::sync::mpsc::channel();
+        let failing = s.with(Dispatcher::io()).launch(told.map(|_| fail_with(held)));
+        let outside = OwnedScope::with_context(Dispatcher::io());
+        outside.launch(async move {
+            failing.join().await;
+            drop(turn.await);
+            done.send(()).unwrap();
+        });
+        let mut waiter = std::pin::pin!(mutex.lock());
+        assert!(futures_util::poll!(&mut waiter).is_pending());
+        go.send(()).unwrap();
+        is_done.recv().unwrap();
+        let _held = waiter.await;
         commit.make()
     });
 }
@@ -308,29 +336,5 @@ fn a_release_drops_no_context_while_it_has_the_line_to_itself() {
             Ok(())
         }));
         assert_eq!(ended, Ok(()));
-    });
-}
-
-#[test]
-fn also_if_the_failure_is_over_by_then_and_the_sibling_has_not_suspended() {
-    never_commits(async |s, commit| {
-        let (mutex, (go, told)) = (Arc::new(Mutex::new(())), coscope::channel::oneshot());
-        let held = mutex.clone().lock_owned().await;
-        let (mut turn, (done, is_done)) =
-            (Box::pin(mutex.clone().lock_owned()), std::sync::mpsc::channel());
-        assert!(futures_util::poll!(&mut turn).is_pending());
-        let failing = s.with(Dispatcher::io()).launch(told.map(|_| fail_with(held)));
-        let outside = OwnedScope::with_context(Dispatcher::io());
-        outside.launch(async move {
-            failing.join().await;
-            drop(turn.await);
-            done.send(()).unwrap();
-        });
-        let mut waiter = std::pin::pin!(mutex.lock());
-        assert!(futures_util::poll!(&mut waiter).is_pending());
-        go.send(()).unwrap();
-        is_done.recv().unwrap();
-        let _held = waiter.await;
-        commit.make()
     });
 }

@@ -52,13 +52,13 @@ impl Active<'_> {
     #[inline]
     pub(in crate::frame) fn close_passed_verdicts(&self) {
         let nodes = || self.and_owners().filter_map(Active::node);
+        let Some(nearest) = nodes().next() else { return self.frame.accept_passed_verdicts() };
         if nodes().any(|node| node.is_cancelled() || node.is_orphan()) {
-            return nodes().take(1).for_each(|nearest| self.refuse_passed_verdicts(nearest));
+            return self.refuse_passed_verdicts(nearest);
         }
         self.frame.accept_passed_verdicts();
         if PASSED.load(Ordering::Relaxed) > 0 {
-            let above = nodes().take(1).flat_map(Node::lineage).take(FURTHEST);
-            above.for_each(|node| drop(node.take_passed()));
+            nearest.lineage().take(FURTHEST).for_each(|node| drop(node.take_passed()));
         }
     }
 

@@ -78,6 +78,12 @@ struct State {
     timer: Option<Pin<Box<Timer>>>,
 }
 
+impl State {
+    fn is_clean(&self) -> bool {
+        !(self.has_failed || self.was_cancelled)
+    }
+}
+
 impl Shared {
     fn close(&self) {
         let mut state = self.state.lock();
@@ -151,8 +157,7 @@ impl Verdict {
     /// Whether it began in `node`, and nothing has happened to it since.
     fn is_fresh_in(&self, node: Option<&Node>) -> bool {
         let state = self.0.state.lock();
-        let is_clean = !(state.has_failed || state.was_cancelled);
-        is_clean
+        state.is_clean()
             && state.is_open
             && state.timer.is_none()
             && node.is_some()
@@ -219,9 +224,7 @@ impl Verdict {
     }
 
     fn poll_unless_stopped(&self, has_paused: &mut bool, cx: &Context<'_>) -> Poll<()> {
-        let state = self.0.state.lock();
-        let is_clean = !(state.has_failed || state.was_cancelled);
-        drop(state);
+        let is_clean = self.0.state.lock().is_clean();
         if is_clean { Poll::Ready(()) } else { current::poll_unless_stopped(has_paused, cx) }
     }
 
