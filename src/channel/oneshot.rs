@@ -111,9 +111,11 @@ impl<T> Shared<T> {
     /// For an end that is dropped with its part undone.
     #[cold]
     fn abandon(&self, end: End) {
+        let is_first = !self.0.lock().has_one_end;
+        let mut verdict = is_first.then(Verdict::on_drop).flatten();
         let mut state = self.0.lock();
         if !std::mem::replace(&mut state.has_one_end, true) {
-            state.verdict = Verdict::on_drop();
+            state.verdict = verdict.take();
         }
         let (mut wakers, _unread) = (std::mem::take(&mut state.wakers), state.value.take());
         drop(state);

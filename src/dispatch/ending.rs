@@ -101,6 +101,13 @@ fn is_in_blocking_call(node: &Node) -> bool {
     found
 }
 
+/// Whether it is local cleanup that is ready, and that its thread has not got to.
+fn awaits_its_thread(node: &Node) -> bool {
+    let state = node.state();
+    let is_ready = || state.is_scheduled() && !state.has_body_ended() && !node.doing().is_running;
+    node.is_orphan() && state.kind() == Kind::Local && is_ready()
+}
+
 /// How long blocking calls that have started are waited for.
 #[derive(PartialEq)]
 pub(super) enum Calls {
@@ -113,7 +120,14 @@ fn wait_until(runtime: &Arc<Runtime>, gives_up: impl Fn(&[Node]) -> bool) -> Vec
     const LONGEST_PAUSE: Duration = Duration::from_millis(5);
     let unwinding = || unwind_tasks(runtime, |_| false);
     let (mut pause, mut left) = (Duration::from_micros(50), unwinding());
+    let mut could_go_on = Instant::now();
     while !left.is_empty() && !gives_up(&left) {
+        if !left.iter().all(awaits_its_thread) {
+            could_go_on = Instant::now();
+        } else if could_go_on.elapsed() >= BRIEF {
+            // That thread may be the one that waits for this.
+            break;
+        }
         thread::sleep(pause);
         pause = (pause * 2).min(LONGEST_PAUSE);
         left.retain(|node| !node.is_finished());
@@ -133,6 +147,8 @@ pub(super) fn wait_for_cleanup(runtime: &Arc<Runtime>, ended: Instant, calls: Ca
     let mut given_up = runtime.ending.given_up.lock().unwrap_or_else(PoisonError::into_inner);
     left.retain(|node| given_up.insert(node.id()));
     drop(given_up);
+    // Its `LocalSet` may yet run it, and reports it otherwise.
+    left.retain(|node| !(runtime.has_ended() && awaits_its_thread(node)));
     left.iter().for_each(|node| node.report_unfinished("left"));
 }
 

@@ -152,6 +152,7 @@ struct Rare {
     members: Option<Members>,
     children: Children,
     waiting_cleanup: Option<verdict::WaitingCleanup>,
+    failing: verdict::Failing,
 }
 
 impl FrameState {

@@ -179,7 +179,7 @@ impl Walk {
         }
         let noted = doing.waits.iter().filter(|_| !doing.is_running);
         let waits = noted.filter_map(|&noted| wait(state, noted, &children, around.now));
-        for wait in (kind == Kind::Orphan).then_some(Wait::Cleanup).into_iter().chain(waits) {
+        for wait in node.is_orphan().then_some(Wait::Cleanup).into_iter().chain(waits) {
             around.awaits_children |= wait == Wait::Children;
             if owner.waits.len() < MOST_WAITS && !owner.waits.contains(&wait) {
                 // The one that says least comes last.
@@ -311,7 +311,9 @@ fn wait(state: Snapshot, noted: Noted, children: &[Node], now: u64) -> Option<Wa
         Waiting::NeverPolled if state.kind() == Kind::Owned && !state.is_detached() => Wait::Owner,
         Waiting::NeverPolled if !state.is_detached() => return None,
         kind if state.is_detached() || kind == Waiting::BodyEnded => match awaited().next()? {
-            _ if awaited().any(|child| child.kind().is_job()) => Wait::Children,
+            _ if awaited().any(|child| child.kind().is_job() && !child.is_orphan()) => {
+                Wait::Children
+            }
             _ => Wait::Cleanup,
         },
         Waiting::NeverPolled | Waiting::BodyEnded | Waiting::Sibling | Waiting::Deadline => {

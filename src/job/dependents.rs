@@ -59,7 +59,7 @@ impl Node {
     pub(crate) fn is_unwinding(&self) -> bool {
         let state = self.state();
         state.is_cancelled()
-            || state.kind() == Kind::Orphan
+            || self.is_orphan()
             || (state.goes_last() && self.parent().is_some_and(|scope| scope.is_cancelled()))
     }
 

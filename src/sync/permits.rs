@@ -130,7 +130,7 @@ impl State {
         }
         let earlier = match self.waiters.first() {
             Some(next) if next.is_late => {
-                std::mem::replace(&mut self.taking_poll, Verdict::on_frequent_drop())
+                std::mem::replace(&mut self.taking_poll, Verdict::on_release())
             }
             _ => None,
         };
@@ -160,7 +160,7 @@ impl State {
             let is_convoy = next.is_late
                 && taking_poll.as_ref().is_some_and(|it| it.is_current() && !it.is_awaited());
             if verdict.is_none() && !is_convoy && share.details & IS_BLOCKING == 0 {
-                *verdict = Verdict::on_frequent_drop();
+                *verdict = Verdict::on_release();
             }
         }
         self.serve(verdict.as_ref(), wakes);

@@ -2,12 +2,14 @@
 
 use std::future::pending;
 use std::rc::Rc;
+use std::sync::mpsc;
 
 use coscope::cleanup::finally_local;
 use coscope::{
     Dispatcher, OwnedScope, Start, blocking, finally, scope, with_context, with_dispatcher,
     yield_now,
 };
+use futures_util::FutureExt;
 use tokio::task::LocalSet;
 
 use crate::support::{Log, ms, own_process, panic_message, within_time_limit};
@@ -93,6 +95,44 @@ fn local_cleanup_that_its_set_cannot_run_any_more_is_reported() {
             log.texts()
         });
         assert!(matches!(&reports[..], [report] if report.contains(file!())), "{reports:?}");
+    }
+}
+
+async fn drop_guarded(log: Log, cleanup: impl Future<Output = ()> + 'static) {
+    let guarded = async { finally_local(pending::<()>(), cleanup).await };
+    with_context(log.handler(), guarded).now_or_never();
+}
+
+#[test]
+fn the_end_of_a_runtime_waits_for_local_cleanup_on_another_thread() {
+    within_time_limit(|| {
+        let (runtime, log, (dropped, is_dropped)) = (runtime(2), Log::new(), mpsc::channel());
+        let (handle, (stop, stopped)) =
+            (runtime.handle().clone(), coscope::channel::oneshot::<()>());
+        let guarded = drop_guarded(log.clone(), log.after(100, "cleanup"));
+        let thread = std::thread::spawn(move || {
+            let body = guarded.then(|()| (dropped.send(()), stopped).1);
+            _ = handle.block_on(LocalSet::new().run_until(body));
+        });
+        is_dropped.recv().unwrap();
+        drop(runtime);
+        assert_eq!(log.texts(), ["cleanup"]);
+        drop(stop);
+        thread.join().unwrap();
+    });
+}
+
+#[test]
+fn but_not_for_that_of_a_set_which_nobody_runs() {
+    for workers in [0, 2] {
+        within_time_limit(move || {
+            let (runtime, set, log) = (runtime(workers), LocalSet::new(), Log::new());
+            set.block_on(&runtime, drop_guarded(log.clone(), log.after(20, "cleanup")));
+            drop(runtime);
+            assert!(log.elapsed_ms() < 4000 && log.texts().is_empty(), "{:?}", log.timed());
+            drop(set);
+            assert!(matches!(&log.texts()[..], [report] if report.contains(file!())));
+        });
     }
 }
 

@@ -14,6 +14,7 @@ mod closing;
 mod cut_off;
 mod executors;
 mod failed_ends;
+mod handled_failures;
 mod memory;
 mod oneshot;
 mod owned_by_job;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use coscope::channel::Sender;
 use coscope::sync::{Mutex, OwnedMutexGuard, RwLock, Semaphore};
 use coscope::{
     Context, Dispatcher, Outcome, OwnedScope, blocking, delay, finally, in_parallel,
@@ -315,6 +316,38 @@ fn also_if_the_failure_is_over_by_then_and_the_sibling_has_not_suspended() {
         is_done.recv().unwrap();
         let _held = waiter.await;
         commit.make()
+    });
+}
+
+/// A holder unlocks, drops `tx`, and blocks until a waiter outside its scope has had the lock. Gives how long
+/// that took.
+async fn hand_to_outsider(mutex: &Arc<Mutex<()>>, tx: Option<Sender<()>>) -> Duration {
+    let ((held, turn), (done, is_done)) =
+        (hold_with_one_in_line(mutex).await, std::sync::mpsc::channel());
+    let holder = try_scope(async move |_| -> Result<_, ()> {
+        let began = Instant::now();
+        drop((held, tx));
+        is_done.recv().unwrap();
+        Ok(began.elapsed())
+    });
+    supervisor_scope(async |s| {
+        let s = s.with(Dispatcher::io());
+        s.launch(turn.map(move |_held| done.send(()).unwrap()));
+        s.spawn(holder).await.ok().unwrap()
+    })
+    .await
+}
+
+#[test]
+fn verdicts_that_only_channels_keep_hold_up_no_lock() {
+    within_time_limit(|| {
+        run_blocking(async {
+            let mutex = Arc::new(Mutex::new(()));
+            let channels: Vec<_> = (0..20).map(|_| coscope::channel::unbounded()).collect();
+            for (tx, _) in &channels {
+                assert!(hand_to_outsider(&mutex, Some(tx.clone())).await < ms(900));
+            }
+        })
     });
 }
 

@@ -49,6 +49,14 @@ impl Shared {
 }
 
 impl Verdict {
+    fn while_open(&self) -> Weak<Weak<Shared>> {
+        let mut state = self.0.state.lock();
+        if !state.is_open {
+            return Weak::new();
+        }
+        Arc::downgrade(state.while_open.get_or_insert_with(|| Arc::new(Arc::downgrade(&self.0))))
+    }
+
     fn poll_if_in_reach(&self, cx: &Context<'_>) -> Poll<()> {
         let is_around_us = |top| {
             current::with_nearest_node(|node| {
@@ -65,7 +73,8 @@ impl Verdict {
 /// The verdicts that a lock's holders did not wait for. No method but the poll runs user code.
 #[derive(Clone)]
 pub(crate) struct Skipped {
-    verdicts: Vec<Weak<Shared>>,
+    /// Each ends when its verdict closes, which a channel may keep for longer.
+    verdicts: Vec<Weak<Weak<Shared>>>,
     /// Whether one that is no longer kept may have failed, while somebody who is still in line was being polled.
     may_have_failed: bool,
 }
@@ -98,11 +107,11 @@ impl Skipped {
             has_line && (!self.is_empty() || verdict.is_some_and(Verdict::has_failed));
         self.verdicts.retain(|earlier| earlier.strong_count() > 0);
         if let Some(verdict) = undecided {
-            self.add(Arc::downgrade(&verdict.0));
+            self.add(verdict.while_open());
         }
     }
 
-    fn add(&mut self, verdict: Weak<Shared>) {
+    fn add(&mut self, verdict: Weak<Weak<Shared>>) {
         // Readers that were served together have the same one.
         if self.verdicts.len() < Self::MOST
             && !self.verdicts.iter().any(|earlier| earlier.ptr_eq(&verdict))
@@ -119,7 +128,7 @@ impl Skipped {
         cx: &Context<'_>,
     ) -> Poll<()> {
         let mut kept = 0;
-        for earlier in self.verdicts.iter().filter_map(Weak::upgrade) {
+        for earlier in self.verdicts.iter().filter_map(|it| it.upgrade()?.upgrade()) {
             kept += 1;
             ready!(Verdict(earlier).poll_if_in_reach(cx));
         }

@@ -12,15 +12,17 @@
 //! - Only a coroutine in the same tree waits, and for at most [`PATIENCE`]: the code that dropped the
 //!   handle may be blocking its thread until the other end has seen that.
 //!
-//! `cleanup.rs` and `locks.rs` have two more cases in which waiting for one would do harm.
+//! `cleanup.rs` and `locks.rs` have two more cases in which waiting for one would do harm, and `failing.rs` says when
+//! a failure stops counting.
 
 mod cleanup;
+mod failing;
 mod locks;
 
 use std::cell::RefCell;
 use std::num::NonZeroU32;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Wake, Waker, ready};
 use std::thread;
 use std::time::Duration;
@@ -28,6 +30,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 pub(super) use self::cleanup::WaitingCleanup;
+pub(super) use self::failing::Failing;
 use self::locks::Reach;
 pub(crate) use self::locks::Skipped;
 use super::active::{Active, innermost};
@@ -49,6 +52,12 @@ fn with_open<T>(f: impl FnOnce(&mut Vec<Open>) -> T) -> Option<T> {
     OPEN.try_with(|open| f(&mut open.borrow_mut())).ok()
 }
 
+/// One poll may drop any number of handles. Only the last verdicts can go, since frames know theirs by index.
+fn discard_unheard() {
+    let is_unheard = |open: &mut Open| Arc::get_mut(&mut open.0).is_some();
+    while with_open(|all| all.pop_if(is_unheard)).flatten().is_some() {}
+}
+
 /// A number for this thread, which is not zero.
 fn this_thread() -> usize {
     with_open(|open| std::ptr::from_mut(open).addr()).unwrap_or(usize::MAX)
@@ -67,6 +76,8 @@ struct Shared {
 struct State {
     is_open: bool,
     has_failed: bool,
+    /// Whether the failure has reached a caller, and stops counting unless that fails before its poll ends.
+    may_be_handled: bool,
     was_cancelled: bool,
     /// The nearest node around the drop, until it has been passed on.
     node: Option<Node>,
@@ -74,6 +85,8 @@ struct State {
     thread: usize,
     /// Only of one that is frequent, and open.
     reach: Reach,
+    /// What a lock that has skipped it points at, until it closes.
+    while_open: Option<Arc<Weak<Shared>>>,
     waiters: SmallVec<[Waker; 1]>,
     timer: Option<Pin<Box<Timer>>>,
 }
@@ -87,7 +100,8 @@ impl State {
 impl Shared {
     fn close(&self) {
         let mut state = self.state.lock();
-        state.is_open = false;
+        (state.is_open, state.while_open) = (false, None);
+        state.has_failed &= !std::mem::take(&mut state.may_be_handled);
         let _reach = std::mem::take(&mut state.reach);
         let (waiters, _timer) = (std::mem::take(&mut state.waiters), state.timer.take());
         drop(state);
@@ -126,13 +140,12 @@ impl Drop for Passed {
 }
 
 impl Verdict {
-    /// For a handle that the running code is dropping. `None` outside any frame. It runs no user code, so the
-    /// caller may have a lock.
+    /// For a handle that the running code is dropping. `None` outside any frame. It may run user code.
     pub(crate) fn on_drop() -> Option<Self> {
-        innermost(|active| active.map(|active| Self::new(active, false)))
+        innermost(|active| active.map(|active| Self::new(active, false, discard_unheard)))
     }
 
-    fn new(active: &Active<'_>, is_frequent: bool) -> Self {
+    fn new(active: &Active<'_>, is_frequent: bool, make_room: fn()) -> Self {
         let node = active.and_owners().find_map(Active::node);
         let was_cancelled = active.is_cancelled();
         // One poll may drop any number of handles. Whatever would fail or close a new verdict does so to this one.
@@ -140,6 +153,7 @@ impl Verdict {
         if let Some(earlier) = earlier.filter(|it| !was_cancelled && it.is_fresh_in(node)) {
             return earlier;
         }
+        make_room();
         let node = node.cloned();
         let origin = was_cancelled.then(|| active.origin_of_cancellation()).flatten();
         let has_failed = origin.is_some_and(|origin| origin.cause() == CancelCause::Failure);
@@ -168,10 +182,21 @@ impl Verdict {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Like [`on_drop`](Self::on_drop), for handles that are dropped all the time, such as a lock's guard.
+    /// Like [`on_drop`](Self::on_drop), for handles that are dropped all the time, such as a sender's clones.
     /// `None` also where no failure could cancel another coroutine.
     #[inline]
     pub(crate) fn on_frequent_drop() -> Option<Self> {
+        Self::frequent(discard_unheard)
+    }
+
+    /// The same for a lock's guard. It runs no user code, so the caller may have that lock's state.
+    #[inline]
+    pub(crate) fn on_release() -> Option<Self> {
+        Self::frequent(|| {})
+    }
+
+    #[inline]
+    fn frequent(make_room: fn()) -> Option<Self> {
         let fails_others = |it: &Active<'_>| match it.task.map(|task| task.node().state()) {
             Some(state) => state.fails_parent_by_error() || state.kind() == Kind::Hop,
             None => it.frame.role == Role::Scope,
@@ -179,7 +204,7 @@ impl Verdict {
         innermost(|active| {
             let matters =
                 |it: &&Active<'_>| it.and_owners().any(fails_others) || thread::panicking();
-            active.filter(matters).map(|active| Self::new(active, true))
+            active.filter(matters).map(|active| Self::new(active, true, make_room))
         })
     }
 
@@ -192,7 +217,9 @@ impl Verdict {
 
     /// Final once [`poll`](Self::poll) is ready, for a coroutine in the same tree.
     pub(crate) fn has_failed(&self) -> bool {
-        self.0.state.lock().has_failed
+        let (here, state) = (this_thread(), self.0.state.lock());
+        // Another thread does not wait for one that has closed, and its caller may be about to fail.
+        state.has_failed && !(state.may_be_handled && (state.is_open || state.thread == here))
     }
 
     /// Whether the running code must not act on the drop yet.
@@ -282,7 +309,7 @@ impl Verdict {
     fn take_passed(ended: &Node) {
         let passed = ended.take_passed().into_iter().filter_map(|it| it.downcast::<Passed>().ok());
         for open in passed.flat_map(|mut passed| std::mem::take(&mut passed.0)) {
-            open.0.state.lock().has_failed &= !open.0.is_frequent;
+            open.0.state.lock().may_be_handled = open.0.is_frequent;
             innermost(|active| active.map(|active| active.keep_open(open)));
         }
     }
@@ -325,12 +352,19 @@ impl Active<'_> {
     /// wait for cleanup before they can say so.
     #[cold]
     pub(super) fn fail_verdicts(&self) {
+        let mut frequent = Vec::new();
         let fail = |all: &mut Vec<Open>| {
             let inside = all.get(self.verdicts_begin()..).unwrap_or_default();
-            inside.iter().for_each(|open| open.0.state.lock().has_failed = true);
+            for Open(verdict) in inside {
+                let mut state = verdict.state.lock();
+                let was_failing = state.has_failed && !state.may_be_handled;
+                (state.has_failed, state.may_be_handled) = (true, false);
+                frequent.extend((verdict.is_frequent && !was_failing).then(|| verdict.clone()));
+            }
             !inside.is_empty()
         };
         if self.has_verdicts() && with_open(fail) == Some(true) {
+            self.keep_failing(frequent);
             self.note_cause();
         }
     }
