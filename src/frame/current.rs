@@ -463,6 +463,15 @@ pub(crate) fn coroutine_id() -> Option<JobId> {
     with_coroutine(|node| node.map(Node::id))
 }
 
+/// The same, or else inside a scope the outermost node, which dumps list for a task of tokio's.
+#[inline]
+pub(crate) fn lock_holder_id() -> Option<JobId> {
+    let of_task = |active: &Active<'_>| {
+        active.and_owners().find(|it| it.frame.role == Role::Scope)?.outermost_node().map(Node::id)
+    };
+    coroutine_id().or_else(|| innermost(|active| of_task(active?)))
+}
+
 impl Context {
     /// The context of the running code. Outside any coroutine it holds only the dispatcher that a
     /// scope would use.

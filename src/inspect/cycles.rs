@@ -7,6 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
+use super::coroutine::Caller;
 use super::{Coroutine, CoroutineState, End, Wait, channels, locks};
 use crate::job::JobId;
 
@@ -17,7 +18,7 @@ pub(super) enum Evidence {
     Certain,
     /// It has a guard that borrows a `static`.
     Borrowed,
-    /// It has an owned guard, or an end of a channel.
+    /// It has an owned guard, an end of a channel, or a permit of a semaphore that grows.
     LastSeen,
 }
 
@@ -87,6 +88,12 @@ impl Coroutine {
             && self.waits.iter().all(is_for_others)
     }
 
+    /// Whether it waits for another crate's future, perhaps beside one of coscope's.
+    #[cfg(feature = "test-util")]
+    pub(crate) fn waits_for_another_crate(&self) -> bool {
+        self.waits.contains(&Wait::Other) || (self.caller.is_none() && self.unseen_wakers > 0)
+    }
+
     /// Whether it runs no code of its own until other code acts.
     pub(super) fn is_dormant(&self) -> bool {
         self.is_bodiless || (self.waits_for_others() && self.unseen_wakers == 0)
@@ -150,6 +157,8 @@ struct Obstacle {
 struct Search<'a> {
     all: &'a [Coroutine],
     least: Evidence,
+    /// Whether to follow a guard to another crate's task, whose other branches and timeouts cannot be seen.
+    follows_tasks: bool,
     index: HashMap<JobId, usize>,
     graph: Graph,
     /// For each coroutine, the vertex for all that may have its guards, which can move between a task's borrowed
@@ -171,7 +180,7 @@ impl<'a> Search<'a> {
             graph.0[keeper].dependents.extend(lender.filter(|_| only_down));
             keepers.push(keeper);
         }
-        Self { all, least, index, graph, keepers }
+        Self { all, least, follows_tasks: false, index, graph, keepers }
     }
 
     fn obstacle(&mut self, wait: Wait, holders: Vec<Option<Holder>>) -> Obstacle {
@@ -179,7 +188,11 @@ impl<'a> Search<'a> {
         let can_move = followed.clone().all(|holder| holder.evidence == Evidence::LastSeen);
         let is_for_end = matches!(wait, Wait::Job { .. } | Wait::Children);
         let vertex_of = |holder| if is_for_end { holder } else { self.keepers[holder] };
+        let is_task = |&&holder: &&usize| {
+            matches!(self.all[holder].caller, Some(Caller::TokioTask | Caller::Other))
+        };
         let listed = followed.filter_map(|holder| self.index.get(&holder.task));
+        let listed = listed.filter(|holder| is_for_end || self.follows_tasks || !is_task(holder));
         let mut known: Vec<_> = listed.map(|&holder| (holder, vertex_of(holder))).collect();
         let is_all = known.len() == holders.len();
         known.sort_unstable();
@@ -254,6 +267,16 @@ pub(super) fn deadlocks(all: &[Coroutine], least: Evidence) -> Deadlocks<'_> {
         all.iter().filter(|one| one.unseen_wakers > 0).map(|one| one.id).collect();
     Search::new(all, least, false)
         .run(|one| one.waits_for_others() && !may_be_woken.contains(&one.host.unwrap_or(one.id)))
+}
+
+/// Coroutines that have taken locks in opposite orders, whatever else may yet wake them. A waker that one has left
+/// with another crate is nearly always stale by then.
+pub(super) fn lock_order_cycles(all: &[Coroutine]) -> Vec<Cycle<'_>> {
+    let waits_for_lock = |one: &Coroutine| one.waits.iter().all(|wait| wait.lock().is_some());
+    let search = Search { follows_tasks: true, ..Search::new(all, Evidence::Borrowed, false) };
+    let mut cycles = search.run(|one| one.waits_for_others() && waits_for_lock(one)).cycles;
+    cycles.retain(|cycle| cycle.0.len() > 1);
+    cycles
 }
 
 /// For a test in which nothing is ready and no timer is set. The wakers of its body cannot be counted.

@@ -1,7 +1,7 @@
 //! Who holds the locks that somebody has had to wait for. Dumps cannot reach a lock that never had a waiter.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use super::Wait;
 use super::cycles::{Evidence, Holder};
@@ -116,6 +116,8 @@ struct Watched {
     readers: sys::sync::Mutex<Readers>,
     /// How often the holders have changed.
     turns: AtomicU64,
+    /// Whether a semaphore has been given more permits, and so may be again.
+    has_grown: AtomicBool,
 }
 
 impl Watched {
@@ -186,6 +188,13 @@ impl Holders {
         self.with_readers(|readers, _| readers.remove(seat));
     }
 
+    pub(crate) fn note_growth(&mut self) {
+        self.watch(false);
+        if let Kept::Watched(Watch { shared, .. }) = &self.0 {
+            shared.has_grown.store(true, Ordering::Relaxed);
+        }
+    }
+
     /// Lets dumps find the lock, and gives what a waiter should note.
     #[inline]
     pub(crate) fn watch(&mut self, to_read: bool) -> Noted {
@@ -216,10 +225,9 @@ impl Watch {
         let (id, readers) =
             (JobId::next().get(), sys::sync::Mutex::new(*readers.unwrap_or_default()));
         let (latest, first_waiter, turns) = (latest.0.into(), 0.into(), 0.into());
-        Self {
-            id,
-            shared: LOCKS.add(id, Watched { kind, address, latest, first_waiter, readers, turns }),
-        }
+        let has_grown = false.into();
+        let watched = Watched { kind, address, latest, first_waiter, readers, turns, has_grown };
+        Self { id, shared: LOCKS.add(id, watched) }
     }
 }
 
@@ -239,6 +247,7 @@ pub(super) fn holders(lock: u64) -> Vec<Option<Holder>> {
     let Some(watched) = LOCKS.get(lock) else { return Vec::new() };
     let holder = |(owner, _): (LockOwner, u64)| {
         let evidence = match owner {
+            _ if watched.has_grown.load(Ordering::Relaxed) => Evidence::LastSeen,
             _ if owner.is_untaken() => Evidence::Certain,
             _ if owner.is_movable() => Evidence::LastSeen,
             _ if thread_probe::is_static(watched.address) => Evidence::Borrowed,

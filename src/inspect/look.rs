@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::time::Duration;
 
 use super::coroutine::Caller;
-use super::cycles::{Cycle, Evidence, deadlocks};
+use super::cycles::{Cycle, Evidence, deadlocks, lock_order_cycles};
 use super::locks::Grant;
 use super::warnings::{Notice, Warning};
 use super::{
@@ -37,7 +37,7 @@ enum Suspect {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Proof {
     Complete,
-    /// They were last seen with it, and may have passed it on. Such a cycle gets no warning.
+    /// They may have passed it on, or have a way out. Such a cycle gets no warning.
     Missing,
 }
 
@@ -178,11 +178,21 @@ impl Look {
             });
         let proof = if is_alone { Proof::Complete } else { Proof::Missing };
         possible.cycles.iter().for_each(|cycle| self.judge_cycle(cycle, proof));
+        for cycle in lock_order_cycles(all) {
+            if cycle.0.iter().all(|(one, _)| !possible.stuck.contains(&one.id)) {
+                self.judge_cycle(&cycle, Proof::Missing);
+            }
+        }
     }
 
     fn judge_cycle(&mut self, cycle: &Cycle<'_>, proof: Proof) {
         // That has a warning of its own, which says more.
-        let is_unpolled = |(_, wait): &(_, Wait)| matches!(wait, Wait::Lock { untaken: true, .. });
+        let is_unpolled = |(_, wait): &(_, Wait)| {
+            matches!(
+                wait,
+                Wait::Lock { untaken: true, .. } | Wait::Permit { untaken_by: Some(_), .. }
+            )
+        };
         if self.limits.unpolled != Duration::MAX && cycle.0.iter().any(is_unpolled) {
             return;
         }
@@ -191,7 +201,9 @@ impl Look {
         members.sort_unstable();
         let doubt = match proof {
             Proof::Complete => "",
-            Proof::Missing => ". It is real unless one of them has passed that guard or end on",
+            Proof::Missing => {
+                ". It is real unless one of them has passed that guard or end on, or has a way out that coscope cannot see"
+            }
         };
         let (suspect, site) = (Suspect::Cycle(members, proof), cycle.0[0].0.launch_site);
         self.judge(suspect, self.limits.cycle, site, format_args!("{cycle}{doubt}"));

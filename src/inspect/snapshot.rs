@@ -154,10 +154,11 @@ impl Walk {
                 let now = quick_clock::now();
                 let since = |time| now.saturating_sub(time);
                 let is_queued = matches!(own, CoroutineState::New | CoroutineState::Ready);
-                if is_queued && timing.ready_since != 0 {
-                    timing.totals.ready += since(timing.ready_since);
-                }
-                let new = Timings { age: since(timing.launched), ..Timings::default() };
+                let has_waited = is_queued && timing.ready_since != 0;
+                let still_ready = if has_waited { since(timing.ready_since) } else { 0 };
+                timing.totals.ready += still_ready;
+                let new =
+                    Timings { age: since(timing.launched), still_ready, ..Timings::default() };
                 owner.timings.get_or_insert(new).totals.add(timing.totals);
             }
         }

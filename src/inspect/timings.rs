@@ -15,6 +15,8 @@ use crate::job::timing::{Totals, is_watched, site_totals};
 pub struct Timings {
     pub(super) totals: Totals,
     pub(super) age: u64,
+    /// The part of a coroutine's `ready` that is still going on, and that its site has yet to be told of.
+    pub(super) still_ready: u64,
 }
 
 impl Timings {
@@ -118,8 +120,10 @@ pub(crate) fn launch_sites(coroutines: &[Coroutine], is_whole: bool) -> Vec<Laun
     for alike in coroutines.chunk_by(|a, b| std::ptr::eq(a.launch_site, b.launch_site)) {
         let site = sites.entry(alike[0].launch_site).or_insert_with_key(|&site| new(site));
         site.live += alike.len();
-        let ages = alike.iter().filter_map(|one| one.timings).map(|timings| timings.age);
-        site.timings.age = ages.fold(site.timings.age, u64::max);
+        for timings in alike.iter().filter_map(|one| one.timings) {
+            site.timings.age = site.timings.age.max(timings.age);
+            site.timings.totals.ready += timings.still_ready;
+        }
     }
     for (site, totals) in site_totals() {
         if is_whole || sites.contains_key(site) {

@@ -100,8 +100,12 @@ impl Runtime {
     /// Makes this the thread's runtime: tokio's sockets, timers and `spawn` work, and code that
     /// runs between coroutines, such as a completion callback, has their clock.
     pub(crate) fn enter(self: &Arc<Self>) -> Entered<'_> {
+        self.enter_with(self.tokio())
+    }
+
+    /// The same, with another of tokio's runtimes in the place of its own.
+    pub(crate) fn enter_with<'a>(self: &Arc<Self>, handle: &'a Handle) -> Entered<'a> {
         // A task can run from a thread-local's destructor, when the others may be gone.
-        let handle = self.tokio();
         let (tokio, entry) = (tokio::enter(handle), Some((handle.id(), self.clone())));
         Entered { outer: ENTERED.try_with(|entered| entered.replace(entry)).ok().flatten(), tokio }
     }

@@ -212,7 +212,7 @@ impl Permits {
     /// The caller must `release` what this gives.
     #[inline]
     pub(super) fn try_acquire(&self, wanted: Share) -> Option<Share> {
-        let own = LockOwner::new(current::coroutine_id(), false);
+        let own = LockOwner::new(current::lock_holder_id(), false);
         self.0.lock().try_acquire(wanted, own)
     }
 
@@ -273,6 +273,7 @@ impl Permits {
     pub(super) fn add(&self, count: usize) {
         self.with(|state, wakes| {
             state.free += count;
+            state.holders.note_growth();
             state.serve(None, wakes);
         });
         keep_watch();
@@ -357,7 +358,7 @@ impl Future for Acquire<'_> {
 
     #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Share> {
-        let own = LockOwner::new(current::coroutine_id(), self.is_movable);
+        let own = LockOwner::new(current::lock_holder_id(), self.is_movable);
         if self.place.is_none() {
             ready!(self.permits.1.spend(cx));
             if let Some(share) = self.permits.0.lock().try_acquire(self.wanted, own) {

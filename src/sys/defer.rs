@@ -58,11 +58,15 @@ pub(crate) fn is_task_waker(waker: &Waker) -> bool {
     OF_TASKS.load(Ordering::Relaxed) == ptr::from_ref(waker.vtable()).addr()
 }
 
-/// Whether one of tokio's tasks is being polled with `waker`.
+/// Whether a scheduler of tokio's is polling one of its tasks, with `waker` or with one that this stands for.
 #[inline]
 pub(crate) fn is_polling_task(waker: &Waker) -> bool {
-    let is_unknown = || OF_TASKS.load(Ordering::Relaxed) == 0;
-    is_task_waker(waker) || (is_unknown() && try_id().is_some() && is_on_scheduler())
+    thread_local!(static ON_SCHEDULER: Arc<Marker> = Arc::new(Marker(|| {})));
+    // It stays deferred for many polls, so most only read its count.
+    let is_kept = |marker: &Arc<Marker>| {
+        marker.is_deferred() || is_waking_deferred() || (marker.defer(), marker.is_deferred()).1
+    };
+    is_task_waker(waker) || (try_id().is_some() && ON_SCHEDULER.try_with(is_kept) == Ok(true))
 }
 
 /// Wakes `waker`, and has this thread's scheduler look at sockets and timers soon.

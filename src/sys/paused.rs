@@ -3,6 +3,7 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -17,6 +18,10 @@ pub(crate) struct Paused {
     parked: Arc<Parked>,
     /// An empty task, which runs when no other is ready.
     last_in_line: Option<JoinHandle<()>>,
+    /// The time at which it was last asked whether it is idle.
+    looked_at: Option<Instant>,
+    /// A thread ends as soon as it has no call.
+    blocking_threads: Arc<AtomicUsize>,
 }
 
 /// What ends a [`Paused::park`].
@@ -41,6 +46,8 @@ impl Paused {
     pub(crate) fn new(has_work: fn() -> bool) -> Self {
         let parked = Arc::new(Parked::default());
         let (before, after) = (parked.clone(), parked.clone());
+        let blocking_threads = Arc::new(AtomicUsize::new(0));
+        let (started, stopped) = (blocking_threads.clone(), blocking_threads.clone());
         let built = Builder::new_current_thread()
             .enable_all()
             .start_paused(true)
@@ -53,9 +60,16 @@ impl Paused {
                 }
             })
             .on_thread_unpark(move || after.wake_if_clock_has_moved())
+            .thread_keep_alive(Duration::ZERO)
+            // Unlike the hook for a thread's start, this is called before `spawn_blocking` returns.
+            .thread_name_fn(move || {
+                started.fetch_add(1, Ordering::SeqCst);
+                "tokio-blocking".into()
+            })
+            .on_thread_stop(move || _ = stopped.fetch_sub(1, Ordering::SeqCst))
             .build();
         let runtime = built.unwrap_or_else(|error| panic!("a test could not start tokio: {error}"));
-        Self { runtime, parked, last_in_line: None }
+        Self { runtime, parked, last_in_line: None, looked_at: None, blocking_threads }
     }
 
     pub(crate) fn handle(&self) -> &Handle {
@@ -66,6 +80,10 @@ impl Paused {
         self.runtime.metrics().num_alive_tasks() > 0
     }
 
+    pub(crate) fn has_blocking_calls(&self) -> bool {
+        self.blocking_threads.load(Ordering::SeqCst) > 0
+    }
+
     /// Runs a task if one is ready, and looks at sockets and at the timers that are due.
     pub(crate) fn step(&self) {
         self.runtime.block_on(tokio::task::yield_now());
@@ -73,6 +91,11 @@ impl Paused {
 
     /// Takes a [`step`](Self::step), and returns whether no task was left to run.
     pub(crate) fn step_towards_idle(&mut self) -> bool {
+        // A step fires timers only after it has run its task, which must not be the last in line.
+        if self.looked_at.replace(self.now()) != self.looked_at && self.has_tasks() {
+            self.step();
+            return false;
+        }
         if self.last_in_line.is_none() && self.has_tasks() {
             self.last_in_line = Some(self.runtime.spawn(async {}));
         }

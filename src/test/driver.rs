@@ -142,24 +142,36 @@ impl<'a> Driver<'a> {
         }
         self.faults.note_hang(hang, Dump::of(self.world.root.children()));
         (self.began, self.limit, self.quiet_since) = (Instant::now(), UNWINDING, None);
-        self.world.cancel_everything();
+        self.world.cancel(self.world.root.children());
     }
 
     /// For a test that has had nothing to do for this long.
     fn find_hang(&self, quiet: Duration) -> Option<String> {
         let root = &self.world.root;
-        if !self.world.clock.reasons().is_empty() {
+        if !self.world.clock.reasons().is_empty() || self.tokio.has_blocking_calls() {
             return None;
         }
         if let Some(cycle) = cycle_in_test(Dump::of(root.children()).coroutines()) {
             return Some(format!("the test is deadlocked, in {cycle}"));
         }
         let is_overdue = self.has_body_ended && !self.has_hung && quiet >= LEFTOVER_WAIT;
-        let job = Job::of(is_overdue.then(|| unfinished_tasks(root))?.into_iter().next()?);
+        let job =
+            Job::of(is_overdue.then(|| unfinished_tasks(root.children()))?.into_iter().next()?);
         Some(format!(
             "the test's body has ended, and the cleanup of {job} is stuck: if it waits for a socket or a \
              thread, call `hold_clock` in it"
         ))
+    }
+
+    fn hint_about_tokio(&self) -> &'static str {
+        let wants_idle = matches!(self.world.goals.lock().next(true), Some((Goal::Idle, _)));
+        if self.tokio.has_blocking_calls() {
+            "\nthe clock is waiting for a call of `spawn_blocking`; run one that lasts on a thread of its own"
+        } else if wants_idle && self.tokio.has_tasks() {
+            "\n`advance_until_idle` never returns while a tokio task keeps setting timers; use `advance_time_by`"
+        } else {
+            ""
+        }
     }
 
     fn wait(&mut self, left: Duration) {
@@ -193,7 +205,7 @@ impl Idle for Driver<'_> {
     fn between_rounds(&mut self, ready: bool) {
         let left = self.limit.saturating_sub(self.began.elapsed());
         if left.is_zero() {
-            return self.give_up(overdue(self.world, self.limit));
+            return self.give_up(overdue(self.world, self.limit) + self.hint_about_tokio());
         }
         self.tokio.keep_in_step(&self.world.clock);
         if ready {

@@ -1,7 +1,7 @@
 //! What fails a test whose body has not.
 
 use crate::debug::Dump;
-use crate::job::{Job, Node, Root};
+use crate::job::{Job, Kind, Node, Root};
 use crate::sys::sync::Mutex;
 
 /// The faults, and the dump from the time of the first.
@@ -24,12 +24,18 @@ impl Faults {
         *first_dump = Some(dump);
     }
 
-    pub(super) fn note_leftovers(&self, root: &Root) {
-        let is_left = |node: &Node| node.kind().is_job() && !node.is_cancelled();
-        for job in unfinished_tasks(root).into_iter().filter(is_left).map(Job::of) {
-            let remedy = "join it, cancel it, or launch it in `background_scope()`";
-            self.note(format!("{job} outlived the test's body: {remedy}"), Some(root));
-        }
+    /// Notes them, apart from those whose scope is dropped by `drop_tokio_tasks`.
+    pub(super) fn note_leftovers(&self, leftovers: Leftovers, drop_tokio_tasks: impl FnOnce()) {
+        let Leftovers { mut jobs, dump } = leftovers;
+        jobs.iter_mut().for_each(|(_, top)| _ = top.take_if(|top| !has_owner(top)));
+        drop_tokio_tasks();
+        jobs.retain(|(_, top)| top.as_ref().is_none_or(has_owner));
+        let remedy = "join it, cancel it, or launch it in `background_scope()`";
+        let (faults, first_dump) = &mut *self.0.lock();
+        faults.extend(
+            jobs.iter().map(|(job, _)| format!("{job} outlived the test's body: {remedy}")),
+        );
+        *first_dump = first_dump.take().or(dump.filter(|_| !jobs.is_empty()));
     }
 
     pub(super) fn report(&self) -> Option<String> {
@@ -44,10 +50,35 @@ impl Faults {
     }
 }
 
+/// The jobs that go on when the body has ended.
+pub(super) struct Leftovers {
+    /// How each is described, with the top of its tree.
+    jobs: Vec<(String, Option<Node>)>,
+    dump: Option<Dump>,
+}
+
+impl Leftovers {
+    pub(super) fn find(root: &Root) -> Self {
+        let is_left = |node: &Node| node.kind().is_job() && !node.is_unwinding();
+        let with_top = |node: Node| {
+            let top = node.lineage().last();
+            (Job::of(node).to_string(), top)
+        };
+        let left = unfinished_tasks(root.children()).into_iter().filter(is_left);
+        let jobs: Vec<_> = left.map(with_top).collect();
+        Self { dump: (!jobs.is_empty()).then(|| Dump::of(root.children())), jobs }
+    }
+}
+
+pub(super) fn has_owner(scope: &Node) -> bool {
+    let state = scope.state();
+    matches!(state.kind(), Kind::Block | Kind::Owned) && !state.has_body_ended()
+}
+
 /// The topmost ones. A hold belongs to a value that escaped from the test, so only tasks can end.
-pub(super) fn unfinished_tasks(root: &Root) -> Vec<Node> {
+pub(super) fn unfinished_tasks(tops: Vec<Node>) -> Vec<Node> {
     let mut tasks = Vec::new();
-    Node::walk(root.children(), |node| {
+    Node::walk(tops, |node| {
         let is_task = node.kind().is_dispatched();
         if is_task && !node.is_finished() {
             tasks.push(node.clone());

@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use super::world::World;
-use crate::debug::{Dump, Wait};
+use crate::debug::{Coroutine, Dump};
 use crate::dispatch::Queued;
 use crate::job::{Node, budget};
 use crate::sys::paused::Paused;
@@ -44,6 +44,15 @@ impl Tokio {
 
     pub(super) fn origin(&self) -> Instant {
         self.origin
+    }
+
+    /// They hold its clock.
+    pub(super) fn has_blocking_calls(&self) -> bool {
+        self.runtime.has_blocking_calls()
+    }
+
+    pub(super) fn has_tasks(&self) -> bool {
+        self.runtime.has_tasks()
     }
 
     /// Moves whichever clock is behind.
@@ -102,9 +111,12 @@ impl Tokio {
             tops.retain(|top| Some(top.id()) != background);
             Dump::of(tops)
         };
+        if self.has_blocking_calls() {
+            self.stays = 0;
+        }
         self.is_probing = self.stays < PROBES
             && !world.clock.has_timers(Ground::Back)
-            && foreground().coroutines().iter().any(|one| one.waits().contains(&Wait::Other));
+            && foreground().coroutines().iter().any(Coroutine::waits_for_another_crate);
         self.is_probing
     }
 

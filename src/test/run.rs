@@ -9,14 +9,14 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 
 use super::driver::{Driver, overdue};
-use super::faults::{Faults, unfinished_tasks};
+use super::faults::{Faults, Leftovers, has_owner, unfinished_tasks};
 use super::hosted::Tokio;
 use super::schedule::Schedule;
 use super::world::{InWorld, World};
 use crate::debug::Dump;
 use crate::dispatch::EventLoop;
 use crate::job::{Context, FailureHandler};
-use crate::job::{Dispatcher, Finished, Ref, Root, Runtime};
+use crate::job::{Dispatcher, Finished, Kind, Node, Ref, Root, Runtime};
 use crate::scope::{main_job, on_this_thread};
 use crate::sys::unwind;
 use crate::timer::{Clock, Ground, Timer, VirtualClock, to_nanos};
@@ -128,13 +128,18 @@ impl Test {
             let ended =
                 event_loop.block_on(main_job(runtime.clone().base_env(), site, body), &mut driver);
             world.background.get().inspect(|background| background.cancel());
-            faults.note_leftovers(&world.root);
-            finish_leftovers(event_loop, &world, &mut driver);
-            driver.tokio.shut_down();
+            let leftovers = Leftovers::find(&world.root);
+            // A scope in a tokio task would panic if it were cancelled while that task goes on.
+            let is_ours = |top: &Node| !(top.kind() == Kind::Block && has_owner(top));
+            finish_leftovers(event_loop, &world, &mut driver, is_ours);
+            faults.note_leftovers(leftovers, || driver.tokio.shut_down());
             // The tasks that tokio has dropped may have left cleanup.
-            if !unfinished_tasks(&world.root).is_empty() {
+            if !unfinished_tasks(world.root.children()).is_empty() {
                 let mut driver = Driver::new(&world, &faults, Tokio::new(), None, self.limit);
-                finish_leftovers(event_loop, &world, &mut driver);
+                let fresh = driver.tokio.handle();
+                let _tokio = fresh.as_ref().map(|fresh| runtime.enter_with(fresh));
+                finish_leftovers(event_loop, &world, &mut driver, |_| true);
+                driver.tokio.shut_down();
             }
             ended
         });
@@ -186,12 +191,18 @@ fn create(
     (world, runtime)
 }
 
-fn finish_leftovers(event_loop: &EventLoop, world: &World, driver: &mut Driver<'_>) {
+fn finish_leftovers(
+    event_loop: &EventLoop,
+    world: &World,
+    driver: &mut Driver<'_>,
+    is_due: fn(&Node) -> bool,
+) {
     let root = &world.root;
     driver.has_body_ended = true;
     loop {
-        world.cancel_everything();
-        let left = unfinished_tasks(root);
+        let tops = || root.children().into_iter().filter(is_due).collect();
+        world.cancel(tops());
+        let left = unfinished_tasks(tops());
         if left.is_empty() {
             return event_loop.finish_local_tasks(root, driver);
         }

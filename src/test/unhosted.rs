@@ -22,6 +22,14 @@ impl Tokio {
         Instant::now()
     }
 
+    pub(super) fn has_blocking_calls(&self) -> bool {
+        false
+    }
+
+    pub(super) fn has_tasks(&self) -> bool {
+        false
+    }
+
     pub(super) fn keep_in_step(&self, _: &VirtualClock) {}
 
     pub(super) fn take_turns(&mut self, _: impl FnOnce() -> u32) {}

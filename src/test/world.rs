@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::goals::Goals;
 use crate::job::Context;
-use crate::job::{CancelCause, Kind, Node, Root, Runtime};
+use crate::job::{CancelCause, Node, Root, Runtime};
 use crate::scope::OwnedScope;
 use crate::sys::sync::Mutex;
 use crate::timer::VirtualClock;
@@ -32,9 +32,8 @@ impl World {
     }
 
     /// Cleanup goes on.
-    pub(super) fn cancel_everything(&self) {
-        let tops = self.root.children();
-        for node in tops.iter().filter(|node| node.kind() != Kind::Orphan) {
+    pub(super) fn cancel(&self, tops: Vec<Node>) {
+        for node in tops.iter().filter(|node| !node.is_orphan()) {
             node.cancel(CancelCause::Shutdown);
         }
     }

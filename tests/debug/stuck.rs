@@ -83,14 +83,47 @@ fn a_scope_that_waits_after_any_other_value_is_healthy() {
 }
 
 #[cfg(feature = "tower")]
-#[test]
-fn a_cycle_that_cannot_be_proved_is_only_on_the_page() {
+async fn possible_cycles_on_the_page(count: usize) {
     use tower_service::Service;
 
-    async fn page() -> String {
+    loop {
         let request = axum::http::Request::get("/?format=live").body(()).unwrap();
-        coscope::debug::DumpService.call(request).await.unwrap().into_body()
+        let page = coscope::debug::DumpService.call(request).await.unwrap().into_body();
+        if page.matches(r#""kind":"possible_cycle""#).count() == count {
+            return;
+        }
+        sleep(ms(20)).await;
     }
+}
+
+#[cfg(feature = "tower")]
+#[test]
+fn opposite_lock_orders_are_on_the_page_behind_a_stale_waker_and_in_tokios_tasks() {
+    fn takers() -> [impl Future<Output = ()> + Send; 2] {
+        let (a, b) = (Arc::new(Mutex::new(())), Arc::new(Mutex::new(())));
+        let both_have_one = Arc::new(tokio::sync::Barrier::new(2));
+        [(a.clone(), b.clone()), (b, a)].map(|(first, second)| {
+            let both_have_one = both_have_one.clone();
+            scope(async move |_| {
+                let (_stop, mut stopped) = tokio::sync::oneshot::channel::<()>();
+                assert!(poll!(&mut stopped).is_pending());
+                let _first = first.lock().await;
+                both_have_one.wait().await;
+                drop(second.lock().await);
+            })
+        })
+    }
+    assert_silent(impatient(), async {
+        let owner = OwnedScope::new();
+        _ = (takers().map(|taker| owner.launch(taker)), takers().map(tokio::spawn));
+        possible_cycles_on_the_page(2).await;
+        owner.cancel_and_join().await;
+    });
+}
+
+#[cfg(feature = "tower")]
+#[test]
+fn a_cycle_that_cannot_be_proved_is_only_on_the_page() {
     assert_silent(impatient(), async {
         let (owner, mutex) = (OwnedScope::new(), Arc::new(Mutex::new(())));
         owner.launch(scope(async |s| {
@@ -98,9 +131,7 @@ fn a_cycle_that_cannot_be_proved_is_only_on_the_page() {
             s.launch(async move { drop(mutex.lock().await) }).join().await;
         }));
         // This coroutine might have the guard.
-        while !page().await.contains(r#""kind":"possible_cycle""#) {
-            sleep(ms(20)).await;
-        }
+        possible_cycles_on_the_page(1).await;
         owner.cancel_and_join().await;
     });
 }
@@ -121,6 +152,31 @@ fn holders_that_each_want_one_more_permit_are_a_cycle() {
         scope(async |s| (0..2).for_each(|_| drop(s.launch(take_two(semaphore.clone()))))).await;
     }
     assert_warns(impatient(), trouble, &["kind=\"cycle\"", "a permit of semaphore"]);
+}
+
+#[test]
+fn a_semaphore_that_has_grown_may_grow_again() {
+    assert_silent(impatient(), async {
+        let semaphore = Arc::new(Semaphore::new(1));
+        semaphore.add_permits(1);
+        scope(async |s| {
+            (0..2).for_each(|_| drop(s.launch(take_two(semaphore.clone()))));
+            delay(ms(600)).await;
+            semaphore.add_permits(2);
+        })
+        .await;
+    });
+}
+
+#[test]
+fn a_scope_in_a_tokio_task_may_let_go_in_a_branch_that_cannot_be_seen() {
+    let task = scope(async |_| {
+        let mutex = Arc::new(Mutex::new(()));
+        let (wanted, guard) = (mutex.clone(), mutex.lock().await);
+        let child = scope(async |s| drop(s.launch(async move { drop(wanted.lock().await) })));
+        tokio::join!(async { drop((sleep(ms(600)).await, guard)) }, child);
+    });
+    assert_silent(impatient(), async { tokio::spawn(task).await.unwrap() });
 }
 
 #[test]

@@ -108,6 +108,7 @@ fn ready_time_is_that_without_a_thread_and_not_that_suspended() {
             });
             sleep(ms(30));
             assert!(timings(&job).ready() >= ms(30), "it counts while it lasts");
+            assert!(site(job.launch_site().line()).1.ready() >= ms(30), "for its site too");
             waits_of(&job).await;
             let first = timings(&job).ready();
             assert!(first >= ms(30));

@@ -53,6 +53,18 @@ fn a_blocked_worker_is_warned_of_and_block_in_place_is_not() {
 }
 
 #[test]
+fn so_is_one_that_a_scope_inside_another_crates_set_blocks() {
+    use futures_util::stream::{FuturesUnordered, StreamExt};
+
+    own_process::run(|| {
+        let set = FuturesUnordered::from_iter([scope(|_| report())]);
+        let task = async { tokio::spawn(set.count()).await };
+        let warnings = warnings_of(&record(Warnings::new()), 2, task);
+        assert_one(&warnings, &["kind=\"blocked\"", "in report", "`tokio`"]);
+    });
+}
+
+#[test]
 fn computing_is_warned_of_unless_it_yields() {
     async fn compute(yields: bool) {
         let log = Log::new();

@@ -145,6 +145,89 @@ fn a_task_that_is_left_is_dropped_and_its_cleanup_runs() {
 }
 
 #[test]
+fn so_are_its_scopes_and_their_cleanup_can_use_tokio() {
+    let log = run_test(async {
+        let log = Log::new();
+        let child = |text| finally(sleep(HOUR), tokio_cleanup(after_sleeping(&log, 5, text)));
+        let (scoped, owned) = (child("scoped"), child("owned"));
+        tokio::spawn(scope(|s| s.spawn(scoped)));
+        tokio::spawn(async {
+            let owner = coscope::OwnedScope::new();
+            owner.launch(owned);
+            pending::<()>().await;
+        });
+        delay(ms(10)).await;
+        log
+    });
+    assert_eq!(log.texts(), ["owned", "scoped"]);
+}
+
+async fn tokio_cleanup(work: impl Future<Output = ()> + Send + 'static) {
+    tokio::task::spawn_blocking(|| {}).await.unwrap();
+    tokio::spawn(work).await.unwrap();
+}
+
+#[test]
+fn a_scope_that_only_its_own_child_keeps_has_still_outlived_the_body() {
+    assert_fails(&["outlived the test's body"], || {
+        run_test(async {
+            let owner = Arc::new(coscope::OwnedScope::new());
+            let kept = owner.clone();
+            owner.launch(async move { (pending::<()>().await, drop(kept)).0 });
+        })
+    });
+}
+
+#[test]
+fn run_current_runs_a_task_whose_timer_is_due_under_any_schedule() {
+    explore_schedules(20, async || {
+        let task = tokio::spawn(sleep(ms(10)));
+        advance_time_by(ms(10)).await;
+        run_current().await;
+        assert!(task.is_finished());
+    });
+}
+
+#[coscope::test]
+async fn going_idle_waits_for_a_blocking_call_and_for_tokios_timeout_around_a_channel() {
+    let (log, (_sender, receiver)) = (Log::new(), coscope::channel::bounded::<()>(1));
+    let slept = after_sleeping(&log, 10, "slept");
+    scope(async |s| {
+        let timed = s.launch(async move { _ = timeout(ms(30), receiver.recv()).await });
+        s.launch(async {
+            tokio::task::spawn_blocking(|| std::thread::sleep(ms(150))).await.unwrap();
+            slept.await;
+        });
+        advance_until_idle().await;
+        assert!(timed.is_finished());
+        assert_eq!(log.timed(), ["slept@10"]);
+    })
+    .await;
+}
+
+#[coscope::test]
+async fn a_lock_that_is_held_across_a_blocking_call_is_no_deadlock() {
+    let mutex = Mutex::new(0);
+    let hold = async {
+        let mut held = mutex.lock().await;
+        tokio::task::spawn_blocking(|| std::thread::sleep(ms(600))).await.unwrap();
+        *held = 1;
+    };
+    tokio::join!(hold, async { assert_eq!(*mutex.lock().await, 1) });
+}
+
+#[test]
+fn a_blocking_call_that_holds_the_clock_for_ever_is_named() {
+    assert_fails(&["did not end", "spawn_blocking"], || {
+        coscope::test::Test::new().time_limit(ms(300)).run(async {
+            let (_sender, receiver) = std::sync::mpsc::channel::<()>();
+            tokio::task::spawn_blocking(move || receiver.recv());
+            delay(ms(10)).await;
+        })
+    });
+}
+
+#[test]
 fn the_explorer_finds_a_race_between_tasks_and_replays_it() {
     async fn count_to_two() {
         let count = Arc::new(Mutex::new(0));
