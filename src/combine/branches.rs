@@ -13,7 +13,7 @@ use crate::job::Site;
 use crate::scope::policy::{Plain, Spawns};
 use crate::sys::pinned;
 
-/// The branches of an array up to this long are all polled each time, which needs no allocation.
+/// So many branches are all polled each time, which needs no wakers of their own, and in an array no allocation.
 const FEW: usize = 16;
 
 pin_project! {
@@ -96,22 +96,64 @@ impl<Head: Future<Output = Option<T>>, T, Tail: Stream<Item = T>> Stream for Con
     }
 }
 
-/// Any number of branches of one type. Only those that were woken are polled.
+/// Like [`Gather::poll_all`], for a few branches.
+#[inline(always)]
+fn poll_each<T>(
+    mut branches: Pin<&mut [impl Future<Output = Option<T>>]>,
+    values: &mut [Option<T>],
+    cx: &mut Context<'_>,
+) -> Poll<()> {
+    for (index, value) in values.iter_mut().enumerate().filter(|(_, it)| it.is_none()) {
+        if let Poll::Ready(given) = pinned::element(branches.as_mut(), index).poll(cx) {
+            *value = given;
+        }
+    }
+    if values.iter().all(Option::is_some) { Poll::Ready(()) } else { Poll::Pending }
+}
+
+/// Like [`Stream::poll_next`], for a few branches.
+#[inline(always)]
+fn poll_first<T>(
+    mut branches: Pin<&mut [impl Future<Output = Option<T>>]>,
+    cx: &mut Context<'_>,
+) -> Poll<Option<T>> {
+    let mut rest = Poll::Ready(None);
+    for index in 0..branches.len() {
+        match pinned::element(branches.as_mut(), index).poll(cx) {
+            Poll::Ready(None) => {}
+            Poll::Pending => rest = Poll::Pending,
+            arrived => return arrived,
+        }
+    }
+    rest
+}
+
+/// Any number of branches of one type.
 pub struct Many<B, T> {
-    branches: Set<B>,
+    branches: Boxed<B>,
     values: Vec<Option<T>>,
     missing: usize,
+}
+
+enum Boxed<B> {
+    Few(Pin<Box<[B]>>),
+    /// Only those that were woken are polled.
+    Set(Set<B>),
 }
 
 impl<B, T> Unpin for Many<B, T> {}
 
 impl<P, F, T> Many<Branch<P, F, T>, T> {
-    fn new(futures: impl IntoIterator<Item = F>, site: Site, unread: Unread<T>) -> Self {
-        let mut branches = Set::default();
-        futures
-            .into_iter()
-            .for_each(|future| _ = branches.start(Branch::new(future, site, unread)));
-        Self { missing: branches.len(), branches, values: Vec::new() }
+    fn new(futures: impl ExactSizeIterator<Item = F>, site: Site, unread: Unread<T>) -> Self {
+        let (missing, all) = (futures.len(), futures.map(|it| Branch::new(it, site, unread)));
+        let branches = if missing <= FEW {
+            Boxed::Few(Box::into_pin(all.collect()))
+        } else {
+            let mut set = Set::default();
+            all.for_each(|branch| _ = set.start(branch));
+            Boxed::Set(set)
+        };
+        Self { missing, branches, values: Vec::new() }
     }
 }
 
@@ -123,7 +165,11 @@ impl<B: Future<Output = Option<T>> + Part, T> Gather for Many<B, T> {
         if this.values.is_empty() {
             this.values.resize_with(this.missing, || None);
         }
-        while let Some((place, value)) = ready!(this.branches.poll_next(cx, B::poll)) {
+        let set = match &mut this.branches {
+            Boxed::Few(few) => return poll_each(few.as_mut(), &mut this.values, cx),
+            Boxed::Set(set) => set,
+        };
+        while let Some((place, value)) = ready!(set.poll_next(cx, B::poll)) {
             this.missing -= usize::from(value.is_some());
             this.values[place] = value;
         }
@@ -139,7 +185,11 @@ impl<B: Future<Output = Option<T>> + Part, T> Stream for Many<B, T> {
     type Item = T;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        while let Some((_, value)) = ready!(self.branches.poll_next(cx, B::poll)) {
+        let set = match &mut self.branches {
+            Boxed::Few(few) => return poll_first(few.as_mut(), cx),
+            Boxed::Set(set) => set,
+        };
+        while let Some((_, value)) = ready!(set.poll_next(cx, B::poll)) {
             if value.is_some() {
                 return Poll::Ready(value);
             }
@@ -162,7 +212,7 @@ impl<P, F, T, const N: usize> Array<Branch<P, F, T>, T, N> {
     #[inline]
     fn new(futures: [F; N], site: Site, unread: Unread<T>) -> Self {
         if N > FEW {
-            return Self::Many { many: Many::new(futures, site, unread) };
+            return Self::Many { many: Many::new(futures.into_iter(), site, unread) };
         }
         let branches = futures.map(|future| Branch::new(future, site, unread));
         Self::Few { branches, values: [const { None }; N] }
@@ -175,14 +225,7 @@ impl<B: Future<Output = Option<T>> + Part, T, const N: usize> Gather for Array<B
     fn poll_all(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         match self.project() {
             ArrayParts::Many { many } => Pin::new(many).poll_all(cx),
-            ArrayParts::Few { mut branches, values } => {
-                for (index, value) in values.iter_mut().enumerate().filter(|(_, it)| it.is_none()) {
-                    if let Poll::Ready(given) = pinned::element(branches.as_mut(), index).poll(cx) {
-                        *value = given;
-                    }
-                }
-                if values.iter().all(Option::is_some) { Poll::Ready(()) } else { Poll::Pending }
-            }
+            ArrayParts::Few { branches, values } => poll_each(branches, values, cx),
         }
     }
 
@@ -202,17 +245,7 @@ impl<B: Future<Output = Option<T>> + Part, T, const N: usize> Stream for Array<B
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         match self.project() {
             ArrayParts::Many { many } => Pin::new(many).poll_next(cx),
-            ArrayParts::Few { mut branches, .. } => {
-                let mut rest = Poll::Ready(None);
-                for index in 0..N {
-                    match pinned::element(branches.as_mut(), index).poll(cx) {
-                        Poll::Ready(None) => {}
-                        Poll::Pending => rest = Poll::Pending,
-                        arrived => return arrived,
-                    }
-                }
-                rest
-            }
+            ArrayParts::Few { branches, .. } => poll_first(branches, cx),
         }
     }
 }
@@ -259,7 +292,7 @@ impl<P: Spawns<F::Output>, F: Future> JoinBranches<P> for Vec<F> {
     const LENDS: bool = only_borrows::<F>();
 
     fn into_set(self, site: Site) -> Self::Set {
-        Many::new(self, site, None)
+        Many::new(self.into_iter(), site, None)
     }
 
     fn arrange(values: Self::Values) -> Self::Values {
@@ -291,7 +324,7 @@ impl<F: Future> RaceBranches for Vec<F> {
     }
 
     fn into_set(self, site: Site, unread: Unread<Self::Value>) -> Self::Set {
-        Many::new(self, site, unread)
+        Many::new(self.into_iter(), site, unread)
     }
 }
 

@@ -71,6 +71,7 @@ async fn check_every_block() {
         0: with_context(context.clone(), value());
         0: join((value(), value(), yield_now()));
         0: join([value(), value(), value()]);
+        3: join(Vec::from_iter((0..8).map(|_| yield_now())));
         0: try_join((result(), result()));
         0: race((value(), value()));
         0: race([value(), value()]);

@@ -34,6 +34,19 @@ async fn join_gives_values_in_the_order_given() {
 }
 
 #[coscope::test]
+async fn lists_of_any_length_keep_their_order_and_wait_for_cleanup() {
+    for length in [2, 16, 17, 40] {
+        let late_first = || Vec::from_iter((0..length).map(|it| after(length - it, it)));
+        assert_eq!(join(late_first()).await, Vec::from_iter(0..length));
+        assert_eq!(race(late_first()).await, length - 1);
+        let log = Log::new();
+        let branch = |it| coscope::finally(fail_after(10 + 100 * it, "e"), log.after(5, "cleaned"));
+        assert_eq!(try_join(Vec::from_iter((0..length).map(branch))).await, Err("e"));
+        assert_eq!((log.texts().len() as u64, log.elapsed_ms()), (length, 20));
+    }
+}
+
+#[coscope::test]
 async fn join_treats_an_error_as_a_value() {
     each_shape!(join, |_| [fail_after(10, "e"), ok(after(20, ()))], ["Err e , Ok@20"]);
 }

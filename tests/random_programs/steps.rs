@@ -184,11 +184,18 @@ fn group<'a>(kind: GroupKind, branches: &'a [Step], place: &'a Place) -> BoxFutu
         };
         Vec::from_iter(fallible().into_iter().map(with_value))
     };
+    // Each branch of a long list has a waker of its own.
+    let lengthened = |filler: fn() -> Running| {
+        let fillers = std::iter::repeat_with(filler).take(branches.len() % 2 * 16);
+        Vec::from_iter(fallible().into_iter().chain(fillers))
+    };
     match kind {
         GroupKind::Join => join(valued()).map(|_| Ok(())).boxed(),
-        GroupKind::Race => race(fallible()).boxed(),
+        GroupKind::Race => race(lengthened(|| std::future::pending().boxed())).boxed(),
         GroupKind::Select => select(any(valued())).map(|_| Ok(())).boxed(),
-        GroupKind::TryJoin => try_join(fallible()).map(|all| all.map(drop)).boxed(),
+        GroupKind::TryJoin => try_join(lengthened(|| std::future::ready(Ok(())).boxed()))
+            .map(|all| all.map(drop))
+            .boxed(),
         GroupKind::RaceOk => {
             let has_succeeded = Arc::new(AtomicBool::new(false));
             let tolerant = |running: Running| {
