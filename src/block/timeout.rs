@@ -20,8 +20,8 @@ use crate::timer::NEVER;
 /// [`Instant`](std::time::Instant).
 ///
 /// [`TimedOut`] comes once the body's children and cleanup have ended, so it can be later than the
-/// limit. A body that returns before it next suspends keeps its value, however late it is. A limit
-/// that is zero or past times out without running the body, and `Duration::MAX` never expires. Code inside reads
+/// limit. A body that returns before it next suspends keeps its value, however late it is, and as in
+/// tokio, a timeout that is polled late first polls its body. A limit that is zero or past times out without running the body, and `Duration::MAX` never expires. Code inside reads
 /// the limit with [`time::deadline`](crate::time::deadline).
 ///
 /// A body that is only borrowed, such as `&mut future` or `stream.next()`, is not cancelled: it is just no
@@ -93,20 +93,31 @@ pin_project! {
 
 shallow_send!(impl[F: Send, T: Send] Timeout[F, T] { body, alarm, frame, value, limit, start });
 
-struct Timed<'a, B>(B, Pin<&'a mut Alarm>);
+struct Timed<'a, B> {
+    body: B,
+    alarm: Pin<&'a mut Alarm>,
+    /// Whether it is cancelled unless this poll ends it.
+    is_last_poll: bool,
+}
 
 impl<B: Body> Body for Timed<'_, B> {
     type Output = B::Output;
 
     #[inline(always)]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<B::Output> {
-        self.1.as_mut().around(cx, |cx| self.0.poll(cx), current::time_to_wake)
+        let time_to_wake = || {
+            if self.is_last_poll {
+                current::cancel(CancelCause::Timeout);
+            }
+            current::time_to_wake()
+        };
+        self.alarm.as_mut().around(cx, |cx| self.body.poll(cx), time_to_wake)
     }
 
     #[inline]
     fn discard(&mut self) {
-        self.1.as_mut().clear();
-        self.0.discard();
+        self.alarm.as_mut().clear();
+        self.body.discard();
     }
 }
 
@@ -117,8 +128,14 @@ impl<F: Future<Output = T>, T> Future for Timeout<F, T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let (frame, limit) = (this.frame, *this.limit);
+        // What the body waits for may have come in time, if this poll is late.
+        let mut is_late = false;
         let has_expired = if *this.start == Start::Done {
-            this.alarm.is_ringing() && *frame.deadline() <= current::now()
+            this.alarm.is_ringing() && {
+                let now = current::now();
+                is_late = *frame.deadline() < now && !current::must_stop(cx);
+                *frame.deadline() <= now
+            }
         } else {
             let now = current::now();
             let from = if *this.start == Start::AtFirstPoll { now } else { 0 };
@@ -134,13 +151,15 @@ impl<F: Future<Output = T>, T> Future for Timeout<F, T> {
         if only_borrows::<F>() {
             // A cancelled caller is polling only for the sake of its holders, which may be in the body.
             let deadline = if current::must_stop(cx) { NEVER } else { *frame.deadline() };
-            let polled = match has_expired && deadline != NEVER {
-                true => Poll::Ready(Err(expiry)),
-                false => this
-                    .alarm
-                    .as_mut()
-                    .around(cx, |cx| Body::poll(&mut this.body, cx), || deadline)
-                    .map(Ok),
+            let is_over = has_expired && deadline != NEVER;
+            let wake_by = || if is_over { NEVER } else { deadline };
+            let poll = |cx: &mut Context<'_>| Body::poll(&mut this.body, cx);
+            let polled = match (is_late || !is_over)
+                .then(|| this.alarm.as_mut().around(cx, poll, wake_by))
+            {
+                Some(Poll::Ready(value)) => Poll::Ready(Ok(value)),
+                _ if is_over => Poll::Ready(Err(expiry)),
+                _ => Poll::Pending,
             };
             match polled {
                 Poll::Ready(_) => this.alarm.clear(),
@@ -149,10 +168,12 @@ impl<F: Future<Output = T>, T> Future for Timeout<F, T> {
             return polled;
         }
 
-        if has_expired && !(frame.is_held() && current::must_stop(cx)) {
+        let is_last_poll = is_late && this.body.is_some();
+        if has_expired && !is_last_poll && !(frame.is_held() && current::must_stop(cx)) {
             frame.cancel(CancelCause::Timeout);
         }
-        match ready!(frame.poll(cx, &mut Timed(this.body, this.alarm), this.value, Ok)) {
+        let timed = &mut Timed { body: this.body, alarm: this.alarm, is_last_poll };
+        match ready!(frame.poll(cx, timed, this.value, Ok)) {
             Some(result) => Poll::Ready(Ok(resume(result))),
             None if frame.was_stopped() => Poll::Ready(Err(expiry)),
             None => frame.unwound(cx),

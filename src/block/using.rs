@@ -48,7 +48,8 @@ use crate::sys::unwind;
 ///
 /// # Panics
 /// If the body succeeds while its [`Lease`] is still alive, for example in the value that it
-/// returns. The release then runs when the lease is dropped.
+/// returns. The release then runs when the lease is dropped. After an `Err` the release waits for the lease, so
+/// that error must not own it, as the error of sending it to a closed channel would.
 ///
 /// # Cancellation
 /// A caller that is already cancelled acquires nothing. Otherwise it is as for

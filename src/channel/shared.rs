@@ -1,10 +1,11 @@
 //! What a channel's handles share, and the operations in flight. User code runs here, unlocked.
 
 use std::panic::Location;
+use std::sync::Weak;
 use std::task::{Context, Poll, ready};
 
 use super::state::{Mode, Offer, State};
-use super::{Closed, Overflow, SendError, TryRecvError, TrySendError};
+use super::{Closed, Overflow, Returns, SendError, TryRecvError, TrySendError};
 use crate::frame::{Drops, Verdict, current};
 use crate::inspect::{End, Users};
 use crate::job::budget::Subject;
@@ -32,6 +33,8 @@ pub(crate) struct Shared<T> {
     /// Set before a closing that may be part of a cancellation. The state's lock publishes it.
     is_cut_off: AtomicBool,
     drops: Drops,
+    /// The readers that have values to put back.
+    pub(super) returning: Mutex<Vec<Weak<Returns<T>>>>,
     pub(super) users: Users,
     pub(super) subject: Subject,
     pub(super) senders: AtomicUsize,
@@ -57,6 +60,7 @@ impl<T> Shared<T> {
             producer: Mutex::default(),
             is_cut_off: AtomicBool::new(false),
             drops: Drops::default(),
+            returning: Mutex::default(),
             users: Users::default(),
             subject: Subject::new(),
             senders: AtomicUsize::new(0),
@@ -168,7 +172,7 @@ impl<T> Shared<T> {
     }
 
     /// Returns values that were received, and then not wanted, to the front.
-    pub(crate) fn put_back(&self, values: Vec<T>) {
+    pub(super) fn put_back(&self, values: Vec<T>) {
         let refused = self.with(|state, wakes| state.put_back(values, wakes));
         refused.into_iter().for_each(|value| self.undeliver(Some(value)));
     }

@@ -9,7 +9,9 @@ use pin_project_lite::pin_project;
 
 use super::{Branch, Part, Set, Unread};
 use crate::block::only_borrows;
+use crate::frame::current;
 use crate::job::Site;
+use crate::job::budget::Precedence;
 use crate::scope::policy::{Plain, Spawns};
 use crate::sys::pinned;
 
@@ -22,6 +24,7 @@ pin_project! {
         #[pin]
         head: Head,
         value: Option<T>,
+        precedence: Precedence,
         #[pin]
         tail: Tail,
     }
@@ -85,8 +88,10 @@ impl<Head: Future<Output = Option<T>>, T, Tail: Stream<Item = T>> Stream for Con
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let this = self.project();
+        let mut round = this.precedence.begin();
         match this.head.poll(cx) {
             Poll::Ready(None) => this.tail.poll_next(cx),
+            Poll::Pending if round.holds_back(cx) && !current::is_cancelled() => Poll::Pending,
             Poll::Pending => match this.tail.poll_next(cx) {
                 Poll::Ready(None) => Poll::Pending,
                 from_tail => from_tail,
@@ -115,12 +120,16 @@ fn poll_each<T>(
 #[inline(always)]
 fn poll_first<T>(
     mut branches: Pin<&mut [impl Future<Output = Option<T>>]>,
+    precedence: &mut Precedence,
     cx: &mut Context<'_>,
 ) -> Poll<Option<T>> {
-    let mut rest = Poll::Ready(None);
+    let (mut rest, mut round) = (Poll::Ready(None), precedence.begin());
     for index in 0..branches.len() {
         match pinned::element(branches.as_mut(), index).poll(cx) {
             Poll::Ready(None) => {}
+            Poll::Pending if round.holds_back(cx) && !current::is_cancelled() => {
+                return Poll::Pending;
+            }
             Poll::Pending => rest = Poll::Pending,
             arrived => return arrived,
         }
@@ -136,7 +145,7 @@ pub struct Many<B, T> {
 }
 
 enum Boxed<B> {
-    Few(Pin<Box<[B]>>),
+    Few(Pin<Box<[B]>>, Precedence),
     /// Only those that were woken are polled.
     Set(Set<B>),
 }
@@ -147,7 +156,7 @@ impl<P, F, T> Many<Branch<P, F, T>, T> {
     fn new(futures: impl ExactSizeIterator<Item = F>, site: Site, unread: Unread<T>) -> Self {
         let (missing, all) = (futures.len(), futures.map(|it| Branch::new(it, site, unread)));
         let branches = if missing <= FEW {
-            Boxed::Few(Box::into_pin(all.collect()))
+            Boxed::Few(Box::into_pin(all.collect()), Precedence::default())
         } else {
             let mut set = Set::default();
             all.for_each(|branch| _ = set.start(branch));
@@ -166,7 +175,7 @@ impl<B: Future<Output = Option<T>> + Part, T> Gather for Many<B, T> {
             this.values.resize_with(this.missing, || None);
         }
         let set = match &mut this.branches {
-            Boxed::Few(few) => return poll_each(few.as_mut(), &mut this.values, cx),
+            Boxed::Few(few, _) => return poll_each(few.as_mut(), &mut this.values, cx),
             Boxed::Set(set) => set,
         };
         while let Some((place, value)) = ready!(set.poll_next(cx, B::poll)) {
@@ -186,7 +195,7 @@ impl<B: Future<Output = Option<T>> + Part, T> Stream for Many<B, T> {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let set = match &mut self.branches {
-            Boxed::Few(few) => return poll_first(few.as_mut(), cx),
+            Boxed::Few(few, precedence) => return poll_first(few.as_mut(), precedence, cx),
             Boxed::Set(set) => set,
         };
         while let Some((_, value)) = ready!(set.poll_next(cx, B::poll)) {
@@ -201,7 +210,7 @@ impl<B: Future<Output = Option<T>> + Part, T> Stream for Many<B, T> {
 pin_project! {
     #[project = ArrayParts]
     pub enum FewOrMany<Branches, Values, M> {
-        Few { #[pin] branches: Branches, values: Values },
+        Few { #[pin] branches: Branches, values: Values, precedence: Precedence },
         Many { many: M },
     }
 }
@@ -215,7 +224,7 @@ impl<P, F, T, const N: usize> Array<Branch<P, F, T>, T, N> {
             return Self::Many { many: Many::new(futures.into_iter(), site, unread) };
         }
         let branches = futures.map(|future| Branch::new(future, site, unread));
-        Self::Few { branches, values: [const { None }; N] }
+        Self::Few { branches, values: [const { None }; N], precedence: Precedence::default() }
     }
 }
 
@@ -225,7 +234,7 @@ impl<B: Future<Output = Option<T>> + Part, T, const N: usize> Gather for Array<B
     fn poll_all(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         match self.project() {
             ArrayParts::Many { many } => Pin::new(many).poll_all(cx),
-            ArrayParts::Few { branches, values } => poll_each(branches, values, cx),
+            ArrayParts::Few { branches, values, .. } => poll_each(branches, values, cx),
         }
     }
 
@@ -245,7 +254,7 @@ impl<B: Future<Output = Option<T>> + Part, T, const N: usize> Stream for Array<B
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         match self.project() {
             ArrayParts::Many { many } => Pin::new(many).poll_next(cx),
-            ArrayParts::Few { branches, .. } => poll_first(branches, cx),
+            ArrayParts::Few { branches, precedence, .. } => poll_first(branches, precedence, cx),
         }
     }
 }
@@ -352,6 +361,7 @@ macro_rules! tuples {
         Cons {
             head: Branch::new($tuple.$index, $site, $unread),
             value: None,
+            precedence: Precedence::default(),
             tail: tuples!(@set $tuple $site $unread; $($rest)*),
         }
     };

@@ -101,11 +101,15 @@ fn is_in_blocking_call(node: &Node) -> bool {
     found
 }
 
+fn is_local_cleanup(node: &Node) -> bool {
+    node.is_orphan() && node.kind() == Kind::Local
+}
+
 /// Whether it is local cleanup that is ready, and that its thread has not got to.
 fn awaits_its_thread(node: &Node) -> bool {
     let state = node.state();
     let is_ready = || state.is_scheduled() && !state.has_body_ended() && !node.doing().is_running;
-    node.is_orphan() && state.kind() == Kind::Local && is_ready()
+    is_local_cleanup(node) && is_ready()
 }
 
 /// How long blocking calls that have started are waited for.
@@ -120,6 +124,8 @@ fn wait_until(runtime: &Arc<Runtime>, gives_up: impl Fn(&[Node]) -> bool) -> Vec
     const LONGEST_PAUSE: Duration = Duration::from_millis(5);
     let unwinding = || unwind_tasks(runtime, |_| false);
     let (mut pause, mut left) = (Duration::from_micros(50), unwinding());
+    // That shows whether anybody still runs its thread's loop.
+    left.iter().filter(|node| is_local_cleanup(node)).for_each(Node::wake);
     let mut could_go_on = Instant::now();
     while !left.is_empty() && !gives_up(&left) {
         if !left.iter().all(awaits_its_thread) {

@@ -779,6 +779,7 @@ pub trait Flow: Sized {
         period: Duration,
         too_soon: Overflow,
     ) -> Windowed<Self, Throttle<Self::Item>> {
+        let too_soon = if period.is_zero() { Overflow::Wait } else { too_soon };
         windowed(self, Buffering::Given(0, too_soon), Throttle::new(period, too_soon))
     }
 
@@ -796,13 +797,15 @@ pub trait Flow: Sized {
     }
 
     /// Fails with a [`TimedOut`], once the upstream has unwound, if that keeps a free collector
-    /// waiting for `limit`. With zero it fails at once. The upstream runs one value ahead.
+    /// waiting for `limit`. With zero it fails at once. An upstream with no buffer runs one value ahead.
     #[track_caller]
-    fn timeout<E>(self, limit: Duration) -> Watchdog<Buffer<Self, Self::Item>, E>
+    fn timeout<E>(mut self, limit: Duration) -> Watchdog<Buffer<Self, Self::Item>, E>
     where
         Self::Error: TimesOut<Error = E>,
     {
-        Watchdog::new(self.buffer(0), TimedOut::new(limit))
+        let has_default = self.buffering().is_some_and(|own| *own == Buffering::Unspecified);
+        let more = if has_default { Buffering::Unspecified } else { Buffering::RENDEZVOUS };
+        Watchdog::new(Buffer::new(self, more), TimedOut::new(limit))
     }
 
     /// Calls `action` with each value. It returns `()`, or a `Result` whose `Err` ends the collection.

@@ -8,7 +8,8 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::Stream;
 
-use super::engine::{Exit, Fresh, Holding, Running, Stage};
+use super::concurrent::producers::Refusing;
+use super::engine::{Exit, Fresh, Holding, Running, Sink, Stage};
 use super::{Flow, FlowError, FlowOutput};
 use crate::frame::{Frame, Role, current};
 use crate::job::{CancelCause, Site};
@@ -61,7 +62,11 @@ impl<F: Flow<Item = T>, T> FlowStream<F, T> {
         // From now on, whoever polls it waits for it.
         frame.set_role(Role::Flow);
         poll_fn(move |cx| {
-            let failure = if is_running { ready!(self.poll_exit(cx)).failure() } else { None };
+            self.outlet.abort();
+            self.outlet.emitter.wake_before_polling(cx);
+            let (stage, running) =
+                (self.stage.get(), &mut Running(self.flow.as_mut(), &mut Refusing));
+            let failure = if is_running { ready!(stage.poll(cx, running)).failure() } else { None };
             Poll::Ready(F::Error::output(failure.map_or(Ok(()), Err)))
         })
     }

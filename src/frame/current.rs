@@ -307,6 +307,7 @@ pub(crate) fn leave<T>(run: impl FnOnce() -> T) -> T {
 /// Records that the running code is about to suspend for this.
 #[inline]
 pub(crate) fn note(wait: impl Into<Noted>) {
+    budget::note_wait();
     innermost(|active| active.map(|active| active.wait.set(wait.into())));
 }
 

@@ -18,7 +18,9 @@ pub(super) enum Evidence {
     Certain,
     /// It has a guard that borrows a `static`.
     Borrowed,
-    /// It has an owned guard, an end of a channel, or a permit of a semaphore that grows.
+    /// It has a permit of a semaphore that has grown, and may again.
+    Growing,
+    /// It has an owned guard, or an end of a channel.
     LastSeen,
 }
 
@@ -273,15 +275,20 @@ pub(super) fn deadlocks(all: &[Coroutine], least: Evidence) -> Deadlocks<'_> {
 /// with another crate is nearly always stale by then.
 pub(super) fn lock_order_cycles(all: &[Coroutine]) -> Vec<Cycle<'_>> {
     let waits_for_lock = |one: &Coroutine| one.waits.iter().all(|wait| wait.lock().is_some());
-    let search = Search { follows_tasks: true, ..Search::new(all, Evidence::Borrowed, false) };
+    let search = Search { follows_tasks: true, ..Search::new(all, Evidence::LastSeen, false) };
     let mut cycles = search.run(|one| one.waits_for_others() && waits_for_lock(one)).cycles;
     cycles.retain(|cycle| cycle.0.len() > 1);
     cycles
 }
 
-/// For a test in which nothing is ready and no timer is set. The wakers of its body cannot be counted.
-pub(crate) fn cycle_in_test(all: &[Coroutine]) -> Option<Cycle<'_>> {
-    let found = Search::new(all, Evidence::Borrowed, true).run(Coroutine::waits_for_others);
+/// For a test in which nothing is ready and no timer is set. The wakers of its body cannot be counted, so
+/// the end of a blocking call may wake that.
+pub(crate) fn cycle_in_test(all: &[Coroutine], has_blocking_calls: bool) -> Option<Cycle<'_>> {
+    if has_blocking_calls {
+        let is_counted = |cycle: &Cycle<'_>| cycle.0.iter().all(|(one, _)| one.caller.is_none());
+        return deadlocks(all, Evidence::Borrowed).cycles.into_iter().find(is_counted);
+    }
+    let found = Search::new(all, Evidence::Growing, true).run(Coroutine::waits_for_others);
     found.cycles.into_iter().next()
 }
 

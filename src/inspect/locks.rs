@@ -247,7 +247,9 @@ pub(super) fn holders(lock: u64) -> Vec<Option<Holder>> {
     let Some(watched) = LOCKS.get(lock) else { return Vec::new() };
     let holder = |(owner, _): (LockOwner, u64)| {
         let evidence = match owner {
-            _ if watched.has_grown.load(Ordering::Relaxed) => Evidence::LastSeen,
+            _ if watched.has_grown.load(Ordering::Relaxed) && !owner.is_movable() => {
+                Evidence::Growing
+            }
             _ if owner.is_untaken() => Evidence::Certain,
             _ if owner.is_movable() => Evidence::LastSeen,
             _ if thread_probe::is_static(watched.address) => Evidence::Borrowed,

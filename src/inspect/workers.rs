@@ -98,11 +98,12 @@ pub(crate) fn begin_turn_of<'a>(
     waker: &Waker,
     scope: impl FnOnce() -> Option<(&'a Node, &'a Runtime)>,
 ) -> Option<impl Drop> {
-    if OWN.get().is_some_and(|own| own.polling.is_set()) || !defer::is_polling_task(waker) {
+    if OWN.get().is_some_and(|own| own.polling.is_set()) {
         return None;
     }
     let (node, runtime) = scope()?;
-    let worker = Worker::begin_turn(runtime.tokio.as_ref()?);
+    let tokio = runtime.tokio.as_ref().filter(|tokio| defer::is_polling_task(waker, tokio))?;
+    let worker = Worker::begin_turn(tokio);
     worker.will_poll(node);
     Some(OnDrop(|| worker.end_turn()))
 }

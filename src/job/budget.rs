@@ -2,6 +2,10 @@
 //!
 //! A poll has coscope's budget and tokio's. Coscope's refills when it runs out, so the next branch of a join
 //! has one too. Tokio's does not, which [`FairShare`] makes up for.
+//!
+//! An operation that yields although it could complete lets a later branch of a biased select overtake it. Tokio's
+//! `select!` avoids that by yielding first if its own budget is empty. So operations are charged to that, in lumps, and
+//! yield only a little after it has been emptied. Coscope's selects and races have [`Precedence`].
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -13,8 +17,15 @@ use crate::sys::sync::const_thread_local;
 /// As many as tokio allows. A value of a flow is one, since its collector may take any time over it.
 pub(crate) const PER_POLL: u32 = 128;
 
+/// What an operation costs, so that tokio's budget lasts for two of these.
+const PER_OPERATION: u32 = 2;
+/// What is left once tokio's is empty: enough for the operations that one is made of.
+const OVERDRAFT: u32 = 3 * PER_OPERATION;
+
 struct Budget {
     left: Cell<u32>,
+    /// Whether the latest lump has emptied tokio's.
+    is_overdrawn: Cell<bool>,
     /// Zero while there is a referee.
     allowance: Cell<u32>,
     referee: Cell<Option<Referee>>,
@@ -26,6 +37,7 @@ struct Budget {
 const_thread_local! {
     static BUDGET: Budget = Budget {
         left: Cell::new(PER_POLL),
+        is_overdrawn: Cell::new(false),
         allowance: Cell::new(PER_POLL),
         referee: Cell::new(None),
         yields: Cell::new(0),
@@ -67,16 +79,12 @@ impl Subject {
     /// Like [`spend`], for an operation on this.
     #[inline]
     pub(crate) fn spend(&self, cx: &Context<'_>) -> Poll<()> {
-        if has_some_left() { Poll::Ready(()) } else { self.run_out(cx) }
+        if take(PER_OPERATION) { Poll::Ready(()) } else { self.run_out(cx) }
     }
 
     #[cold]
     fn run_out(&self, cx: &Context<'_>) -> Poll<()> {
-        if ask_referee(|| Point::Operation(self.number())) {
-            return Poll::Ready(());
-        }
-        ask_for_another_turn(cx);
-        Poll::Pending
+        run_out(|| self.number(), cx)
     }
 }
 
@@ -88,16 +96,16 @@ pub(crate) fn set_referee(referee: Option<Referee>) {
     });
 }
 
-/// If this is false, [`spend`] is pending.
+/// For a value of a flow. If this is false, [`spend_on_value`] is pending.
 #[inline]
 pub(crate) fn try_spend() -> bool {
-    has_some_left() || ask_referee(|| Point::Operation(0))
+    take(1) || ask_referee(|| Point::Operation(0))
 }
 
 #[inline]
-fn has_some_left() -> bool {
+fn take(units: u32) -> bool {
     BUDGET
-        .with(|budget| budget.left.get().checked_sub(1).map(|rest| budget.left.set(rest)))
+        .with(|budget| budget.left.get().checked_sub(units).map(|rest| budget.left.set(rest)))
         .is_some()
 }
 
@@ -120,6 +128,58 @@ pub(crate) fn note_yield() {
 /// Call it before an operation that would complete without waiting.
 #[inline]
 pub(crate) fn spend(cx: &Context<'_>) -> Poll<()> {
+    if take(PER_OPERATION) { Poll::Ready(()) } else { run_out(|| 0, cx) }
+}
+
+#[cold]
+fn run_out(subject: impl FnOnce() -> u32, cx: &Context<'_>) -> Poll<()> {
+    let has_referee = BUDGET.with(|budget| budget.referee.get().is_some());
+    let point = || Point::Operation(subject());
+    let may_go_on = if has_referee { ask_referee(point) } else { charge_tokio() };
+    if may_go_on {
+        return Poll::Ready(());
+    }
+    ask_for_another_turn(cx);
+    Poll::Pending
+}
+
+/// Returns whether the running code may go on.
+#[inline(never)]
+fn charge_tokio() -> bool {
+    let was_overdrawn = BUDGET.with(|budget| budget.is_overdrawn.take());
+    // One that yields leaves tokio's budget to the other branches of its task.
+    let may_go_on =
+        if was_overdrawn { !coop::undo_charge() } else { coop::charge(PER_POLL / PER_OPERATION) };
+    if !may_go_on {
+        return false;
+    }
+    let is_overdrawn = !coop::has_budget_remaining();
+    BUDGET.with(|budget| {
+        budget.is_overdrawn.set(is_overdrawn);
+        budget
+            .left
+            .set(if is_overdrawn { OVERDRAFT } else { PER_POLL - OVERDRAFT } - PER_OPERATION);
+    });
+    true
+}
+
+/// For an operation that has to wait. It must not leave tokio's budget empty for a later branch that is ready.
+#[inline]
+pub(crate) fn note_wait() {
+    #[cold]
+    fn repay() {
+        let was_empty = coop::undo_charge();
+        BUDGET.with(|budget| budget.left.set(if was_empty { 0 } else { budget.allowance.get() }));
+    }
+
+    if BUDGET.with(|budget| budget.is_overdrawn.get() && budget.is_overdrawn.take()) {
+        repay();
+    }
+}
+
+/// Like [`spend`], for a value of a flow. It is no branch of a select, and has no need of tokio's budget.
+#[inline]
+pub(crate) fn spend_on_value(cx: &Context<'_>) -> Poll<()> {
     if try_spend() {
         return Poll::Ready(());
     }
@@ -129,6 +189,7 @@ pub(crate) fn spend(cx: &Context<'_>) -> Poll<()> {
 
 #[cold]
 fn ask_for_another_turn(cx: &Context<'_>) {
+    note_wait();
     // Once only: an unconfined coroutine goes on at once, and might never get past this point.
     set_referee(None);
     // A foreign executor never refills it.
@@ -220,5 +281,46 @@ impl FairShare {
 fn end_refund(refund: coop::Refund, has_made_progress: bool) {
     if has_made_progress {
         refund.forgo();
+    }
+}
+
+/// Keeps a branch from being overtaken by later ones because the code before it has left it no budget. That holds
+/// them back for one poll. A branch that spends a budget by itself is a flood, and holds back nobody.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Precedence {
+    was_short: bool,
+}
+
+/// One poll of the branches that have a [`Precedence`].
+pub(crate) struct Round<'a> {
+    /// Only if it began with little budget.
+    turn: Option<Turn>,
+    is_second_chance: bool,
+    was_short: &'a mut bool,
+}
+
+impl Precedence {
+    #[inline(always)]
+    pub(crate) fn begin(&mut self) -> Round<'_> {
+        let is_second_chance = std::mem::take(&mut self.was_short);
+        if is_second_chance && coop::may_go_on() {
+            refill();
+        }
+        let is_low = BUDGET.with(|budget| budget.left.get() < PER_POLL / 4);
+        let turn = (is_low || !coop::has_budget_remaining()).then(Turn::begin);
+        Round { turn, is_second_chance, was_short: &mut self.was_short }
+    }
+}
+
+impl Round<'_> {
+    /// For a branch that is pending. If the later ones must wait for the next poll, this asks for that.
+    #[inline(always)]
+    pub(crate) fn holds_back(&mut self, cx: &Context<'_>) -> bool {
+        *self.was_short = self.turn.as_ref().is_some_and(Turn::is_over);
+        let holds_back = *self.was_short && !self.is_second_chance;
+        if holds_back {
+            coop::wake_after_reactor(cx.waker());
+        }
+        holds_back
     }
 }

@@ -63,6 +63,11 @@ impl Node {
             || (state.goes_last() && self.parent().is_some_and(|scope| scope.is_cancelled()))
     }
 
+    pub(crate) fn newest_working_child(&self) -> Option<Self> {
+        let newest = self.lock().last_children(Snapshot::keeps_scope_going);
+        newest.into_iter().next()
+    }
+
     /// For a scope that is cancelled, and that no frame polls.
     pub(super) fn cancel_background_last(&self) {
         if self.lock().extra.as_ref().is_some_and(|extra| extra.has_new_dependents) {

@@ -196,12 +196,12 @@ impl Node {
         }
     }
 
-    /// Drops what was passed, and keeps nothing until as many calls of [`accept_passed`](Self::accept_passed).
-    pub(crate) fn refuse_passed(&self) {
-        let _passed = self.with_extra(|extra| {
+    /// Gives what was passed, and keeps nothing until as many calls of [`accept_passed`](Self::accept_passed).
+    pub(crate) fn refuse_passed(&self) -> Vec<Box<dyn Any + Send>> {
+        self.with_extra(|extra| {
             extra.refusals += 1;
             std::mem::take(&mut extra.passed)
-        });
+        })
     }
 
     pub(crate) fn accept_passed(&self) {

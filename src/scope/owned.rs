@@ -1,5 +1,6 @@
 //! A scope that belongs to a value, not to a block.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::future::poll_fn;
 use std::ops::Deref;
@@ -209,7 +210,10 @@ impl OwnedScope {
         let mut children = left();
         while !children.is_empty() {
             let is_actor = |child: &Node| self.closer_of(child).is_some();
-            if !children.iter().all(is_actor) {
+            let (is_closing, all) = (children.iter().all(is_actor), self.group.node().children());
+            let seen: HashSet<_> = all.iter().map(Node::id).collect();
+            drop(all);
+            if !is_closing {
                 children.retain(|child| !is_actor(child));
             }
             while let Some(child) = children.pop() {
@@ -217,6 +221,11 @@ impl OwnedScope {
                 let mut finished = Finished::new(child);
                 poll_fn(|cx| note_wait(Pin::new(&mut finished).poll(cx), self.group.node(), cx))
                     .await;
+                // An actor may have launched work that needs the older ones.
+                let newest = self.group.node().newest_working_child();
+                if is_closing && newest.is_some_and(|newest| !seen.contains(&newest.id())) {
+                    break;
+                }
             }
             children = left();
         }

@@ -14,6 +14,7 @@ use super::Clauses;
 use super::clause::{Clause, caller_is_unwinding};
 use crate::combine::{RaceBranches, Unread, race};
 use crate::frame::current;
+use crate::job::budget::Precedence;
 use crate::job::{Site, Waiting, budget};
 use crate::wait::Claim;
 
@@ -68,6 +69,7 @@ fn run<Set: Clause<Output = T>, T>(set: Set, shuffle: bool) -> impl Future<Outpu
         claim: None,
         channels: 0,
         is_decided: false,
+        precedence: Precedence::default(),
         site: Location::caller(),
     };
     if Set::OWNS_FUTURE { Either::Left(race(selecting)) } else { Either::Right(selecting) }
@@ -84,6 +86,7 @@ pin_project! {
         // How many of the clauses are on channels, once it has a claim.
         channels: u32,
         is_decided: bool,
+        precedence: Precedence,
         site: Site,
     }
 }
@@ -100,12 +103,16 @@ impl<Set: Clause> Selecting<Set> {
         }
         let order =
             (0..this.set.leaves()).map(|i| this.order.get(i).map_or(i, |&leaf| leaf as usize));
-        let pauses = budget::pauses();
+        let has_futures = Set::OWNS_FUTURE || Set::LENDS;
+        let (pauses, mut round) = (budget::pauses(), has_futures.then(|| this.precedence.begin()));
         for leaf in order.clone() {
             let polled = this.set.as_mut().attempt::<IN_RACE>(leaf, cx);
             // A clause that has paused is ready, and no later one may overtake it.
             if polled.is_ready() || budget::pauses() != pauses {
                 return polled;
+            }
+            if round.as_mut().is_some_and(|round| round.holds_back(cx)) {
+                return Poll::Pending;
             }
         }
         let claim = this.claim.get_or_insert_with(|| {

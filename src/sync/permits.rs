@@ -297,7 +297,9 @@ impl Acquire<'_> {
         past: &mut Past,
         waker: &mut WakerSource<'_>,
     ) -> Result<Progress, NeedsWaker> {
-        let Self { permits, wanted, ref mut place, .. } = *self;
+        let Self { permits, wanted, ref mut place, is_movable, .. } = *self;
+        // A future that waits may be kept for longer than the scope in which it began.
+        let owner = || LockOwner::new(current::coroutine_id(), is_movable);
         permits.with(|state, wakes| {
             let key = match *place {
                 None => {
@@ -308,7 +310,7 @@ impl Acquire<'_> {
                     let is_late = state.is_held_up();
                     state.waiters.occupy(Waiter {
                         share: wanted,
-                        owner: own,
+                        owner: owner(),
                         is_late,
                         verdict: None,
                     })
@@ -327,7 +329,7 @@ impl Acquire<'_> {
             *place = Some(key);
             let wait = state.holders.watch(wanted.is_reader());
             if state.waiters.waiting() == 1 {
-                state.holders.set_first_waiter(own);
+                state.holders.set_first_waiter(owner());
             }
             Ok(Progress::InLine(wait))
         })

@@ -60,12 +60,48 @@ pub(crate) fn without_budget<T>(run: impl FnOnce() -> T) -> T {
     output
 }
 
-/// A full budget that has been saved. At the end of its thread it restores nothing.
-struct Full(Cell<Option<RestoreOnPending>>);
+thread_local!(static BEFORE_EMPTYING: Saved = const { Saved(Cell::new(None)) });
 
-impl Full {
+/// Spends `units` of the thread's budget, or what is left of it. Returns false if it has none, or has no limit.
+#[cold]
+pub(crate) fn charge(units: u32) -> bool {
+    /// A task's whole budget.
+    const FULL: u32 = 128;
+    let Some(before) = save_budget() else { return false };
+    // Tokio does not say whether there is a limit, so this looks for it, and then goes back.
+    let mut charged = None;
+    for spent in 1..=FULL {
+        match save_budget() {
+            Some(saved) if spent == units => charged = Some(saved),
+            Some(saved) => saved.made_progress(),
+            None if charged.is_some() => return (before.made_progress(), true).1,
+            None => {
+                let keep =
+                    |kept: &Saved| kept.0.replace(Some(before)).inspect(|it| it.made_progress());
+                return BEFORE_EMPTYING.try_with(keep).is_ok();
+            }
+        }
+    }
+    false
+}
+
+/// For a thread whose budget a [`charge`] has emptied. Undoes that and returns true, unless it has a new one.
+#[cold]
+pub(crate) fn undo_charge() -> bool {
+    let is_empty = !has_budget_remaining();
+    let before = BEFORE_EMPTYING.try_with(|before| before.0.take()).ok().flatten();
+    if let Some(stale) = before.filter(|_| !is_empty) {
+        stale.made_progress();
+    }
+    is_empty
+}
+
+/// A budget that has been saved. At the end of its thread it restores nothing.
+struct Saved(Cell<Option<RestoreOnPending>>);
+
+impl Saved {
     /// Tokio hands out budgets only to its tasks. A `LocalSet` runs one without a runtime.
-    fn new() -> Self {
+    fn full() -> Self {
         if super::tokio::is_gone() {
             return Self(Cell::new(None));
         }
@@ -77,7 +113,7 @@ impl Full {
     }
 }
 
-impl Drop for Full {
+impl Drop for Saved {
     fn drop(&mut self) {
         self.0.take().inspect(RestoreOnPending::made_progress);
     }
@@ -86,7 +122,7 @@ impl Drop for Full {
 /// Gives the thread the budget that a task of tokio's gets, until the `without_budget` around it returns.
 #[inline]
 pub(crate) fn refill() {
-    thread_local!(static FULL: Full = Full::new());
+    thread_local!(static FULL: Saved = Saved::full());
     let _ = FULL.try_with(|full| {
         drop(full.0.take());
         full.0.set(save_budget());

@@ -60,13 +60,17 @@ pub(crate) fn is_task_waker(waker: &Waker) -> bool {
 
 /// Whether a scheduler of tokio's is polling one of its tasks, with `waker` or with one that this stands for.
 #[inline]
-pub(crate) fn is_polling_task(waker: &Waker) -> bool {
+pub(crate) fn is_polling_task(waker: &Waker, runtime: &Handle) -> bool {
     thread_local!(static ON_SCHEDULER: Arc<Marker> = Arc::new(Marker(|| {})));
     // It stays deferred for many polls, so most only read its count.
     let is_kept = |marker: &Arc<Marker>| {
         marker.is_deferred() || is_waking_deferred() || (marker.defer(), marker.is_deferred()).1
     };
-    is_task_waker(waker) || (try_id().is_some() && ON_SCHEDULER.try_with(is_kept) == Ok(true))
+    // The scheduler of a current-thread runtime also runs its `block_on`, which may be in a blocking call.
+    let can_tell =
+        || super::tokio::is_multi_thread(runtime) || OF_TASKS.load(Ordering::Relaxed) == 0;
+    is_task_waker(waker)
+        || (try_id().is_some() && can_tell() && ON_SCHEDULER.try_with(is_kept) == Ok(true))
 }
 
 /// Wakes `waker`, and has this thread's scheduler look at sockets and timers soon.

@@ -148,13 +148,15 @@ impl<'a> Driver<'a> {
     /// For a test that has had nothing to do for this long.
     fn find_hang(&self, quiet: Duration) -> Option<String> {
         let root = &self.world.root;
-        if !self.world.clock.reasons().is_empty() || self.tokio.has_blocking_calls() {
+        if !self.world.clock.reasons().is_empty() {
             return None;
         }
-        if let Some(cycle) = cycle_in_test(Dump::of(root.children()).coroutines()) {
+        let has_calls = self.tokio.has_blocking_calls();
+        if let Some(cycle) = cycle_in_test(Dump::of(root.children()).coroutines(), has_calls) {
             return Some(format!("the test is deadlocked, in {cycle}"));
         }
-        let is_overdue = self.has_body_ended && !self.has_hung && quiet >= LEFTOVER_WAIT;
+        let is_overdue =
+            self.has_body_ended && !self.has_hung && !has_calls && quiet >= LEFTOVER_WAIT;
         let job =
             Job::of(is_overdue.then(|| unfinished_tasks(root.children()))?.into_iter().next()?);
         Some(format!(

@@ -58,19 +58,26 @@ pub(super) struct Leftovers {
 }
 
 impl Leftovers {
-    pub(super) fn find(root: &Root) -> Self {
+    pub(super) fn find(root: &Root, has_tokio_tasks: bool) -> Self {
         let is_left = |node: &Node| node.kind().is_job() && !node.is_unwinding();
         let with_top = |node: Node| {
             let top = node.lineage().last();
             (Job::of(node).to_string(), top)
         };
-        let left = unfinished_tasks(root.children()).into_iter().filter(is_left);
+        let mut tops = root.children();
+        tops.retain(|top| !(has_tokio_tasks && is_running_block(top)));
+        let left = unfinished_tasks(tops).into_iter().filter(is_left);
         let jobs: Vec<_> = left.map(with_top).collect();
         Self { dump: (!jobs.is_empty()).then(|| Dump::of(root.children())), jobs }
     }
 }
 
-pub(super) fn has_owner(scope: &Node) -> bool {
+/// At the top of a test's tree, that is nearly always a scope in a tokio task.
+pub(super) fn is_running_block(top: &Node) -> bool {
+    top.kind() == Kind::Block && has_owner(top)
+}
+
+fn has_owner(scope: &Node) -> bool {
     let state = scope.state();
     matches!(state.kind(), Kind::Block | Kind::Owned) && !state.has_body_ended()
 }

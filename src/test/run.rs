@@ -9,14 +9,14 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 
 use super::driver::{Driver, overdue};
-use super::faults::{Faults, Leftovers, has_owner, unfinished_tasks};
+use super::faults::{Faults, Leftovers, is_running_block, unfinished_tasks};
 use super::hosted::Tokio;
 use super::schedule::Schedule;
 use super::world::{InWorld, World};
 use crate::debug::Dump;
 use crate::dispatch::EventLoop;
 use crate::job::{Context, FailureHandler};
-use crate::job::{Dispatcher, Finished, Kind, Node, Ref, Root, Runtime};
+use crate::job::{Dispatcher, Finished, Node, Ref, Root, Runtime};
 use crate::scope::{main_job, on_this_thread};
 use crate::sys::unwind;
 use crate::timer::{Clock, Ground, Timer, VirtualClock, to_nanos};
@@ -128,9 +128,9 @@ impl Test {
             let ended =
                 event_loop.block_on(main_job(runtime.clone().base_env(), site, body), &mut driver);
             world.background.get().inspect(|background| background.cancel());
-            let leftovers = Leftovers::find(&world.root);
+            let leftovers = Leftovers::find(&world.root, driver.tokio.has_tasks());
             // A scope in a tokio task would panic if it were cancelled while that task goes on.
-            let is_ours = |top: &Node| !(top.kind() == Kind::Block && has_owner(top));
+            let is_ours = |top: &Node| !is_running_block(top);
             finish_leftovers(event_loop, &world, &mut driver, is_ours);
             faults.note_leftovers(leftovers, || driver.tokio.shut_down());
             // The tasks that tokio has dropped may have left cleanup.

@@ -127,7 +127,8 @@ fn but_not_for_that_of_a_set_which_nobody_runs() {
     for workers in [0, 2] {
         within_time_limit(move || {
             let (runtime, set, log) = (runtime(workers), LocalSet::new(), Log::new());
-            set.block_on(&runtime, drop_guarded(log.clone(), log.after(20, "cleanup")));
+            set.block_on(&runtime, drop_guarded(log.clone(), log.after(60_000, "cleanup")));
+            set.block_on(&runtime, async { tokio::time::sleep(ms(5)).await });
             drop(runtime);
             assert!(log.elapsed_ms() < 4000 && log.texts().is_empty(), "{:?}", log.timed());
             drop(set);

@@ -10,6 +10,7 @@ mod guide;
 mod hosts;
 mod local_sets;
 mod mixed_programs;
+mod precedence;
 mod surroundings;
 
 use tokio::runtime::{Builder, Runtime};

@@ -154,3 +154,20 @@ fn nested_timeouts_share_one_timer() {
     // Each armed timer keeps a waker.
     assert_eq!(Arc::strong_count(&counted), 2);
 }
+
+#[coscope::test]
+async fn a_timeout_that_is_polled_late_keeps_what_came_in_time() {
+    async fn late<T>(timed: impl Future<Output = T>) -> T {
+        let mut timed = std::pin::pin!(timed);
+        assert!(futures_util::poll!(&mut timed).is_pending());
+        coscope::delay(ms(150)).await;
+        timed.await
+    }
+    let log = Log::new();
+    assert!(late(with_timeout(ms(100), log.after(20, "owned"))).await.is_ok());
+    assert!(late(with_timeout(ms(100), std::pin::pin!(log.after(20, "lent")))).await.is_ok());
+    let slow = coscope::finally(log.after(200, "too slow"), log.after(5, "cleaned"));
+    assert!(late(with_timeout(ms(100), slow)).await.is_err());
+    assert!(late(with_timeout(ms(100), std::pin::pin!(log.after(200, "too slow")))).await.is_err());
+    assert_eq!(log.timed(), ["owned@150", "lent@300", "cleaned@455"]);
+}

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use crate::heap::bytes_in_use;
 use crate::siblings::{SlowDrop, never_commits};
 use crate::support::work::Fallible;
-use crate::support::{ms, within_time_limit};
+use crate::support::{Log, ms, within_time_limit};
 
 async fn fail(_tx: Sender<u32>) -> Fallible {
     Err("cause")
@@ -100,4 +100,38 @@ fn one_poll_keeps_nothing_of_the_channels_that_it_has_dropped() {
         [run_blocking(in_scope).unwrap(), tokio.block_on(with_no_node).unwrap()]
     });
     assert!(grown.iter().all(|&bytes| bytes < 20_000), "{grown:?}");
+}
+
+#[test]
+fn so_does_one_that_waits_for_cleanup_further_out() {
+    type Block = BoxFuture<'static, Fallible>;
+    const AROUND: [fn(Block, Block) -> Block; 3] = [
+        |failing, slow| finally(failing, slow.map(drop)).boxed(),
+        |failing, slow| {
+            let slow = finally(std::future::pending::<Fallible>(), slow.map(drop));
+            try_join((slow, failing)).map(|it| it.map(drop)).boxed()
+        },
+        |failing, slow| {
+            let slow = finally(std::future::pending(), slow.map(drop));
+            try_scope(|s| (s.launch(slow), delay(ms(1)).then(|()| failing)).1).boxed()
+        },
+    ];
+    let others: [fn(_) -> Block; 2] =
+        [|tx| fail(tx).boxed(), |tx| coscope::in_parallel(fail(tx)).boxed()];
+    for (outer, around) in AROUND.into_iter().enumerate() {
+        for (inner, block) in BLOCKS.into_iter().chain(others).enumerate() {
+            let log = Log::new();
+            let ended = coscope::test::run_test(try_scope(async |s| {
+                let (tx, rx) = channel::unbounded();
+                s.launch(around(block(tx.clone()), delay(ms(100)).map(Ok).boxed()));
+                delay(ms(40)).await;
+                drop(tx);
+                if rx.recv().await.unwrap_err().cause().is_none() {
+                    log.push("clean");
+                }
+                Ok(())
+            }));
+            assert_eq!((ended, log.texts()), (Err("cause"), vec![]), "{inner} in {outer}");
+        }
+    }
 }

@@ -7,6 +7,7 @@ mod support;
 
 mod buffering;
 mod clock;
+mod combinations;
 mod concurrent;
 mod contexts;
 mod emitting;

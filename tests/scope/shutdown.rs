@@ -289,3 +289,27 @@ fn draining_can_be_handed_to_a_tokio_task() {
     };
     crate::support::within_time_limit(|| coscope::run_blocking(server));
 }
+
+#[coscope::test]
+async fn an_older_actor_stays_open_for_the_work_that_a_newer_one_launches() {
+    use coscope::channel::Receiver;
+
+    let (server, log) = (OwnedScope::new(), Log::new());
+    let (written, spawner) = (log.clone(), server.spawner());
+    let audit = server.actor(8, async move |lines: Receiver<&str>| {
+        while let Ok(line) = lines.recv().await {
+            written.push(line);
+        }
+    });
+    let front = server.actor(8, async move |requests: Receiver<&'static str>| {
+        while let Ok(request) = requests.recv().await {
+            let audit = (coscope::delay(ms(5)).await, audit.clone()).1;
+            spawner
+                .launch(async move { (coscope::delay(ms(50)).await, audit.send(request).await).1 });
+        }
+    });
+    front.send("first").await.unwrap();
+    front.send("second").await.unwrap();
+    server.shutdown(ms(2000), ms(500)).await.unwrap();
+    assert_eq!(log.timed(), ["first@55", "second@60"]);
+}

@@ -217,6 +217,25 @@ async fn a_lock_that_is_held_across_a_blocking_call_is_no_deadlock() {
 }
 
 #[test]
+fn but_a_deadlock_beside_one_is_named() {
+    assert_fails(&["deadlocked"], || {
+        run_test(scope(async |s| {
+            let (_sender, receiver) = std::sync::mpsc::channel::<()>();
+            tokio::task::spawn_blocking(move || receiver.recv());
+            let mutex = Arc::new(Mutex::new(()));
+            s.launch(async move { drop((mutex.lock().await, mutex.lock().await)) }).join().await;
+        }))
+    });
+}
+
+#[coscope::test]
+async fn a_tasks_scope_that_ends_during_the_last_cleanup_has_not_outlived_the_body() {
+    background_scope().launch(finally(pending::<()>(), delay(ms(100))));
+    tokio::spawn(scope(|s| s.spawn(delay(ms(50)))));
+    delay(ms(10)).await;
+}
+
+#[test]
 fn a_blocking_call_that_holds_the_clock_for_ever_is_named() {
     assert_fails(&["did not end", "spawn_blocking"], || {
         coscope::test::Test::new().time_limit(ms(300)).run(async {

@@ -29,7 +29,7 @@ impl<T> Cursor<T> {
     /// No value is lost, and the flow is not affected.
     #[inline]
     pub fn next(self) -> impl Future<Output = Option<T>> + Send + Unpin {
-        Next { cursor: self, place: None }
+        Next { cursor: self, place: None, has_waited: false }
     }
 }
 
@@ -47,6 +47,7 @@ enum Reply<T> {
 struct Next<T> {
     cursor: Cursor<T>,
     place: Option<Key>,
+    has_waited: bool,
 }
 
 impl<T> Future for Next<T> {
@@ -60,9 +61,12 @@ impl<T> Future for Next<T> {
             "a `Cursor` was read outside the body of its `with_cursor`: to read a flow in \
              another task, use `produce_in` or `into_stream`",
         ) {
-            Reply::Ready(value) => Poll::Ready(value),
+            Reply::Ready(value) => {
+                self.has_waited = false;
+                Poll::Ready(value)
+            }
             Reply::Waiting(place) => {
-                self.place = place;
+                (self.place, self.has_waited) = (place, true);
                 Poll::Pending
             }
         }
@@ -72,7 +76,7 @@ impl<T> Future for Next<T> {
 impl<T> Drop for Next<T> {
     #[inline]
     fn drop(&mut self) {
-        if self.place.is_some() {
+        if self.has_waited {
             let request = Request { place: self.place, wants_value: false };
             self.cursor.0.call(request, &mut Context::from_waker(Waker::noop()));
         }
@@ -129,12 +133,13 @@ impl<C, Fut: Future, T> Drain<T> for Reading<C, Fut, T> {
         if readers.waiting() > 0 && (queue.has_values() || queue.is_spent()) {
             Wakes::after(|wakes| while readers.notify(wakes).is_some() {});
         }
-        let own = cx.waker();
-        let output = ready!(Enclosing::with(|frame| {
+        let (own, mut is_reading) = (cx.waker(), false);
+        let polled = Enclosing::with(|frame| {
             let mut next = |request: Request, cx: &mut Context<'_>| {
                 if let Some(key) = request.place {
                     Wakes::after(|wakes| readers.leave(key, wakes));
                 }
+                is_reading = request.wants_value;
                 if !request.wants_value {
                     return Reply::Waiting(None);
                 }
@@ -162,7 +167,12 @@ impl<C, Fut: Future, T> Drain<T> for Reading<C, Fut, T> {
                 }))
             };
             this.cursor.0.offer(&mut next, || this.body.poll(&mut Context::from_waker(own)))
-        }));
-        sink.emit(output, None, cx).map_err(Into::into)
+        });
+        if !is_reading && readers.waiting() == 0 {
+            // A value that was kept for a read would be stale by the next.
+            queue.want(0);
+            queue.shed();
+        }
+        sink.emit(ready!(polled), None, cx).map_err(Into::into)
     }
 }

@@ -96,8 +96,8 @@ impl<T, A: Producers<T>, B: Producers<T>> Producers<T> for Pair<A, B> {
     }
 }
 
-/// Takes the place of an outer flow's sink once no inner flow may start.
-struct Refusing;
+/// Takes the place of a cancelled flow's sink, once nobody will take its values.
+pub(in crate::flow) struct Refusing;
 
 impl<T> Sink<T> for Refusing {
     fn emit(&mut self, item: T, source: Source<'_, T>, cx: &mut Context<'_>) -> Handled {

@@ -161,6 +161,22 @@ impl<T> Queue<T> {
         Wakes::after(|wakes| self.waiting.notify(wakes)?.take())
     }
 
+    #[inline(always)]
+    fn free_first(&mut self) {
+        if self.is_lockstep && matches!(self.first, First::Waiting(_)) {
+            self.take_back_offer();
+        }
+        self.first = First::Free;
+    }
+
+    /// For a producer in lockstep that gives up. Its value goes with it, or each that followed would leave one.
+    #[cold]
+    fn take_back_offer(&mut self) {
+        if self.values.len() == 1 && self.waiting.waiting() == 0 {
+            self.values.pop(Held::new);
+        }
+    }
+
     #[inline(never)]
     fn leave_line(&mut self, key: Key) {
         Wakes::after(|wakes| self.waiting.leave(key, wakes));
@@ -387,7 +403,7 @@ impl<T> Sink<T> for Port<'_, T> {
     #[inline(always)]
     fn abort(&mut self) {
         match self.place.take() {
-            Some(Place::First) => self.queue.first = First::Free,
+            Some(Place::First) => self.queue.free_first(),
             Some(Place::InLine(key)) => self.queue.leave_line(key),
             None => {}
         }

@@ -9,24 +9,7 @@ use std::sync::Arc;
 use std::task::Context;
 
 use super::{Handled, Sink};
-use crate::channel::{Receiver, Shared};
-use crate::sys::sync::Mutex;
-
-/// The values that one collection did not get to. They go back together, and so in their order.
-struct Returns<T> {
-    channel: Arc<Shared<T>>,
-    values: Mutex<Vec<(u64, T)>>,
-}
-
-impl<T> Drop for Returns<T> {
-    fn drop(&mut self) {
-        let mut values = mem::take(&mut *self.values.lock());
-        if !values.is_empty() {
-            values.sort_by_key(|&(number, _)| number);
-            self.channel.put_back(values.into_iter().map(|(_, value)| value).collect());
-        }
-    }
-}
+use crate::channel::{Receiver, Returns, Shared};
 
 /// In place of a number, for a value that may be stale by the time that it would go back.
 const ONE_WAY: u64 = u64::MAX;
@@ -41,8 +24,7 @@ pub(in crate::flow) type Source<'a, T> = Option<&'a Origin<T>>;
 
 impl<T> Origin<T> {
     pub(in crate::flow) fn new(receiver: &Receiver<T>) -> Self {
-        let returns = Returns { channel: receiver.shared.clone(), values: Mutex::default() };
-        Self { returns: Arc::new(returns), number: 0 }
+        Self { returns: Returns::begin(receiver.shared.clone()), number: 0 }
     }
 
     #[inline]
@@ -69,7 +51,7 @@ impl<T> Origin<T> {
     fn take_back(self, value: T) {
         match self.number {
             ONE_WAY => self.returns.channel.undeliver(Some(value)),
-            number => self.returns.values.lock().push((number, value)),
+            number => self.returns.add(number, value),
         }
     }
 }

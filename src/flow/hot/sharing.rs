@@ -142,7 +142,10 @@ impl<F: Clone> SharingStarted<F> for WhileSubscribed {
                 if count > 0 {
                     return out.emit(SharingCommand::Start).await;
                 }
-                delay(stop_after).await;
+                // Even a wait of zero may yield, and the next count would then take the place of the stop.
+                if !stop_after.is_zero() {
+                    delay(stop_after).await;
+                }
                 out.emit(SharingCommand::Stop).await;
                 delay(reset_after).await;
                 out.emit(SharingCommand::StopAndReset).await;

@@ -11,7 +11,7 @@ use crate::flow::engine::{
     Exit, Flowed, Fresh, HANDLED, Halt, Handled, Outlet, Running, Sink, Source, Stage, Stop,
     may_start,
 };
-use crate::job::CancelCause;
+use crate::job::{Body, CancelCause};
 
 pin_project! {
     #[derive(Clone)]
@@ -63,12 +63,30 @@ impl<F: Flow, Fut: Future> Flow for TakeUntil<F, Fut> {
         }
         let sink = Noting { has_emitted: &mut false, outlet: this.outlet, sink };
         let mut listening = Listening { signal: this.signal, sink };
-        let failure = match ready!(stage.poll(cx, &mut Running(this.upstream, &mut listening))) {
-            Exit::Cancelled => return stage.frame.unwound(cx),
-            exit => exit.failure().map(|failure| failure.unless_panic()),
-        };
+        let failure =
+            match ready!(stage.poll(cx, &mut WithSignal(Running(this.upstream, &mut listening)))) {
+                Exit::Cancelled => return stage.frame.unwound(cx),
+                exit => exit.failure().map(|failure| failure.unless_panic()),
+            };
         let stop = if let Outlet::Stopped(stop) = *this.outlet { Some(stop) } else { None };
         Poll::Ready(Halt { stop, failure }.into_flowed())
+    }
+}
+
+/// The signal is dropped in the upstream's frame, which so waits for any cleanup that it leaves.
+struct WithSignal<'a, 'b, F, Fut, S>(Running<'a, F, Listening<'b, Fut, S>>);
+
+impl<F: Flow, Fut: Future, S: Sink<F::Item>> Body for WithSignal<'_, '_, F, Fut, S> {
+    type Output = Flowed;
+
+    #[inline]
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Flowed> {
+        self.0.poll(cx)
+    }
+
+    fn discard(&mut self) {
+        self.0.discard();
+        self.0.1.signal.set(None);
     }
 }
 

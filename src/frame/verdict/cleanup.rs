@@ -4,9 +4,11 @@
 //! above it. If it has been cancelled, no failure will poll it again to do that. So none is passed there until
 //! it ends.
 
+use std::any::Any;
+
 use smallvec::SmallVec;
 
-use super::{PASSED, Verdict};
+use super::{PASSED, Passed, Verdict};
 use crate::frame::FrameState;
 use crate::frame::active::Active;
 use crate::job::{JobId, Kind, Node};
@@ -26,8 +28,13 @@ impl WaitingCleanup {
         // An owned scope is passed none, but has to know for `refuse_above`.
         let refuses = |node: &Node| matches!(node.kind(), Kind::Block | Kind::Hop | Kind::Owned);
         let above = nearest.lineage().take(FURTHEST).filter(refuses);
-        Self { nearest: nearest.id(), refusing: above.inspect(Node::refuse_passed).collect() }
+        let refusing = above.inspect(|node| close(node, node.refuse_passed())).collect();
+        Self { nearest: nearest.id(), refusing }
     }
+}
+
+fn close(node: &Node, passed: Vec<Box<dyn Any + Send>>) {
+    Passed::among(passed).for_each(|open| open.0.fail_in(node));
 }
 
 impl Drop for WaitingCleanup {
@@ -58,7 +65,7 @@ impl Active<'_> {
         }
         self.frame.accept_passed_verdicts();
         if PASSED.load(Ordering::Relaxed) > 0 {
-            nearest.lineage().take(FURTHEST).for_each(|node| drop(node.take_passed()));
+            nearest.lineage().take(FURTHEST).for_each(|node| close(&node, node.take_passed()));
         }
     }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::{Open, Shared};
 use crate::frame::active::{Active, innermost};
+use crate::job::Node;
 
 /// The frequent verdicts from inside a block that has failed.
 #[derive(Default)]
@@ -19,6 +20,16 @@ impl Drop for Failing {
         if !self.0.is_empty() {
             innermost(|caller| caller.map(|caller| caller.receive(mem::take(&mut self.0))));
         }
+    }
+}
+
+impl Shared {
+    /// For one that `scope` will not keep open. If it has failed, that is on its way until the scope ends.
+    pub(super) fn fail_in(&self, scope: &Node) {
+        let mut state = self.state.lock();
+        let _earlier =
+            (self.is_frequent && state.has_failed).then(|| state.node.replace(scope.clone()));
+        drop(state);
     }
 }
 

@@ -19,6 +19,7 @@ mod cleanup;
 mod failing;
 mod locks;
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::num::NonZeroU32;
 use std::pin::Pin;
@@ -61,6 +62,12 @@ fn discard_unheard() {
 /// A number for this thread, which is not zero.
 fn this_thread() -> usize {
     with_open(|open| std::ptr::from_mut(open).addr()).unwrap_or(usize::MAX)
+}
+
+/// On its own thread the code that dropped a handle has suspended, or is the running code, unless a wake runs us.
+fn this_thread_unless_inline() -> Option<usize> {
+    let is_inline = dispatched::with_dispatcher(|it| *it == Dispatcher::unconfined());
+    (is_inline != Some(true)).then(this_thread)
 }
 
 #[derive(Clone)]
@@ -127,6 +134,13 @@ impl Drop for Open {
 
 /// Verdicts that a node keeps.
 struct Passed(Vec<Open>);
+
+impl Passed {
+    fn among(kept: Vec<Box<dyn Any + Send>>) -> impl Iterator<Item = Open> {
+        let passed = kept.into_iter().filter_map(|it| it.downcast::<Self>().ok());
+        passed.flat_map(|mut passed| std::mem::take(&mut passed.0))
+    }
+}
 
 counter! {
     /// How many of those there are, which is nearly always none.
@@ -217,9 +231,9 @@ impl Verdict {
 
     /// Final once [`poll`](Self::poll) is ready, for a coroutine in the same tree.
     pub(crate) fn has_failed(&self) -> bool {
-        let (here, state) = (this_thread(), self.0.state.lock());
-        // Another thread does not wait for one that has closed, and its caller may be about to fail.
-        state.has_failed && !(state.may_be_handled && (state.is_open || state.thread == here))
+        let (here, state) = (this_thread_unless_inline(), self.0.state.lock());
+        // Others do not wait for one that has closed, and its caller may be about to fail.
+        state.has_failed && !(state.may_be_handled && (state.is_open || Some(state.thread) == here))
     }
 
     /// Whether the running code must not act on the drop yet.
@@ -231,9 +245,7 @@ impl Verdict {
         let state = self.0.state.lock();
         let (is_open, thread) = (state.is_open, state.thread);
         drop(state);
-        // On its own thread the code that dropped it has suspended, unless the drop's wake runs us.
-        let is_inline = || dispatched::with_dispatcher(|it| *it == Dispatcher::unconfined());
-        is_open && (thread != this_thread() || is_inline() == Some(true))
+        is_open && Some(thread) != this_thread_unless_inline()
     }
 
     fn is_in_our_tree(&self) -> bool {
@@ -307,8 +319,7 @@ impl Verdict {
 
     #[cold]
     fn take_passed(ended: &Node) {
-        let passed = ended.take_passed().into_iter().filter_map(|it| it.downcast::<Passed>().ok());
-        for open in passed.flat_map(|mut passed| std::mem::take(&mut passed.0)) {
+        for open in Passed::among(ended.take_passed()) {
             open.0.state.lock().may_be_handled = open.0.is_frequent;
             innermost(|active| active.map(|active| active.keep_open(open)));
         }
@@ -352,13 +363,17 @@ impl Active<'_> {
     /// wait for cleanup before they can say so.
     #[cold]
     pub(super) fn fail_verdicts(&self) {
-        let mut frequent = Vec::new();
+        let (mut frequent, nearest) = (Vec::new(), self.and_owners().find_map(Active::node));
         let fail = |all: &mut Vec<Open>| {
             let inside = all.get(self.verdicts_begin()..).unwrap_or_default();
             for Open(verdict) in inside {
                 let mut state = verdict.state.lock();
                 let was_failing = state.has_failed && !state.may_be_handled;
                 (state.has_failed, state.may_be_handled) = (true, false);
+                // One that has been taken over has none.
+                if verdict.is_frequent && state.node.is_none() {
+                    state.node = nearest.cloned();
+                }
                 frequent.extend((verdict.is_frequent && !was_failing).then(|| verdict.clone()));
             }
             !inside.is_empty()
@@ -392,11 +407,20 @@ impl Active<'_> {
 
     #[cold]
     pub(super) fn pass_verdicts_to(&self, node: &Node) {
-        if node.refuses_passed() {
-            return;
-        }
         let first = self.verdicts_begin();
-        let passed = with_open(|all| all.split_off(first.min(all.len()))).unwrap_or_default();
+        if node.refuses_passed() {
+            let inside =
+                |all: &mut Vec<Open>| all.iter().skip(first).map(|it| it.0.clone()).collect();
+            return with_open::<Vec<_>>(inside).iter().flatten().for_each(|it| it.fail_in(node));
+        }
+        let mut passed = with_open(|all| all.split_off(first.min(all.len()))).unwrap_or_default();
+        passed.retain(|open| {
+            let is_open = open.0.state.lock().is_open;
+            if !is_open {
+                open.0.fail_in(node);
+            }
+            is_open
+        });
         if passed.is_empty() {
             return;
         }

@@ -9,6 +9,14 @@ pub(crate) fn has_budget_remaining() -> bool {
     true
 }
 
+pub(crate) fn charge(_: u32) -> bool {
+    false
+}
+
+pub(crate) fn undo_charge() -> bool {
+    false
+}
+
 pub(crate) enum Refund {}
 
 impl Refund {
