@@ -48,7 +48,7 @@ impl Polling {
     }
 
     #[inline]
-    pub(super) fn is_set(&self) -> bool {
+    pub(crate) fn is_set(&self) -> bool {
         self.site.load().is_some()
     }
 

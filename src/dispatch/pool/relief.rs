@@ -6,7 +6,7 @@
 //! are slots, once the relief of a sleeper that has woken has ended its poll.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use super::{Assignment, Pool};
@@ -21,9 +21,12 @@ const SAMPLES_WITHOUT_PROBE: u32 = 100;
 /// As many blocking threads as tokio allows by default.
 const MOST_RELIEFS: usize = 512;
 
-/// Shared by a relief thread and the monitor. Either ends the shift by dropping it.
+/// Shared by a relief thread and the monitor. The thread drops it when it leaves.
 #[derive(Default)]
 pub(super) struct Shift {
+    /// The slots that were blocked when it began, each with its turn.
+    sleepers: Vec<(usize, usize)>,
+    is_dismissed: AtomicBool,
     polling: Polling,
     turn: AtomicUsize,
 }
@@ -31,9 +34,16 @@ pub(super) struct Shift {
 impl Shift {
     /// Runs injected work until there is none, or this thread is no longer needed.
     pub(super) fn work(self: Arc<Self>, pool: &Pool, thread: ThreadProbe) {
-        while Arc::strong_count(&self) > 1 {
+        let is_in_that_poll = |&(slot, turn): &(usize, usize)| {
+            pool.slots[slot].polling.is_set() && pool.slots[slot].glance().turn == turn
+        };
+        while !self.is_dismissed.load(Ordering::Relaxed) {
             let turn = self.turn.fetch_add(1, Ordering::Relaxed);
             let Some(task) = pool.injected.take_one(turn) else { return };
+            // The monitor may not have seen that yet. It calls another relief for any that still sleep.
+            if !self.sleepers.iter().all(is_in_that_poll) {
+                return task.execute(WakeReason::Yield);
+            }
             self.polling.set(&task, thread);
             let runtime = task.env().runtime.clone();
             let _entered = unwind::catch(|| runtime.enter());
@@ -84,16 +94,22 @@ impl Roster {
         if !has_waiting_work && self.reliefs.is_empty() {
             return;
         }
-        let slots = self.slots.iter_mut().zip(&pool.slots);
-        let blocked = slots.map(|(seen, slot)| seen.is_blocked(slot.glance().turn, &slot.polling));
-        let mut vacancies = blocked.filter(|&is_blocked| is_blocked).count();
-        self.reliefs.retain_mut(|(shift, seen)| {
-            Arc::strong_count(shift) > 1
-                && (seen.is_blocked(shift.turn.load(Ordering::Relaxed), &shift.polling)
-                    || vacancies.checked_sub(1).map(|rest| vacancies = rest).is_some())
-        });
+        let sleeper = |(index, seen): (usize, &mut Samples)| {
+            let (slot, turn) = (&pool.slots[index], pool.slots[index].glance().turn);
+            seen.is_blocked(turn, &slot.polling).then_some((index, turn))
+        };
+        let sleepers: Vec<_> = self.slots.iter_mut().enumerate().filter_map(sleeper).collect();
+        let mut vacancies = sleepers.len();
+        // One that has been dismissed counts until it has ended its poll.
+        self.reliefs.retain(|(shift, _)| Arc::strong_count(shift) > 1);
+        for (shift, seen) in &mut self.reliefs {
+            if !seen.is_blocked(shift.turn.load(Ordering::Relaxed), &shift.polling) {
+                shift.is_dismissed.fetch_or(vacancies == 0, Ordering::Relaxed);
+                vacancies = vacancies.saturating_sub(1);
+            }
+        }
         if has_waiting_work && vacancies > 0 && self.reliefs.len() < MOST_RELIEFS {
-            let shift = Arc::new(Shift::default());
+            let shift = Arc::new(Shift { sleepers, ..Shift::default() });
             self.reliefs.push((shift.clone(), Samples::default()));
             pool.assign(Assignment::Relief(shift));
         }
