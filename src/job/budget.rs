@@ -4,28 +4,36 @@
 //! has one too. Tokio's does not, which [`FairShare`] makes up for.
 //!
 //! An operation that yields although it could complete lets a later branch of a biased select overtake it. Tokio's
-//! `select!` avoids that by yielding first if its own budget is empty. So operations are charged to that, in lumps, and
-//! yield only a little after it has been emptied. Coscope's selects and races have [`Precedence`].
+//! `select!` avoids that by yielding first if its own budget is empty. So operations empty that a little before they
+//! yield themselves. Nothing tells us when a poll of tokio's own tasks begins, so halfway they leave a mark in its
+//! budget, which a new poll removes. Coscope's selects and races have [`Precedence`].
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Context, Poll};
 
+use super::dispatched;
 use crate::sys::coop;
 use crate::sys::sync::const_thread_local;
 
 /// As many as tokio allows. A value of a flow is one, since its collector may take any time over it.
 pub(crate) const PER_POLL: u32 = 128;
 
-/// What an operation costs, so that tokio's budget lasts for two of these.
+/// So that operations run out once halfway through their poll.
 const PER_OPERATION: u32 = 2;
 /// What is left once tokio's is empty: enough for the operations that one is made of.
 const OVERDRAFT: u32 = 3 * PER_OPERATION;
+/// Or a loop that also looks at something which waits would never yield.
+const MOST_REPAYMENTS: u8 = 8;
 
 struct Budget {
     left: Cell<u32>,
-    /// Whether the latest lump has emptied tokio's.
+    /// Whether operations have run out once since the last refill.
+    is_halfway: Cell<bool>,
+    /// Whether they have emptied tokio's.
     is_overdrawn: Cell<bool>,
+    /// How often in a row a wait has undone that.
+    repayments: Cell<u8>,
     /// Zero while there is a referee.
     allowance: Cell<u32>,
     referee: Cell<Option<Referee>>,
@@ -37,7 +45,9 @@ struct Budget {
 const_thread_local! {
     static BUDGET: Budget = Budget {
         left: Cell::new(PER_POLL),
+        is_halfway: Cell::new(false),
         is_overdrawn: Cell::new(false),
+        repayments: Cell::new(0),
         allowance: Cell::new(PER_POLL),
         referee: Cell::new(None),
         yields: Cell::new(0),
@@ -47,7 +57,7 @@ const_thread_local! {
 
 #[inline]
 pub(crate) fn refill() {
-    BUDGET.with(|budget| budget.left.set(budget.allowance.get()));
+    BUDGET.with(|budget| (budget.left.set(budget.allowance.get()), budget.is_halfway.set(false)));
 }
 
 /// Says whether the running code may go on past a point. It is how a test preempts a coroutine.
@@ -135,7 +145,7 @@ pub(crate) fn spend(cx: &Context<'_>) -> Poll<()> {
 fn run_out(subject: impl FnOnce() -> u32, cx: &Context<'_>) -> Poll<()> {
     let has_referee = BUDGET.with(|budget| budget.referee.get().is_some());
     let point = || Point::Operation(subject());
-    let may_go_on = if has_referee { ask_referee(point) } else { charge_tokio() };
+    let may_go_on = if has_referee { ask_referee(point) } else { BUDGET.with(charge_tokio) };
     if may_go_on {
         return Poll::Ready(());
     }
@@ -145,21 +155,29 @@ fn run_out(subject: impl FnOnce() -> u32, cx: &Context<'_>) -> Poll<()> {
 
 /// Returns whether the running code may go on.
 #[inline(never)]
-fn charge_tokio() -> bool {
-    let was_overdrawn = BUDGET.with(|budget| budget.is_overdrawn.take());
-    // One that yields leaves tokio's budget to the other branches of its task.
-    let may_go_on =
-        if was_overdrawn { !coop::undo_charge() } else { coop::charge(PER_POLL / PER_OPERATION) };
-    if !may_go_on {
+fn charge_tokio(budget: &Budget) -> bool {
+    let was_halfway = budget.is_halfway.replace(true);
+    if budget.is_overdrawn.take() {
+        budget.repayments.set(0);
+        // One that yields leaves tokio's budget to the other branches of its task.
+        if coop::undo_charge() {
+            return false;
+        }
+    }
+    if budget.repayments.get() == MOST_REPAYMENTS {
+        budget.repayments.set(0);
         return false;
     }
-    let is_overdrawn = !coop::has_budget_remaining();
-    BUDGET.with(|budget| {
-        budget.is_overdrawn.set(is_overdrawn);
-        budget
-            .left
-            .set(if is_overdrawn { OVERDRAFT } else { PER_POLL - OVERDRAFT } - PER_OPERATION);
-    });
+    // Only a coroutine's budget is refilled for each poll.
+    let is_counted = dispatched::with_dispatcher(|_| ()).is_some();
+    if was_halfway || !is_counted {
+        if !coop::charge(is_counted) {
+            return false;
+        }
+        budget.is_overdrawn.set(!coop::has_budget_remaining());
+    }
+    let next = if budget.is_overdrawn.get() { OVERDRAFT } else { PER_POLL - OVERDRAFT };
+    budget.left.set(next - PER_OPERATION);
     true
 }
 
@@ -167,14 +185,16 @@ fn charge_tokio() -> bool {
 #[inline]
 pub(crate) fn note_wait() {
     #[cold]
-    fn repay() {
+    fn repay(budget: &Budget) {
         let was_empty = coop::undo_charge();
-        BUDGET.with(|budget| budget.left.set(if was_empty { 0 } else { budget.allowance.get() }));
+        budget.is_overdrawn.set(false);
+        budget.repayments.set(if was_empty { budget.repayments.get() + 1 } else { 0 });
+        if was_empty {
+            budget.left.set(0);
+        }
     }
 
-    if BUDGET.with(|budget| budget.is_overdrawn.get() && budget.is_overdrawn.take()) {
-        repay();
-    }
+    BUDGET.with(|budget| budget.is_overdrawn.get().then(|| repay(budget)));
 }
 
 /// Like [`spend`], for a value of a flow. It is no branch of a select, and has no need of tokio's budget.

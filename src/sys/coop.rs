@@ -60,29 +60,47 @@ pub(crate) fn without_budget<T>(run: impl FnOnce() -> T) -> T {
     output
 }
 
-thread_local!(static BEFORE_EMPTYING: Saved = const { Saved(Cell::new(None)) });
+/// A budget this low shows that the present poll has done much, since each begins with a full one.
+const LOW: u32 = 16;
+/// More than any budget has.
+const MOST_UNITS: usize = 256;
 
-/// Spends `units` of the thread's budget, or what is left of it. Returns false if it has none, or has no limit.
+thread_local! {
+    static FULL: Saved = Saved::full();
+    static ALMOST_EMPTY: Saved = Saved::of(1);
+    static ALMOST_LOW: Saved = Saved::of(LOW + 1);
+    static BEFORE_EMPTYING: Saved = const { Saved(Cell::new(None)) };
+}
+
+/// How many units the `saved` budget has, up to `most`. Zero if it has no limit, which tokio does not say.
+fn units_of(saved: RestoreOnPending, most: u32) -> u32 {
+    without_budget(|| {
+        let is_empty = ALMOST_EMPTY.try_with(Saved::restore).is_ok() && !has_budget_remaining();
+        drop(saved);
+        if is_empty { spend_up_to(most) } else { 0 }
+    })
+}
+
+fn spend_up_to(most: u32) -> u32 {
+    (0..most).map_while(|_| save_budget().map(|spent| spent.made_progress())).count() as u32
+}
+
+/// Empties the thread's budget if the present poll is known to be long, or if the budget is low. Otherwise makes it
+/// low, so that a further call in the same poll will. Returns false if the thread has none, or has no limit.
 #[cold]
-pub(crate) fn charge(units: u32) -> bool {
-    /// A task's whole budget.
-    const FULL: u32 = 128;
+pub(crate) fn charge(is_long: bool) -> bool {
     let Some(before) = save_budget() else { return false };
-    // Tokio does not say whether there is a limit, so this looks for it, and then goes back.
-    let mut charged = None;
-    for spent in 1..=FULL {
-        match save_budget() {
-            Some(saved) if spent == units => charged = Some(saved),
-            Some(saved) => saved.made_progress(),
-            None if charged.is_some() => return (before.made_progress(), true).1,
-            None => {
-                let keep =
-                    |kept: &Saved| kept.0.replace(Some(before)).inspect(|it| it.made_progress());
-                return BEFORE_EMPTYING.try_with(keep).is_ok();
-            }
-        }
+    let most = if is_long { 1 } else { LOW };
+    let units = save_budget().map_or(1, |saved| units_of(saved, most));
+    if units == 0 {
+        return false;
     }
-    false
+    if units == LOW {
+        before.made_progress();
+        return ALMOST_LOW.try_with(Saved::restore).is_ok();
+    }
+    let keep = |kept: &Saved| kept.0.replace(Some(before)).inspect(RestoreOnPending::made_progress);
+    BEFORE_EMPTYING.try_with(keep).is_ok() && ALMOST_EMPTY.try_with(Saved::restore).is_ok()
 }
 
 /// For a thread whose budget a [`charge`] has emptied. Undoes that and returns true, unless it has a new one.
@@ -111,6 +129,22 @@ impl Saved {
         let _ = pin!(tasks).poll(&mut Context::from_waker(Waker::noop()));
         Self(Cell::new(saved.take()))
     }
+
+    fn of(units: u32) -> Self {
+        let saved = with_budget(|| {
+            let all = std::iter::from_fn(save_budget).take(MOST_UNITS);
+            // From the fullest. Those that are not kept restore the budget, which is put back anyway.
+            all.collect::<Vec<_>>().into_iter().rev().nth(units as usize - 1)
+        });
+        Self(Cell::new(saved))
+    }
+
+    /// Gives the thread one unit less than this has, which is what saving it again costs.
+    #[inline]
+    fn restore(&self) {
+        drop(self.0.take());
+        self.0.set(save_budget());
+    }
 }
 
 impl Drop for Saved {
@@ -122,11 +156,7 @@ impl Drop for Saved {
 /// Gives the thread the budget that a task of tokio's gets, until the `without_budget` around it returns.
 #[inline]
 pub(crate) fn refill() {
-    thread_local!(static FULL: Saved = Saved::full());
-    let _ = FULL.try_with(|full| {
-        drop(full.0.take());
-        full.0.set(save_budget());
-    });
+    let _ = FULL.try_with(Saved::restore);
 }
 
 /// Runs `poll` with a full budget, and then restores the thread's.

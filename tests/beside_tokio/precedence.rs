@@ -100,3 +100,17 @@ fn but_a_flood_leaves_tokios_budget_to_the_next_branch() {
         tokio::select! { biased; () = flood => {}, _ = queue.recv() => {} }
     });
 }
+
+#[test]
+fn and_it_yields_although_it_also_looks_at_a_delay() {
+    everywhere(|| async {
+        let (free, mut hour) = (Mutex::new(()), std::pin::pin!(coscope::delay(ms(3_600_000))));
+        let flood = async {
+            for _ in 0..QUEUED {
+                drop(free.lock().await);
+                assert!(futures_util::poll!(&mut hour).is_pending());
+            }
+        };
+        assert!(futures_util::poll!(std::pin::pin!(flood)).is_pending());
+    });
+}

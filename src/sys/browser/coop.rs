@@ -9,7 +9,7 @@ pub(crate) fn has_budget_remaining() -> bool {
     true
 }
 
-pub(crate) fn charge(_: u32) -> bool {
+pub(crate) fn charge(_: bool) -> bool {
     false
 }
 
