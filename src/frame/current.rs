@@ -467,9 +467,11 @@ pub(crate) fn coroutine_id() -> Option<JobId> {
 /// The same, or else inside a scope the outermost node, which dumps list for a task of tokio's.
 #[inline]
 pub(crate) fn lock_holder_id() -> Option<JobId> {
-    let of_task = |active: &Active<'_>| {
+    #[inline(never)]
+    fn of_task(active: &Active<'_>) -> Option<JobId> {
         active.and_owners().find(|it| it.frame.role == Role::Scope)?.outermost_node().map(Node::id)
-    };
+    }
+
     coroutine_id().or_else(|| innermost(|active| of_task(active?)))
 }
 

@@ -207,27 +207,26 @@ impl OwnedScope {
 
     /// Waits until `left` gives no child. An actor may be needed by the others, and by a newer actor.
     async fn wait_for(&self, left: impl Fn() -> Vec<Node>) {
-        let mut children = left();
-        while !children.is_empty() {
-            let is_actor = |child: &Node| self.closer_of(child).is_some();
-            let (is_closing, all) = (children.iter().all(is_actor), self.group.node().children());
-            let seen: HashSet<_> = all.iter().map(Node::id).collect();
-            drop(all);
-            if !is_closing {
-                children.retain(|child| !is_actor(child));
+        let (node, is_actor) = (self.group.node(), |child: &Node| self.closer_of(child).is_some());
+        loop {
+            let seen: HashSet<_> = node.children().iter().map(Node::id).collect();
+            let mut children = left();
+            if children.is_empty() {
+                return;
             }
+            let is_closing = children.iter().all(is_actor);
+            children.retain(|child| is_closing || !is_actor(child));
             while let Some(child) = children.pop() {
                 self.closer_of(&child).inspect(|close| close());
                 let mut finished = Finished::new(child);
-                poll_fn(|cx| note_wait(Pin::new(&mut finished).poll(cx), self.group.node(), cx))
-                    .await;
+                poll_fn(|cx| note_wait(Pin::new(&mut finished).poll(cx), node, cx)).await;
                 // An actor may have launched work that needs the older ones.
-                let newest = self.group.node().newest_working_child();
-                if is_closing && newest.is_some_and(|newest| !seen.contains(&newest.id())) {
+                if is_closing
+                    && node.newest_working_child().is_some_and(|it| !seen.contains(&it.id()))
+                {
                     break;
                 }
             }
-            children = left();
         }
     }
 }
