@@ -132,9 +132,12 @@ impl<F: Future<Output = T>, T> Future for Timeout<F, T> {
         let mut is_late = false;
         let has_expired = if *this.start == Start::Done {
             this.alarm.is_ringing() && {
-                let now = current::now();
-                is_late = *frame.deadline() < now && !current::must_stop(cx);
-                *frame.deadline() <= now
+                let (now, deadline) = (current::now(), *frame.deadline());
+                is_late = deadline < now && !current::must_stop(cx);
+                // An earlier one further out is in its last poll, and comes first.
+                let gives_way = is_late && current::times_out_by(deadline, cx);
+                is_late &= !gives_way;
+                deadline <= now && !gives_way
             }
         } else {
             let now = current::now();

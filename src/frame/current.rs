@@ -307,7 +307,6 @@ pub(crate) fn leave<T>(run: impl FnOnce() -> T) -> T {
 /// Records that the running code is about to suspend for this.
 #[inline]
 pub(crate) fn note(wait: impl Into<Noted>) {
-    budget::note_wait();
     innermost(|active| active.map(|active| active.wait.set(wait.into())));
 }
 
@@ -351,6 +350,20 @@ pub(crate) fn time_to_wake() -> u64 {
     let is_seen_to =
         |it: &&Active<'_>| it.frame.is_cancelled() || it.frame.extras.timer.get().is_some();
     innermost(|active| active.filter(|it| !is_seen_to(it)).map_or(NEVER, |it| it.frame.deadline))
+}
+
+/// Whether a timeout around the running code ends by `deadline`, and will hear of it if that suspends.
+#[cold]
+pub(crate) fn times_out_by(deadline: u64, cx: &TaskContext<'_>) -> bool {
+    innermost(|active| {
+        let around = active.filter(|it| it.waker.get() == WakerId::of(cx.waker()));
+        let stop = around.into_iter().flat_map(Active::up_to_shield).find_map(|it| match it.link {
+            _ if it.frame.deadline <= deadline => Some(true),
+            Link::Direct => None,
+            _ => Some(false),
+        });
+        stop == Some(true)
+    })
 }
 
 /// Whether the frame around the running code would have to wait, were it cancelled.

@@ -3,37 +3,22 @@
 //! A poll has coscope's budget and tokio's. Coscope's refills when it runs out, so the next branch of a join
 //! has one too. Tokio's does not, which [`FairShare`] makes up for.
 //!
-//! An operation that yields although it could complete lets a later branch of a biased select overtake it. Tokio's
-//! `select!` avoids that by yielding first if its own budget is empty. So operations empty that a little before they
-//! yield themselves. Nothing tells us when a poll of tokio's own tasks begins, so halfway they leave a mark in its
-//! budget, which a new poll removes. Coscope's selects and races have [`Precedence`].
+//! An operation that yields lets a later branch of a select overtake it, which [`Precedence`] prevents in coscope's.
+//! Tokio's `select!` looks only at its own budget. Spending that too would starve the siblings of a busy loop, and in
+//! tokio's tasks nothing shows when a poll begins.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::task::{Context, Poll};
 
-use super::dispatched;
 use crate::sys::coop;
 use crate::sys::sync::const_thread_local;
 
 /// As many as tokio allows. A value of a flow is one, since its collector may take any time over it.
 pub(crate) const PER_POLL: u32 = 128;
 
-/// So that operations run out once halfway through their poll.
-const PER_OPERATION: u32 = 2;
-/// What is left once tokio's is empty: enough for the operations that one is made of.
-const OVERDRAFT: u32 = 3 * PER_OPERATION;
-/// Or a loop that also looks at something which waits would never yield.
-const MOST_REPAYMENTS: u8 = 8;
-
 struct Budget {
     left: Cell<u32>,
-    /// Whether operations have run out once since the last refill.
-    is_halfway: Cell<bool>,
-    /// Whether they have emptied tokio's.
-    is_overdrawn: Cell<bool>,
-    /// How often in a row a wait has undone that.
-    repayments: Cell<u8>,
     /// Zero while there is a referee.
     allowance: Cell<u32>,
     referee: Cell<Option<Referee>>,
@@ -45,9 +30,6 @@ struct Budget {
 const_thread_local! {
     static BUDGET: Budget = Budget {
         left: Cell::new(PER_POLL),
-        is_halfway: Cell::new(false),
-        is_overdrawn: Cell::new(false),
-        repayments: Cell::new(0),
         allowance: Cell::new(PER_POLL),
         referee: Cell::new(None),
         yields: Cell::new(0),
@@ -57,7 +39,7 @@ const_thread_local! {
 
 #[inline]
 pub(crate) fn refill() {
-    BUDGET.with(|budget| (budget.left.set(budget.allowance.get()), budget.is_halfway.set(false)));
+    BUDGET.with(|budget| budget.left.set(budget.allowance.get()));
 }
 
 /// Says whether the running code may go on past a point. It is how a test preempts a coroutine.
@@ -89,12 +71,16 @@ impl Subject {
     /// Like [`spend`], for an operation on this.
     #[inline]
     pub(crate) fn spend(&self, cx: &Context<'_>) -> Poll<()> {
-        if take(PER_OPERATION) { Poll::Ready(()) } else { self.run_out(cx) }
+        if has_some_left() { Poll::Ready(()) } else { self.run_out(cx) }
     }
 
     #[cold]
     fn run_out(&self, cx: &Context<'_>) -> Poll<()> {
-        run_out(|| self.number(), cx)
+        if ask_referee(|| Point::Operation(self.number())) {
+            return Poll::Ready(());
+        }
+        ask_for_another_turn(cx);
+        Poll::Pending
     }
 }
 
@@ -106,16 +92,16 @@ pub(crate) fn set_referee(referee: Option<Referee>) {
     });
 }
 
-/// For a value of a flow. If this is false, [`spend_on_value`] is pending.
+/// If this is false, [`spend`] is pending.
 #[inline]
 pub(crate) fn try_spend() -> bool {
-    take(1) || ask_referee(|| Point::Operation(0))
+    has_some_left() || ask_referee(|| Point::Operation(0))
 }
 
 #[inline]
-fn take(units: u32) -> bool {
+fn has_some_left() -> bool {
     BUDGET
-        .with(|budget| budget.left.get().checked_sub(units).map(|rest| budget.left.set(rest)))
+        .with(|budget| budget.left.get().checked_sub(1).map(|rest| budget.left.set(rest)))
         .is_some()
 }
 
@@ -138,68 +124,6 @@ pub(crate) fn note_yield() {
 /// Call it before an operation that would complete without waiting.
 #[inline]
 pub(crate) fn spend(cx: &Context<'_>) -> Poll<()> {
-    if take(PER_OPERATION) { Poll::Ready(()) } else { run_out(|| 0, cx) }
-}
-
-#[cold]
-fn run_out(subject: impl FnOnce() -> u32, cx: &Context<'_>) -> Poll<()> {
-    let has_referee = BUDGET.with(|budget| budget.referee.get().is_some());
-    let point = || Point::Operation(subject());
-    let may_go_on = if has_referee { ask_referee(point) } else { BUDGET.with(charge_tokio) };
-    if may_go_on {
-        return Poll::Ready(());
-    }
-    ask_for_another_turn(cx);
-    Poll::Pending
-}
-
-/// Returns whether the running code may go on.
-#[inline(never)]
-fn charge_tokio(budget: &Budget) -> bool {
-    let was_halfway = budget.is_halfway.replace(true);
-    if budget.is_overdrawn.take() {
-        budget.repayments.set(0);
-        // One that yields leaves tokio's budget to the other branches of its task.
-        if coop::undo_charge() {
-            return false;
-        }
-    }
-    if budget.repayments.get() == MOST_REPAYMENTS {
-        budget.repayments.set(0);
-        return false;
-    }
-    // Only a coroutine's budget is refilled for each poll.
-    let is_counted = dispatched::with_dispatcher(|_| ()).is_some();
-    if was_halfway || !is_counted {
-        if !coop::charge(is_counted) {
-            return false;
-        }
-        budget.is_overdrawn.set(!coop::has_budget_remaining());
-    }
-    let next = if budget.is_overdrawn.get() { OVERDRAFT } else { PER_POLL - OVERDRAFT };
-    budget.left.set(next - PER_OPERATION);
-    true
-}
-
-/// For an operation that has to wait. It must not leave tokio's budget empty for a later branch that is ready.
-#[inline]
-pub(crate) fn note_wait() {
-    #[cold]
-    fn repay(budget: &Budget) {
-        let was_empty = coop::undo_charge();
-        budget.is_overdrawn.set(false);
-        budget.repayments.set(if was_empty { budget.repayments.get() + 1 } else { 0 });
-        if was_empty {
-            budget.left.set(0);
-        }
-    }
-
-    BUDGET.with(|budget| budget.is_overdrawn.get().then(|| repay(budget)));
-}
-
-/// Like [`spend`], for a value of a flow. It is no branch of a select, and has no need of tokio's budget.
-#[inline]
-pub(crate) fn spend_on_value(cx: &Context<'_>) -> Poll<()> {
     if try_spend() {
         return Poll::Ready(());
     }
@@ -209,7 +133,6 @@ pub(crate) fn spend_on_value(cx: &Context<'_>) -> Poll<()> {
 
 #[cold]
 fn ask_for_another_turn(cx: &Context<'_>) {
-    note_wait();
     // Once only: an unconfined coroutine goes on at once, and might never get past this point.
     set_referee(None);
     // A foreign executor never refills it.
@@ -323,11 +246,13 @@ impl Precedence {
     #[inline(always)]
     pub(crate) fn begin(&mut self) -> Round<'_> {
         let is_second_chance = std::mem::take(&mut self.was_short);
-        if is_second_chance && coop::may_go_on() {
+        // With none of tokio's, this may still be the same poll of the task.
+        let has_tokios = coop::has_budget_remaining();
+        if is_second_chance && has_tokios && coop::may_go_on() {
             refill();
         }
         let is_low = BUDGET.with(|budget| budget.left.get() < PER_POLL / 4);
-        let turn = (is_low || !coop::has_budget_remaining()).then(Turn::begin);
+        let turn = (is_low || !has_tokios).then(Turn::begin);
         Round { turn, is_second_chance, was_short: &mut self.was_short }
     }
 }

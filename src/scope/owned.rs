@@ -209,7 +209,7 @@ impl OwnedScope {
     async fn wait_for(&self, left: impl Fn() -> Vec<Node>) {
         let (node, is_actor) = (self.group.node(), |child: &Node| self.closer_of(child).is_some());
         loop {
-            let seen: HashSet<_> = node.children().iter().map(Node::id).collect();
+            let mut seen: HashSet<_> = node.children().iter().map(Node::id).collect();
             let mut children = left();
             if children.is_empty() {
                 return;
@@ -221,11 +221,9 @@ impl OwnedScope {
                 let mut finished = Finished::new(child);
                 poll_fn(|cx| note_wait(Pin::new(&mut finished).poll(cx), node, cx)).await;
                 // An actor may have launched work that needs the older ones.
-                if is_closing
-                    && node.newest_working_child().is_some_and(|it| !seen.contains(&it.id()))
-                {
-                    break;
-                }
+                let newest = is_closing.then(|| node.newest_working_child()).flatten();
+                let is_new = |it: &Node| seen.insert(it.id()) && !self.callers.lock().contains(it);
+                children.extend(newest.filter(is_new));
             }
         }
     }

@@ -1,8 +1,8 @@
 //! A branch that is ready is not overtaken by a later one, however much the task has done in its poll.
 
 use std::future::{pending, ready};
+use std::pin::pin;
 
-use coscope::children::ChildSet;
 use coscope::select::{Selected, on_timeout, select};
 use coscope::sync::Mutex;
 use coscope::{channel, race, run_blocking, scope};
@@ -70,31 +70,13 @@ fn in_a_select_or_a_race() {
 }
 
 #[test]
-fn in_tokios_biased_select() {
-    everywhere(|| async {
-        let ((_open, queue), (_also_open, quiet)) = (ours(), channel::unbounded::<()>());
-        drains!(tokio::select! { biased; _ = queue.recv() => true, () = ready(()) => false });
-        let (_open, queue) = ours();
-        drains!(
-            tokio::select! { biased; _ = quiet.recv() => false, _ = queue.recv() => true, () = ready(()) => false }
-        );
-        let (_open, mut queue) = tokios();
-        drains!(
-            tokio::select! { biased; _ = quiet.recv() => false, _ = queue.recv() => true, () = ready(()) => false }
-        );
-        let mut done: ChildSet<_> =
-            scope(async |s| (0..QUEUED).map(|_| s.spawn(async {})).collect()).await;
-        drains!(tokio::select! { biased; _ = done.join_next() => true, () = ready(()) => false });
-    });
-}
-
-#[test]
-fn but_a_flood_leaves_tokios_budget_to_the_next_branch() {
+fn but_a_busy_loop_of_selects_lets_the_next_branch_run() {
     everywhere(|| async {
         let (free, (_open, mut queue)) = (Mutex::new(()), tokios());
         let flood = async {
             loop {
-                drop(free.lock().await);
+                tokio::select! { _ = free.lock() => {} }
+                race((free.lock().map(drop), pending())).await;
             }
         };
         tokio::select! { biased; () = flood => {}, _ = queue.recv() => {} }
@@ -102,15 +84,16 @@ fn but_a_flood_leaves_tokios_budget_to_the_next_branch() {
 }
 
 #[test]
-fn and_it_yields_although_it_also_looks_at_a_delay() {
+fn and_a_loop_that_looks_at_a_kept_race_still_yields() {
     everywhere(|| async {
-        let (free, mut hour) = (Mutex::new(()), std::pin::pin!(coscope::delay(ms(3_600_000))));
+        let (free, (_open, mut queue)) = (Mutex::new(()), tokios());
+        let mut stop = pin!(race((pending::<()>(), pending())));
         let flood = async {
+            while queue.recv().now_or_never().is_some() {}
             for _ in 0..QUEUED {
-                drop(free.lock().await);
-                assert!(futures_util::poll!(&mut hour).is_pending());
+                futures_util::future::select(&mut stop, pin!(free.lock())).await;
             }
         };
-        assert!(futures_util::poll!(std::pin::pin!(flood)).is_pending());
+        assert!(futures_util::poll!(pin!(flood)).is_pending());
     });
 }

@@ -170,4 +170,11 @@ async fn a_timeout_that_is_polled_late_keeps_what_came_in_time() {
     assert!(late(with_timeout(ms(100), slow)).await.is_err());
     assert!(late(with_timeout(ms(100), std::pin::pin!(log.after(200, "too slow")))).await.is_err());
     assert_eq!(log.timed(), ["owned@150", "lent@300", "cleaned@455"]);
+
+    let nested = |inner, work| {
+        late(with_timeout(ms(100), with_timeout(ms(inner), coscope::delay(ms(work)))))
+    };
+    assert_eq!(nested(100, 20).await, Ok(Ok(())));
+    assert!(nested(100, 200).await.is_err(), "of two that have passed, the outer counts");
+    assert!(nested(50, 200).await.unwrap().is_err(), "unless the inner was earlier");
 }

@@ -52,7 +52,7 @@ pub(in crate::flow) fn renew_or_yield(cx: &Context<'_>) -> Poll<()> {
         budget::refill();
     }
     PACE.set(pace);
-    budget::spend_on_value(cx)
+    budget::spend(cx)
 }
 
 #[cfg(all(test, not(coscope_loom)))]

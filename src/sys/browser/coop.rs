@@ -9,14 +9,6 @@ pub(crate) fn has_budget_remaining() -> bool {
     true
 }
 
-pub(crate) fn charge(_: bool) -> bool {
-    false
-}
-
-pub(crate) fn undo_charge() -> bool {
-    false
-}
-
 pub(crate) enum Refund {}
 
 impl Refund {
