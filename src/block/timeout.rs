@@ -128,12 +128,12 @@ impl<F: Future<Output = T>, T> Future for Timeout<F, T> {
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let (frame, limit) = (this.frame, *this.limit);
-        // What the body waits for may have come in time, if this poll is late.
+        // What the body waits for may have come in time, if it suspended in time and this poll is late.
         let mut is_late = false;
         let has_expired = if *this.start == Start::Done {
             this.alarm.is_ringing() && {
                 let (now, deadline) = (current::now(), *frame.deadline());
-                is_late = deadline < now && !current::must_stop(cx);
+                is_late = deadline < now && !this.alarm.was_overdue() && !current::must_stop(cx);
                 // An earlier one further out is in its last poll, and comes first.
                 let gives_way = is_late && current::times_out_by(deadline, cx);
                 is_late &= !gives_way;

@@ -16,32 +16,38 @@ use crate::sys::WakerId;
 use crate::sys::coop;
 use crate::timer::{NEVER, Timer};
 
+/// Whether some deadline may have passed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Ring {
+    Silent,
+    /// Since the code inside last suspended.
+    Fired,
+    /// Before that.
+    Overdue,
+}
+
 /// The innermost alarm that this thread is polling inside.
 struct Shared {
     waker: Cell<WakerId>,
-    is_ringing: Cell<bool>,
+    ring: Cell<Ring>,
     /// The earliest time that a timeout inside has asked for in this poll.
     wake_by: Cell<u64>,
 }
 
 thread_local! {
     static SHARED: Shared = const {
-        Shared { waker: Cell::new(WakerId::NONE), is_ringing: Cell::new(false), wake_by: Cell::new(NEVER) }
+        Shared { waker: Cell::new(WakerId::NONE), ring: Cell::new(Ring::Silent), wake_by: Cell::new(NEVER) }
     };
 }
 
 /// What [`SHARED`] was outside an alarm. Dropping it puts that back.
-struct Outer(WakerId, bool, u64);
+struct Outer(WakerId, Ring, u64);
 
 impl Outer {
     #[inline(always)]
-    fn replace(waker: WakerId, is_ringing: bool) -> Self {
+    fn replace(waker: WakerId, ring: Ring) -> Self {
         SHARED.with(|it| {
-            Self(
-                it.waker.replace(waker),
-                it.is_ringing.replace(is_ringing),
-                it.wake_by.replace(NEVER),
-            )
+            Self(it.waker.replace(waker), it.ring.replace(ring), it.wake_by.replace(NEVER))
         })
     }
 }
@@ -49,7 +55,7 @@ impl Outer {
 impl Drop for Outer {
     #[inline(always)]
     fn drop(&mut self) {
-        SHARED.with(|it| (it.waker.set(self.0), it.is_ringing.set(self.1), it.wake_by.set(self.2)));
+        SHARED.with(|it| (it.waker.set(self.0), it.ring.set(self.1), it.wake_by.set(self.2)));
     }
 }
 
@@ -73,7 +79,21 @@ impl Alarm {
     /// Whether some deadline may have passed, so that the clock is worth reading.
     #[inline]
     pub(crate) fn is_ringing(&self) -> bool {
-        self.is_overdue || self.timer.has_fired() || SHARED.with(|it| it.is_ringing.get())
+        self.ring() != Ring::Silent
+    }
+
+    /// Whether that was so already when the code inside last suspended.
+    pub(crate) fn was_overdue(&self) -> bool {
+        self.ring() == Ring::Overdue
+    }
+
+    #[inline]
+    fn ring(&self) -> Ring {
+        match SHARED.with(|it| it.ring.get()) {
+            _ if self.is_overdue => Ring::Overdue,
+            Ring::Silent if self.timer.has_fired() => Ring::Fired,
+            around => around,
+        }
     }
 
     /// Calls `poll`. If that is pending, its waker is woken by the time that `deadline` gives, or that
@@ -89,7 +109,7 @@ impl Alarm {
         let is_nested = SHARED.with(|it| it.waker.get() == waker);
         // It is set only if it has been polled elsewhere.
         let is_set = self.is_overdue || self.timer.note().is_none();
-        let outer = (!is_nested || is_set).then(|| Outer::replace(waker, self.is_ringing()));
+        let outer = (!is_nested || is_set).then(|| Outer::replace(waker, self.ring()));
         let polled = poll(cx);
         if polled.is_pending() {
             let at = SHARED.with(|it| it.wake_by.get()).min(deadline());

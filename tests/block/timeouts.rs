@@ -178,3 +178,18 @@ async fn a_timeout_that_is_polled_late_keeps_what_came_in_time() {
     assert!(nested(100, 200).await.is_err(), "of two that have passed, the outer counts");
     assert!(nested(50, 200).await.unwrap().is_err(), "unless the inner was earlier");
 }
+
+#[test]
+fn but_a_body_that_suspends_after_the_limit_takes_no_further_step() {
+    let tokio = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let mut steps = 0;
+    let work = async {
+        for _ in 0..3 {
+            steps += 1;
+            std::thread::sleep(ms(30));
+            coscope::yield_now().await;
+        }
+    };
+    let ended = tokio.block_on(with_timeout(ms(9000), with_timeout(ms(5), work)));
+    assert_eq!((ended.unwrap().is_err(), steps), (true, 1));
+}
