@@ -64,8 +64,8 @@ impl<F: Flow<Item = T>, T> FlowStream<F, T> {
         poll_fn(move |cx| {
             self.outlet.abort();
             self.outlet.emitter.wake_before_polling(cx);
-            let (stage, running) =
-                (self.stage.get(), &mut Running(self.flow.as_mut(), &mut Refusing));
+            let (stage, refusing) = (self.stage.get(), &mut Refusing);
+            let running = &mut Running(self.flow.as_mut(), refusing);
             let failure = if is_running { ready!(stage.poll(cx, running)).failure() } else { None };
             Poll::Ready(F::Error::output(failure.map_or(Ok(()), Err)))
         })
