@@ -20,9 +20,10 @@ use crate::timer::NEVER;
 /// [`Instant`](std::time::Instant).
 ///
 /// [`TimedOut`] comes once the body's children and cleanup have ended, so it can be later than the
-/// limit. A body that returns before it next suspends keeps its value, however late it is, and as in
-/// tokio, a timeout that is polled late first polls its body. A limit that is zero or past times out without running the
-/// body, and `Duration::MAX` never expires. Code inside reads the limit with [`time::deadline`](crate::time::deadline).
+/// limit. A body that returns before it next suspends keeps its value, however late it is. One that
+/// suspended before the limit is polled once more if the timeout is polled after it, as in tokio. A limit
+/// that is zero or past times out without running the body, and `Duration::MAX` never expires. Code inside reads
+/// the limit with [`time::deadline`](crate::time::deadline).
 ///
 /// A body that is only borrowed, such as `&mut future` or `stream.next()`, is not cancelled: it is just no
 /// longer polled, and can be resumed. For one that an `async` block borrows, see

@@ -17,7 +17,7 @@ use crate::sys::coop;
 use crate::timer::{NEVER, Timer};
 
 /// Whether some deadline may have passed.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Ring {
     Silent,
     /// Since the code inside last suspended.
